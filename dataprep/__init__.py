@@ -1,0 +1,44 @@
+"""Prepare fine-tuning data, and know the worst batch before training starts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dataprep.errors import DataprepError, DataprepWarning
+
+if TYPE_CHECKING:
+    from dataprep.api import audit, build, convert, load, report, show, verify
+    from dataprep.prepared import Prepared
+    from dataprep.training.collator import Collator
+    from dataprep.training.sampler import TokenBudgetSampler
+
+__version__ = "0.1.0"
+__all__ = [
+    "Collator",
+    "DataprepError",
+    "DataprepWarning",
+    "Prepared",
+    "TokenBudgetSampler",
+    "audit",
+    "build",
+    "convert",
+    "load",
+    "report",
+    "show",
+    "verify",
+]
+# Each name is imported on first use, so that `import dataprep` and --help are instant.
+_HOMES = {
+    "Collator": "training.collator",
+    "Prepared": "prepared",
+    "TokenBudgetSampler": "training.sampler",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'dataprep' has no attribute {name!r}")
+    return getattr(import_module(f"dataprep.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

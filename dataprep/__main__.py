@@ -1,0 +1,3 @@
+from dataprep.cli.main import main
+
+main()

@@ -1,0 +1,233 @@
+"""The Python twin of each command."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dataprep.errors import DataprepError, DataprepWarning, UsageError
+from dataprep.options import (
+    BatchOptions,
+    EncodeOptions,
+    GateOptions,
+    ReadOptions,
+    RunOptions,
+    sort_keywords,
+)
+from dataprep.pipeline import conversion, driver
+from dataprep.pipeline.job import Request
+from dataprep.prepared import Prepared
+from dataprep.reporting.progress import progress_bar
+from dataprep.sources.inputs import as_list, stem
+from dataprep.store.files import atomic_file
+from dataprep.store.manifest import Manifest
+from dataprep.text import counted
+
+if TYPE_CHECKING:
+    from dataprep.reporting.report import Report
+
+PathLike = str | os.PathLike[str]
+
+
+def build(
+    inputs: Any,
+    *,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    executor: Executor | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Prepared:
+    """Read, tokenize and truncate the inputs into a folder of Arrow shards.
+
+    Args:
+        inputs: A path, folder, glob or Hub dataset name; a `datasets` dataset; a polars or pandas
+            frame; an iterable of dicts; or a list of any of these.
+        out: The folder. Default: `<stem>.prepared` in the current one.
+        overwrite: Replace a folder that was built from other input or options.
+        executor: Run the chunks on this, in the place of local workers.
+        progress: Show a bar if stderr is a terminal.
+        **options: The flags of `dataprep build` as keywords, such as `model`, `max_len` and
+            `max_tokens`. `tokenizer` may also be a loaded tokenizer.
+    """
+    data, _ = build_folder(inputs, out, overwrite, executor, progress, options)
+    _warn(data._manifest.all_warnings)
+    return data
+
+
+def audit(
+    inputs: Any, *, executor: Executor | None = None, progress: bool = True, **options: Any
+) -> "Report":
+    """The pass and the report of `build`, with no shards. Also takes the gates `max_truncated`
+    and `max_rejected`, whose failures are in `Report.failed_gates`."""
+    report = audit_inputs(inputs, executor, progress, options)
+    _warn(report._figures["warnings"])
+    return report
+
+
+def load(path: PathLike) -> Prepared:
+    """Open a prepared folder. Checks that every file is there at its size; `verify` reads them."""
+    folder = Path(path)
+    manifest = Manifest.read(folder)
+    for fault in manifest.faults(folder, by_content=False):
+        raise DataprepError(f"{folder}: {fault}. Run the build again to mend the folder.")
+    return Prepared(folder, manifest)
+
+
+def report(path: PathLike, **options: Any) -> "Report":
+    """The report of a prepared folder under any batching options and gates, with no tokenizing."""
+    return load(path).report(**options)
+
+
+def show(
+    path: PathLike,
+    *,
+    row: int | None = None,
+    split: str = "train",
+    line: int | None = None,
+    longest: bool = False,
+    truncated: bool = False,
+    dropped: bool = False,
+    rejected: bool = False,
+    count: int | None = None,
+) -> list[dict[str, Any]]:
+    """Input rows with their place and outcome, and their `examples` as the model sees them.
+
+    Choose by one of: a stored `row` of `split`, an input `line`, the `longest`, or an outcome.
+    `count` defaults to 3, and to all for dropped and rejected rows.
+    """
+    from dataprep.reporting.viewer import Selection, select_rows
+
+    outcomes = {"truncated": truncated, "dropped": dropped, "rejected": rejected}
+    if sum([row is not None, line is not None, longest, *outcomes.values()]) > 1:
+        raise UsageError(
+            "Give only one of --row, --line, --longest, --truncated, --dropped and --rejected."
+        )
+    if count is not None and count < 1:
+        raise UsageError(f"--count is {count}. Give a whole number of at least 1.")
+    outcome = next((name for name, is_chosen in outcomes.items() if is_chosen), None)
+    selection = Selection(
+        row=row, split=split, line=line, longest=longest, outcome=outcome, count=count
+    )
+    data = load(path)
+    return select_rows(data.path, data._manifest, selection)
+
+
+def convert(
+    inputs: Any, *, out: PathLike | None = None, progress: bool = True, **options: Any
+) -> dict[str, Any]:
+    """Write the conversations as read, as JSON Lines, to `out` or stdout. Returns the counts."""
+    converted = convert_inputs(inputs, out, progress, options)
+    _warn(converted.warnings)
+    return {"rows": converted.rows}
+
+
+def verify(path: PathLike) -> list[str]:
+    """A line for each file of a prepared folder that is missing or damaged. None if it is whole."""
+    return list(Manifest.read(Path(path)).faults(Path(path), by_content=True))
+
+
+# The commands call these, to print what the functions above give as warnings.
+
+
+def build_folder(
+    inputs: Any,
+    out: PathLike | None,
+    overwrite: bool,
+    executor: Executor | None,
+    progress: bool,
+    options: dict[str, Any],
+) -> tuple[Prepared, str]:
+    """The folder, and a sentence that says what became of it."""
+    folder = Path(out).expanduser() if out else Path(f"{stem(inputs)}.prepared")
+    with _request(inputs, executor, progress, options) as (request, given):
+
+        def batching(built: Path, manifest: Manifest) -> dict[str, Any]:
+            Prepared(built, replace(manifest, batching=given)).plan()
+            return given
+
+        built = driver.build(request, folder, overwrite, batching)
+    said = f"{folder} is up to date." if built.was_up_to_date else f"Wrote {folder}."
+    if built.resumed_chunks:
+        said += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
+    return load(folder), said
+
+
+def audit_inputs(
+    inputs: Any, executor: Executor | None, progress: bool, options: dict[str, Any]
+) -> "Report":
+    gates = {name: options.pop(name) for name in vars(GateOptions()) if name in options}
+    GateOptions(**gates)
+    with (
+        _request(inputs, executor, progress, options) as (request, batching),
+        driver.audit(request) as (folder, manifest),
+    ):
+        return Prepared(folder, manifest)._report({**batching, **gates}, is_audit=True)
+
+
+def convert_inputs(
+    inputs: Any, out: PathLike | None, progress: bool, options: dict[str, Any]
+) -> conversion.Converted:
+    reading = ReadOptions(**sort_keywords(options, ReadOptions)[0])
+    with progress_bar(progress and not (out is None and sys.stdout.isatty())) as update:
+        if out is None:
+            return conversion.convert(inputs, reading, _Stdout(), update)
+        path = Path(out).expanduser().resolve()
+        if any(
+            isinstance(i, str | os.PathLike) and Path(i).resolve() == path for i in as_list(inputs)
+        ):
+            raise UsageError(
+                f"{out} is also an input, whose rejected rows would be lost. Change --out."
+            )
+        try:
+            # A device or a pipe is written to, never replaced.
+            with (
+                path.open("wb")
+                if path.exists() and not path.is_file()
+                else atomic_file(path) as sink
+            ):
+                return conversion.convert(inputs, reading, sink, update)
+        except OSError as error:
+            raise DataprepError(f"{out}: {error.strerror}. Check --out.") from None
+
+
+class _Stdout:
+    def write(self, data: bytes) -> int:
+        if buffer := getattr(sys.stdout, "buffer", None):
+            return int(buffer.write(data))
+        return sys.stdout.write(data.decode())  # a notebook's stdout takes only text
+
+
+@contextmanager
+def _request(
+    inputs: Any, executor: Executor | None, progress: bool, options: dict[str, Any]
+) -> Iterator[tuple[Request, dict[str, Any]]]:
+    """The job that the options describe, and the batching options among them."""
+    classes = ReadOptions, EncodeOptions, RunOptions, BatchOptions
+    reading, encoding, running, batching = sort_keywords(options, *classes)
+    encoding = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in encoding.items()}
+    tokenizer = None
+    if not isinstance(encoding.get("tokenizer", ""), str):
+        tokenizer = encoding["tokenizer"]
+        encoding["tokenizer"] = getattr(tokenizer, "name_or_path", "") or type(tokenizer).__name__
+    with progress_bar(progress) as update:
+        request = Request(
+            inputs=inputs,
+            reading=ReadOptions(**reading),
+            encoding=EncodeOptions(**encoding),
+            running=RunOptions(**running),
+            tokenizer=tokenizer,
+            executor=executor,
+            progress=update,
+        )
+        yield request, BatchOptions(**batching).changed()
+
+
+def _warn(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(message, DataprepWarning, stacklevel=3)

@@ -1,0 +1,1 @@
+"""The Typer commands, which hold no logic of their own."""

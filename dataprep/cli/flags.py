@@ -1,0 +1,52 @@
+"""Make flags of the option classes, so that each option is declared once."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from dataprep.options import Options, flag
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def with_flags(**panels: type[Options]) -> Callable[[Command], Command]:
+    """Put the fields of each class, under its title, in the place of a command's `**options`."""
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+        for title, kind in panels.items():
+            for spec in fields(kind):
+                option = typer.Option(
+                    flag(spec.name),
+                    help=spec.metadata["help"],
+                    metavar=spec.metadata["metavar"],
+                    rich_help_panel=title,
+                    show_default=str(spec.default) if spec.default else False,
+                )
+                # None stands for "not given", which lets a folder's stored default apply.
+                annotation = Annotated[spec.type | None, option]  # type: ignore[name-defined]
+                parameters.append(
+                    inspect.Parameter(
+                        spec.name,
+                        inspect.Parameter.KEYWORD_ONLY,
+                        default=None,
+                        annotation=annotation,
+                    )
+                )
+        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in parameters}
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given. A shell leaves \\n as two characters."""
+    found = {name: value for name, value in options.items() if value is not None}
+    if "prompt_format" in found:
+        found["prompt_format"] = found["prompt_format"].replace("\\n", "\n").replace("\\t", "\t")
+    return found

@@ -1,0 +1,216 @@
+"""The command line. Each command imports the library when it runs, to keep --help instant."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from dataprep import __version__
+from dataprep.cli import output
+from dataprep.cli.flags import given, with_flags
+from dataprep.errors import DataprepError, UsageError
+from dataprep.options import BatchOptions, EncodeOptions, GateOptions, ReadOptions, RunOptions
+
+app = typer.Typer(
+    help="Prepare fine-tuning data, and know the worst batch before training starts.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Inputs = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="INPUT...", help="Files, folders, globs, hf:owner/name, or - for stdin."
+    ),
+]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A prepared folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")]
+Details = Annotated[bool, typer.Option("--details", help="Print every table, remedy and example.")]
+pass_flags = with_flags(
+    Content=EncodeOptions,
+    Batching=BatchOptions,
+    Reading=ReadOptions,
+    Running=RunOptions,
+    Gates=GateOptions,
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"dataprep {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@pass_flags
+def build(
+    inputs: Inputs,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: <stem>.prepared here.")
+    ] = None,
+    overwrite: Annotated[
+        bool,
+        typer.Option("--overwrite", help="Replace a folder built from other input or options."),
+    ] = False,
+    as_json: AsJson = False,
+    html: Html = None,
+    details: Details = False,
+    **options: Any,
+) -> None:
+    """Read, tokenize, truncate, write Arrow shards, and print the report."""
+    from dataprep import api
+
+    gates = GateOptions(**{name: options.pop(name) for name in vars(GateOptions())})
+    data, outcome = api.build_folder(inputs, out, overwrite, None, True, given(options))
+    report = data.report(**gates.changed())
+    output.print_report(report, as_json, html, details)
+    output.say(outcome)
+    output.exit_by(report)
+
+
+@app.command()
+@pass_flags
+def audit(
+    inputs: Inputs,
+    as_json: AsJson = False,
+    html: Html = None,
+    details: Details = False,
+    **options: Any,
+) -> None:
+    """Say what is in the data and what to set. The pass of build, with no shards."""
+    from dataprep import api
+
+    report = api.audit_inputs(inputs, None, True, given(options))
+    output.print_report(report, as_json, html, details)
+    output.exit_by(report)
+
+
+@app.command()
+@with_flags(Batching=BatchOptions, Gates=GateOptions)
+def report(
+    folder: Folder,
+    as_json: AsJson = False,
+    html: Html = None,
+    details: Details = False,
+    **options: Any,
+) -> None:
+    """Print the report again, under any batching flags, without tokenizing."""
+    from dataprep import api
+
+    made = api.report(folder, **given(options))
+    output.print_report(made, as_json, html, details)
+    output.exit_by(made)
+
+
+@app.command()
+def show(
+    folder: Folder,
+    row: Annotated[int | None, typer.Option(help="The stored row of this index, from 0.")] = None,
+    split: Annotated[str, typer.Option(help="The split that --row counts in.")] = "train",
+    line: Annotated[int | None, typer.Option(help="The row at this line of the input.")] = None,
+    longest: Annotated[bool, typer.Option("--longest", help="The longest rows.")] = False,
+    truncated: Annotated[bool, typer.Option("--truncated", help="Truncated rows.")] = False,
+    dropped: Annotated[bool, typer.Option("--dropped", help="Dropped rows, and why.")] = False,
+    rejected: Annotated[bool, typer.Option("--rejected", help="Rejected rows, and why.")] = False,
+    count: Annotated[
+        int | None, typer.Option(help="How many. Default: 3, or all that were set aside.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show rows as the model sees them, with the trained tokens highlighted."""
+    from dataprep import api
+    from dataprep.reporting.terminal import make_console
+    from dataprep.reporting.viewer import print_rows
+
+    rows = api.show(
+        folder,
+        row=row,
+        split=split,
+        line=line,
+        longest=longest,
+        truncated=truncated,
+        dropped=dropped,
+        rejected=rejected,
+        count=count,
+    )
+    if as_json:
+        output.print_json({"rows": rows})
+    elif rows:
+        print_rows(make_console(), rows)
+    else:
+        output.say("There is no such row.")
+
+
+@app.command()
+@with_flags(Reading=ReadOptions)
+def convert(
+    inputs: Inputs,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: stdout.")] = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Write the conversations as read, one JSON object a line. Needs no tokenizer."""
+    from dataprep import api
+
+    if as_json and out is None:
+        raise UsageError("--json prints the counts on stdout. Send the rows elsewhere with --out.")
+    converted = api.convert_inputs(inputs, out, True, given(options))
+    for guess in converted.guesses:
+        output.say(guess)
+    output.warn(converted.warnings)
+    output.say("{read:,} read: {kept:,} kept, {rejected:,} rejected.".format(**converted.rows))
+    if as_json:
+        output.print_json({"rows": converted.rows})
+
+
+@app.command()
+def verify(folder: Folder, as_json: AsJson = False) -> None:
+    """Check every file of a prepared folder against its manifest."""
+    from dataprep import api
+    from dataprep.text import printable
+
+    faults = api.verify(folder)
+    if as_json:
+        output.print_json({"ok": not faults, "faults": faults})
+    else:
+        print("\n".join(map(printable, faults or [f"{folder} is whole."])))
+    if faults:
+        raise DataprepError(f"{folder} is damaged. Copy it again, or build it with --overwrite.")
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a legacy code page lacks most scripts
+            stream.reconfigure(errors="replace")
+    try:
+        app()
+    except DataprepError as error:
+        output.say(f"error: {error}", "bold red")
+        sys.exit(output.EXIT_USAGE if isinstance(error, UsageError) else output.EXIT_FAILURE)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(output.EXIT_FAILURE)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        output.say(
+            f"error: {place}{error.strerror or error}. Put that right and run this again.",
+            "bold red",
+        )
+        sys.exit(output.EXIT_FAILURE)

@@ -1,0 +1,55 @@
+"""Results to stdout; warnings and errors to stderr."""
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from dataprep.text import printable
+
+if TYPE_CHECKING:
+    from dataprep.reporting.report import Report
+
+EXIT_FAILURE, EXIT_USAGE, EXIT_VERDICT = 1, 2, 3
+
+
+def say(text: str, style: str = "") -> None:
+    """One unwrapped line on stderr."""
+    from rich.console import Console
+    from rich.text import Text
+
+    Console(stderr=True).print(Text(printable(text), style), soft_wrap=True)
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        say(f"warning: {message}", "bold yellow")
+
+
+def print_json(value: Any) -> None:
+    # ASCII, so that no control character of the user's reaches a terminal.
+    sys.stdout.write(json.dumps(value, indent=2) + "\n")
+
+
+def print_report(report: "Report", as_json: bool, html: Path | None, details: bool) -> None:
+    from dataprep.reporting.terminal import make_console
+
+    if as_json:
+        print_json(report.to_dict())
+    else:
+        report._print(make_console(), details)
+    # After the report, where they can't scroll away.
+    warn(report._figures["warnings"])
+    if html:
+        report.to_html(html)
+        say(f"Wrote {html}.")
+    for gate in report.failed_gates if as_json else ():
+        say(gate, "bold red")
+
+
+def exit_by(report: "Report") -> None:
+    if report.failed_gates:
+        raise typer.Exit(EXIT_VERDICT)

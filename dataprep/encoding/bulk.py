@@ -1,0 +1,196 @@
+"""The fast path for causal models: one Jinja rendering for each pattern of roles.
+
+Rows are filled into that rendering and tokenized whole, so no token boundary is assumed. Messages
+are then found by adding up how many characters each token holds. A row whose sum is off has a
+spelled special token, or text that the tokenizer changed, and is left to the reference.
+"""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, starmap
+
+import numpy as np
+
+from dataprep.encoding.masking import Span
+from dataprep.encoding.reference import TRAINED_ROLES, ReferenceEncoder, Tokens
+from dataprep.encoding.templates import Unusable
+from dataprep.encoding.vocabulary import Vocabulary
+from dataprep.records import IGNORED_LABEL, Conversation, Ints, Mask, Ragged
+
+Roles = tuple[str, ...]
+# What a template's filters would change: case, quotes, escapes, line ends, length.
+_AWKWARD = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700
+
+
+@dataclass(frozen=True)
+class _Layout:
+    format: str
+    # The messages in the order that they are rendered.
+    order: list[int]
+    # Each message's span, and the row's width, if every text were empty.
+    spans: Ints
+    width: int
+    prefix: Ints
+
+
+@dataclass
+class Bulk:
+    """A chunk's ids. Rows that aren't `sure` hold nothing of use."""
+
+    ids: Ragged
+    sure: Mask
+    # For each pattern of roles: its rows, and their spans as [row, message, 3].
+    groups: dict[Roles, tuple[Ints, Ints]]
+
+    def tokens(self, row: int, roles: Roles) -> Tokens:
+        rows, spans = self.groups[roles]
+        own = spans[np.searchsorted(rows, row)].tolist()
+        return Tokens.of(self.ids.row(row), roles, dict(enumerate(starmap(Span, own))))
+
+    def labels(self, train_on: str) -> tuple[Ragged, Ints]:
+        """The labels, and the number of tokens in each row's answers."""
+        answer_lengths = np.zeros(len(self.sure), np.int64)
+        edges = [np.array([0, len(self.ids.values)])]
+        for roles, (rows, spans) in self.groups.items():
+            answers = spans[:, [role in TRAINED_ROLES for role in roles]][:, :, ::2]
+            answer_lengths[rows] = np.diff(answers).sum(axis=(1, 2))
+            trained = answers[:, -1:] if train_on == "last" else answers
+            edges.append((trained + self.ids.offsets[rows, None, None]).ravel())
+        if train_on == "all":
+            return self.ids, answer_lengths
+        runs = np.diff(np.sort(np.concatenate(edges)))
+        is_trained = np.repeat(np.arange(len(runs)) % 2 == 1, runs)
+        labels = np.where(is_trained, self.ids.values, np.int32(IGNORED_LABEL))
+        return Ragged(labels, self.ids.offsets), answer_lengths
+
+
+def supports(vocabulary: Vocabulary) -> bool:
+    """Whether tokens can be counted in characters: no step may lengthen a text unseen."""
+    harmless = (
+        step["type"] in ("NFC", "Prepend")
+        or (step["type"], step.get("pattern"), step.get("content"))
+        == ("Replace", {"String": " "}, "▁")
+        for step in vocabulary.normalizers
+    )
+    return vocabulary.model == "BPE" and all(harmless)
+
+
+class BulkEncoder:
+    def __init__(
+        self,
+        reference: ReferenceEncoder,
+        vocabulary: Vocabulary,
+        tokenize: Callable[[list[str]], tuple[Ragged, Mask]],
+        stripped: bool,
+    ) -> None:
+        self._tokenize = tokenize
+        self._reference, self._vocabulary, self._stripped = reference, vocabulary, stripped
+        self._composes = any(step["type"] == "NFC" for step in vocabulary.normalizers)
+        self._layout = lru_cache(maxsize=1024)(self._make_layout)
+
+    def _make_layout(self, roles: Roles) -> _Layout | None:
+        slots = [f"slot{index}x" for index in range(len(roles))]
+        awkward = [_AWKWARD + slot for slot in slots]
+        try:
+            rendered, check = (
+                self._reference.masker.locate(
+                    Conversation(
+                        [{"role": r, "content": t} for r, t in zip(roles, texts, strict=True)]
+                    )
+                )
+                for texts in (slots, awkward)
+            )
+        except Unusable:
+            return None
+        text = rendered.text.replace("{", "{{").replace("}", "}}")
+        if rendered.notes or any(text.count(slot) != 1 for slot in slots):
+            return None
+        for index, slot in enumerate(slots):
+            text = text.replace(slot, f"{{{index}}}")
+        if text.format(*awkward) != check.text:
+            return None
+        # Measure the template in token widths, which a prefix space or a stripped one changes.
+        [(ids, offsets)] = self._reference.guard.encode([rendered.text])
+        widths = self._vocabulary.widths[ids]
+        ends = np.cumsum(widths)
+        chars = np.array([rendered.spans[index] for index in range(len(roles))])
+        first = np.searchsorted(offsets[:, 1], chars[:, :1], "right")
+        last = np.searchsorted(offsets[:, 0], chars[:, 1:], "left") - 1
+        starts = ends[first] - widths[first] + chars[:, :1] - offsets[first, 0]
+        spans = np.hstack([starts, ends[last] - (offsets[last, 1] - chars[:, 1:])])
+        order = np.argsort(chars[:, 0]).tolist()
+        sizes = np.array([[len(slot) for slot in slots]])
+        spans -= _text_before(sizes, order)[0]
+        width = int(ends[-1] - sizes.sum())
+        return _Layout(text, order, spans, width, self._reference.prefix(roles))
+
+    def _awkward_rows(self, rendered: list[str], texts: Sequence[tuple[str, ...]]) -> list[int]:
+        """Rows that the template or the tokenizer might treat in their own way."""
+        rows = []
+        if triggers := self._reference.triggers:
+            everything = "\0".join(chain.from_iterable(texts))
+            for trigger in (trigger for trigger in triggers if trigger in everything):
+                rows += [i for i, own in enumerate(texts) if any(trigger in text for text in own)]
+        if not self._stripped:
+            rows += [i for i, own in enumerate(texts) if any(t != t.strip() for t in own)]
+        if self._composes:
+            rows += [i for i, t in enumerate(rendered) if not unicodedata.is_normalized("NFC", t)]
+        return rows
+
+    def encode(self, roles: Sequence[Roles], texts: Sequence[tuple[str, ...]]) -> Bulk:
+        """Rows with no roles are passed over."""
+        by_roles: dict[Roles, list[int]] = defaultdict(list)
+        for row, own in enumerate(roles):
+            by_roles[own].append(row)
+        layouts = {own: layout for own in by_roles if own and (layout := self._layout(own))}
+        formats = {own: layout.format.format for own, layout in layouts.items()}
+        rendered = [
+            formats[own](*said) if own in formats else ""
+            for own, said in zip(roles, texts, strict=True)
+        ]
+        ids, engine_sure = self._tokenize(rendered)
+        engine_sure[self._awkward_rows(rendered, texts)] = False
+        # reach[i] is the number of characters that start before token i.
+        reach = np.zeros(len(ids.values) + 1, np.int64)
+        np.cumsum(self._vocabulary.widths.take(ids.values), out=reach[1:])
+        bulk = Bulk(ids, np.zeros(len(roles), bool), {})
+        prefix_lengths, prefix = np.zeros(len(roles), np.int64), None
+        for own, layout in layouts.items():
+            said = chain.from_iterable(texts[row] for row in by_roles[own])
+            sizes = np.fromiter(map(len, said), np.int64).reshape(-1, len(own))
+            rows = np.array(by_roles[own])
+            widths = reach[ids.offsets[rows + 1]] - reach[ids.offsets[rows]]
+            sure = engine_sure[rows] & (widths == layout.width + sizes.sum(axis=1))
+            rows, sizes = rows[sure], sizes[sure]
+            spans = self._token_spans(
+                ids, reach, rows, layout.spans + _text_before(sizes, layout.order)
+            )
+            bulk.sure[rows], bulk.groups[own] = True, (rows, spans + len(layout.prefix))
+            if len(layout.prefix):
+                prefix_lengths[rows], prefix = len(layout.prefix), layout.prefix
+        if prefix is not None:
+            at = np.repeat(ids.offsets[:-1], prefix_lengths)
+            values = np.insert(ids.values, at, np.resize(prefix, len(at)))
+            bulk.ids = Ragged.from_lengths(values, ids.lengths + prefix_lengths)
+        return bulk
+
+    def _token_spans(self, ids: Ragged, reach: Ints, rows: Ints, chars: Ints) -> Ints:
+        """From characters to the tokens that overlap them, both counted from each row's start."""
+        firsts = ids.offsets[rows, None, None]
+        chars = chars + reach[firsts]
+        spans = np.searchsorted(reach, chars, "right") - 1
+        ends = spans[:, :, 1:]
+        following = ids.values[np.minimum(ends, len(ids.values) - 1)] if len(rows) else ends
+        straddles = (reach[ends] < chars[:, :, 1:]) | self._vocabulary.continues[following]
+        ends += straddles & (ends < ids.offsets[rows + 1, None, None])
+        return np.asarray(spans - firsts)
+
+
+def _text_before(sizes: Ints, order: list[int]) -> Ints:
+    """How much message text comes before the start, stop and end of each span."""
+    through = np.empty_like(sizes)
+    through[:, order] = np.cumsum(sizes[:, order], axis=1)
+    return np.stack([through - sizes, through, through], axis=-1)

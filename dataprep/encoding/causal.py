@@ -1,0 +1,114 @@
+"""Encode conversations for a decoder-only model."""
+
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from dataprep.encoding import bulk
+from dataprep.encoding.encoder import Disagreement, Draft, Encoder, Single
+from dataprep.encoding.engines import choose_engine
+from dataprep.encoding.reference import ReferenceEncoder, Tokens
+from dataprep.encoding.spec import EncodingSpec
+from dataprep.encoding.templates import Unusable
+from dataprep.encoding.truncation import Truncator
+from dataprep.errors import DataprepError
+from dataprep.records import Conversation, Mask, Rows
+
+
+class CausalEncoder(Encoder):
+    def __init__(self, spec: EncodingSpec) -> None:
+        super().__init__(spec)
+        self.reference = ReferenceEncoder(spec, self.vocabulary)
+        self._check_room()
+        if not self.reference.masker.ends_last_answer:
+            self.warnings.append(
+                f"No end token follows the last answer in {self.reference.template.name}, so the "
+                "model won't learn to stop there. Give one that has it with --chat-template."
+            )
+        if spec.use_fast_path and bulk.supports(self.vocabulary):
+            self.engine = choose_engine(self.vocabulary)
+        self._bulk = bulk.BulkEncoder(
+            self.reference, self.vocabulary, self.run_engine, not spec.keeps_whitespace
+        )
+
+    def _check_room(self) -> None:
+        roles = ("user", "assistant")
+        least = Conversation([{"role": role, "content": "a"} for role in roles])
+        needed = len(self._encode_one(least, fast=False).ids)
+        if needed > self.spec.max_len:
+            raise DataprepError(
+                f"--max-len {self.spec.max_len} is too small: {self.reference.template.name} "
+                f"takes {needed} tokens with a one-word question and answer. "
+                f"Raise --max-len to well over {needed}."
+            )
+
+    def _encode_one(self, conversation: Conversation, fast: bool) -> Tokens:
+        if fast and conversation.is_plain:
+            roles = tuple(message["role"] for message in conversation.messages)
+            texts = tuple(message["content"] for message in conversation.messages)
+            if (encoded := self._bulk.encode([roles], [texts])).sure[0]:
+                return encoded.tokens(0, roles)
+        [tokens] = self.reference.encode([conversation])
+        if isinstance(tokens, Unusable):
+            raise tokens
+        return tokens
+
+    def _encode(self, rows: Rows, wanted: Mask, fast: bool) -> tuple[Draft, dict[int, Single], int]:
+        draft, slow, singles = Draft.empty(len(rows)), wanted, {}
+        if fast:
+            roles = list(rows.roles)
+            for row in [*rows.rich, *np.flatnonzero(~wanted).tolist()]:
+                roles[row] = ()
+            encoded = self._bulk.encode(roles, rows.texts)
+            labels, answer_lengths = encoded.labels(self.spec.options.train_on)
+            fits = encoded.ids.lengths <= self.spec.max_len
+            draft = Draft(encoded.ids, labels, encoded.sure & fits, answer_lengths)
+            self._compare(rows, encoded, draft)
+            slow = wanted & ~encoded.sure
+            for row in np.flatnonzero(encoded.sure & ~fits).tolist():
+                singles[row] = self._finish(rows, row, encoded.tokens(row, roles[row]), fast)
+        left = np.flatnonzero(slow).tolist()
+        results = self.reference.encode([rows.conversation(row) for row in left])
+        for row, tokens in zip(left, results, strict=True):
+            singles[row] = self._finish(rows, row, tokens, fast)
+        return draft, singles, len(left)
+
+    def _compare(self, rows: Rows, encoded: bulk.Bulk, draft: Draft) -> None:
+        sample = self._sample(encoded.sure, encoded.ids.lengths)
+        results = self.reference.encode([rows.conversation(row) for row in sample])
+        for row, expected in zip(sample, results, strict=True):
+            got = encoded.tokens(row, rows.roles[row])
+            if (
+                isinstance(expected, Unusable)
+                or not np.array_equal(got.ids, expected.ids)
+                or got[1:] != expected[1:]
+                or not np.array_equal(
+                    draft.labels.row(row), expected.labels(self.spec.options.train_on)
+                )
+            ):
+                raise Disagreement
+
+    def _finish(self, rows: Rows, row: int, tokens: Tokens | Unusable, fast: bool) -> Single:
+        if isinstance(tokens, Unusable):
+            return Single([], reason=str(tokens))
+        options, max_len, length = self.spec.options, self.spec.max_len, len(tokens.ids)
+        single = Single([], length, sum(a.end - a.start for a in tokens.answers), tokens.notes)
+        parts = [tokens]
+        if length > max_len:
+            if reason := self._overflow(rows, row, f"{length:,} tokens, over --max-len {max_len}"):
+                return single._replace(reason=reason)
+            truncator = Truncator(
+                max_len, self.vocabulary.continues, lambda shorter: self._encode_one(shorter, fast)
+            )
+            try:
+                if options.overflow == "split" and options.train_on != "last":
+                    parts = truncator.split(rows.conversation(row), tokens)
+                else:
+                    parts = [truncator.trim(rows.conversation(row), tokens)]
+            except Unusable as unusable:
+                return single._replace(reason=str(unusable))
+        return single._replace(
+            examples=[(part.ids, part.labels(options.train_on)) for part in parts],
+            notes=reduce(or_, (part.notes for part in parts), tokens.notes),
+        )

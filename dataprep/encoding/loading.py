@@ -1,0 +1,250 @@
+"""Ask transformers for a tokenizer and its model's config, once, and save what it says."""
+
+import json
+import os
+import threading
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from dataprep.encoding.spec import TokenizerFacts
+from dataprep.errors import DataprepError, UsageError
+from dataprep.options import DEFAULT_MAX_LEN, EncodeOptions
+from dataprep.text import first_line, quoted
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BYTES = "bytes"
+_HUB_WAIT_SECONDS = 4
+_CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
+    "{% for call in m.tool_calls or [] %}{{ call.function | tojson }}{% endfor %}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+def byte_tokenizer() -> Any:
+    """One token a byte, with ChatML: needs no download, and counts any text."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    backend = Tokenizer(models.BPE({char: index for index, char in enumerate(alphabet)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    backend.add_special_tokens(["<|pad|>", "<|im_start|>", "<|im_end|>"])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend, pad_token="<|pad|>", eos_token="<|im_end|>", chat_template=_CHATML
+    )
+
+
+def hub_answers() -> bool:
+    """Ask once, briefly: the Hub's client would retry for minutes."""
+    from huggingface_hub import constants, get_session
+
+    answered = threading.Event()
+
+    def ask() -> None:
+        url = f"{constants.ENDPOINT}/{DEFAULT_MODEL}/resolve/main/config.json"
+        try:
+            get_session().head(url, timeout=_HUB_WAIT_SECONDS)
+        except Exception:  # whichever HTTP library this version of the client uses
+            return
+        answered.set()
+
+    if not constants.HF_HUB_OFFLINE:
+        thread = threading.Thread(target=ask, daemon=True)  # a name look-up ignores the timeout
+        thread.start()
+        thread.join(_HUB_WAIT_SECONDS)
+    return answered.is_set()
+
+
+def _pretrained(name: str, what: str, offline: bool) -> Any:
+    from transformers import AutoTokenizer
+
+    if name == BYTES:
+        return byte_tokenizer()
+    try:
+        return AutoTokenizer.from_pretrained(
+            name, local_files_only=offline, trust_remote_code=False
+        )
+    except Exception as error:  # transformers raises a dozen kinds for one missing folder
+        if os.path.isdir(name):
+            cause = f"the folder holds no tokenizer that loads ({first_line(error)})"
+        elif offline:
+            cause = "it is no folder, it isn't in the model cache, and the Hub can't be reached"
+        elif "gated" in str(error):
+            cause = "the model is gated: accept its terms, and run hf auth login"
+        elif isinstance(error, OSError) or "Repo id" in str(error):
+            cause = "it is no folder, and the Hub serves no such model"
+        else:
+            cause = f"it doesn't load ({first_line(error)})"
+        raise DataprepError(
+            f"{what} {quoted([name])}: {cause}. Check the name, or use --tokenizer bytes."
+        ) from None
+
+
+def read_config(name: str, offline: bool) -> dict[str, Any]:
+    """A model's config.json with its text model's fields on top, or {} where it has none."""
+    from transformers.utils import cached_file
+
+    try:
+        path = cached_file(name, "config.json", local_files_only=offline)
+        config = json.loads(Path(path).read_text(encoding="utf-8")) if path else {}
+    except (OSError, ValueError):
+        return {}
+    return {**config, **(config.get("text_config") or {})}
+
+
+def load_tokenizer(options: EncodeOptions, folder: Path, given: Any = None) -> TokenizerFacts:
+    """Save the tokenizer that the options name, or the `given` one, into `folder`."""
+    name = options.tokenizer or options.model or DEFAULT_MODEL
+    is_default = not (options.tokenizer or options.model)
+    remote = [options.model, None if given is not None or name == BYTES else name]
+    offline = not any(n and not os.path.isdir(n) for n in remote) or not hub_answers()
+    try:
+        what = "Tokenizer" if options.tokenizer else "Model"
+        tokenizer = _pretrained(name, what, offline) if given is None else deepcopy(given)
+    except DataprepError:
+        if not is_default:
+            raise
+        name, tokenizer = BYTES, byte_tokenizer()
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise DataprepError(
+            f"Tokenizer {quoted([name])} has no version in the tokenizers library, which dataprep "
+            "needs. Use a transformers tokenizer that has a tokenizer.json."
+        )
+    config = {} if (options.model or name) == BYTES else read_config(options.model or name, offline)
+    if options.model and options.tokenizer and not config:
+        raise DataprepError(f"Model {quoted([options.model])} has no config.json. Check the name.")
+    has_codes = _set_languages(tokenizer, name, options)
+    template_name = _set_template(tokenizer, name, options)
+    source_wrap, target_wrap = _wraps(tokenizer)
+    tokenizer.backend_tokenizer.no_truncation()
+    tokenizer.backend_tokenizer.no_padding()
+    tokenizer.save_pretrained(folder)
+    templates = tokenizer.chat_template or {}
+    is_t5 = "T5" in type(tokenizer).__name__
+    return TokenizerFacts(
+        name=name,
+        fingerprint=xxhash.xxh3_128_hexdigest((folder / "tokenizer.json").read_bytes()),
+        vocabulary_fingerprint=vocabulary_fingerprint(tokenizer),
+        vocabulary_size=max(tokenizer.get_vocab().values()) + 1,
+        special_tokens={
+            k: v for k, v in tokenizer.special_tokens_map.items() if isinstance(v, str)
+        },
+        pad_id=padding_id(tokenizer),
+        eos_id=tokenizer.eos_token_id,
+        # Byte-level tokenizers name some other token as unknown, and never need it.
+        unk_id=None if _is_byte_level(tokenizer) else tokenizer.unk_token_id,
+        source_wrap=source_wrap,
+        target_wrap=target_wrap,
+        is_seq2seq=_is_seq2seq(config) if config else has_codes or is_t5,
+        # mBART and its kin start the decoder with the token that ends a whole target.
+        decoder_start_id=target_wrap[1][-1] if has_codes else config.get("decoder_start_token_id"),
+        position_limit=position_limit(config),
+        model=options.model,
+        model_type=config.get("model_type"),
+        is_default=is_default,
+        template_name=template_name,
+        templates=templates if isinstance(templates, dict) else {"default": templates},
+    )
+
+
+def padding_id(tokenizer: Any) -> int:
+    """Any id will do, since padding is masked by position."""
+    ids = (getattr(tokenizer, f"{kind}_token_id", None) for kind in ("pad", "eos", "unk"))
+    return int(next((id_ for id_ in ids if id_ is not None), 0))
+
+
+def vocabulary_fingerprint(tokenizer: Any) -> str:
+    """Without added tokens: giving a tokenizer a pad token doesn't make it another one."""
+    vocabulary = tokenizer.backend_tokenizer.get_vocab(with_added_tokens=False)
+    in_order = sorted(vocabulary, key=vocabulary.__getitem__)
+    return xxhash.xxh3_128_hexdigest("\0".join(in_order).encode())
+
+
+def position_limit(config: dict[str, Any]) -> int | None:
+    """The most positions that a model has. T5's are relative, and have no end."""
+    if "relative_attention_num_buckets" in config:
+        return None
+    keys = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
+    return next((config[key] for key in keys if isinstance(config.get(key), int)), None)
+
+
+def _is_seq2seq(config: dict[str, Any]) -> bool:
+    return bool(config.get("is_encoder_decoder", "decoder_layers" in config or "d_kv" in config))
+
+
+def _is_byte_level(tokenizer: Any) -> bool:
+    return "ByteLevel" in repr(tokenizer.backend_tokenizer.pre_tokenizer)
+
+
+def _set_languages(tokenizer: Any, name: str, options: EncodeOptions) -> bool:
+    """Whether the tokenizer has language codes. Left alone, mBART's tags all text as English."""
+    codes = {"--source-lang": options.source_lang, "--target-lang": options.target_lang}
+    if not hasattr(type(tokenizer), "src_lang"):
+        if any(codes.values()):
+            raise UsageError(f"{name} has no language codes. Leave out {' and '.join(codes)}.")
+        return False
+    known = [token for token in tokenizer.all_special_tokens if "_" in token and token[0] != "<"]
+    for flag, code in codes.items():
+        if code is None or code not in tokenizer.get_added_vocab():
+            close = [token for token in known if code and token.startswith(code[:2].lower())]
+            raise UsageError(
+                f"{name} tags text with its language{f', and has no code {code}' if code else ''}. "
+                f"Give {flag} a code such as {quoted(close or known, 4)}."
+            )
+    tokenizer.src_lang, tokenizer.tgt_lang = codes.values()
+    tokenizer.init_kwargs.update(src_lang=options.source_lang, tgt_lang=options.target_lang)
+    return True
+
+
+def _set_template(tokenizer: Any, name: str, options: EncodeOptions) -> str:
+    given = options.chat_template
+    if options.prompt_format:
+        tokenizer.chat_template = None
+    elif given and ("{{" in given or "{%" in given):
+        tokenizer.chat_template = given
+        return "given by --chat-template"
+    elif given:
+        try:
+            tokenizer.chat_template = Path(given).read_text(encoding="utf-8")
+        except (OSError, ValueError) as error:
+            raise DataprepError(
+                f"--chat-template {given}: can't be read ({first_line(error)}). Name a Jinja file."
+            ) from None
+        return given
+    return f"of {name}"
+
+
+def _wraps(tokenizer: Any) -> list[list[list[int]]]:
+    wraps = []
+    for side in ("text_target", "text"):  # the source last, to leave the tokenizer in that mode
+        whole = tokenizer(**{side: "a"}, return_special_tokens_mask=True)
+        ids, added = whole["input_ids"], whole["special_tokens_mask"]
+        bare = tokenizer(**{side: "a"}, add_special_tokens=False)["input_ids"]
+        start = added.index(0) if 0 in added else 0
+        wraps.append([ids[:start], ids[start + len(bare) :]])
+    return wraps[::-1]
+
+
+def resolve(options: EncodeOptions, facts: TokenizerFacts) -> EncodeOptions:
+    """Fill in the options whose defaults come from the model."""
+    is_seq2seq = facts.is_seq2seq if options.task == "auto" else options.task == "seq2seq"
+    max_len = options.max_len or min(DEFAULT_MAX_LEN, facts.position_limit or DEFAULT_MAX_LEN)
+    if not is_seq2seq and options.max_target_len:
+        raise UsageError("--max-target-len is for seq2seq. Add --task seq2seq, or leave it out.")
+    if is_seq2seq and (options.chat_template or options.train_on == "all"):
+        raise UsageError(
+            "Seq2seq trains on the target, with no chat template. "
+            "Leave out --chat-template and --train-on, or add --task causal."
+        )
+    return replace(
+        options,
+        task="seq2seq" if is_seq2seq else "causal",
+        max_len=max_len,
+        max_target_len=options.max_target_len or max_len if is_seq2seq else None,
+    )

@@ -1,0 +1,261 @@
+"""Find the prompts and the answers in a rendered conversation.
+
+Comparing a rendering with its prefixes goes wrong for many templates, and searching for an answer
+finds it in the question. So a conversation is rendered a second time with marks around each
+message, and the marks count only if the text is otherwise the same.
+"""
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from dataprep.encoding.templates import Template, Unusable
+from dataprep.encoding.vocabulary import any_of
+from dataprep.errors import DataprepError
+from dataprep.records import TEXT_ROLE, Conversation, Message, Note
+
+# Surrogates, which no valid row holds.
+_MARK = re.compile("([\udc00\udc01])([0-9]+)\udc02")
+_OPEN = "\udc00"
+_TAG = r"<[^<>\s]+>|\[/?[A-Z_]+\]"
+_CLOSING_NAME = re.compile(r"end|eo[tsm]|^</", re.I)
+_THINKING = re.compile(r"\s*(?:<think>)?(.*)</think>(.*)", re.S)
+_FOLLOW_UP = [{"role": "user", "content": "Next"}, {"role": "assistant", "content": "Last"}]
+
+
+class Span(NamedTuple):
+    """A message's text is [start, stop). An answer is trained up to `end`, after its end token."""
+
+    start: int
+    stop: int
+    end: int
+
+
+class Rendered(NamedTuple):
+    text: str
+    # By message index. A prompt that the template leaves out has none.
+    spans: dict[int, Span]
+    notes: int = 0
+
+
+def _marked(index: int, message: Message) -> Message:
+    """Marks go inside any white space, which a template may trim."""
+    content = message["content"]
+    if not (core := content.strip()):
+        return message
+    marked = f"\udc00{index}\udc02{core}\udc01{index}\udc02"
+    return {**message, "content": content.replace(core, marked, 1)}
+
+
+def _unmark(marked: str) -> tuple[str, dict[int, tuple[int, int]]]:
+    """The text without its marks, and the range of each message that kept both."""
+    opened: dict[int, int] = {}
+    ranges: dict[int, tuple[int, int]] = {}
+    removed = 0
+    for mark in _MARK.finditer(marked):
+        index, at = int(mark[2]), mark.start() - removed
+        removed += len(mark[0])
+        if mark[1] == _OPEN:
+            opened[index] = at
+        elif index in opened:
+            ranges[index] = opened.pop(index), at
+    return _MARK.sub("", marked), ranges
+
+
+def _exchange(*texts: str) -> Conversation:
+    roles = ("user", "assistant")
+    return Conversation([{"role": roles[i % 2], "content": text} for i, text in enumerate(texts)])
+
+
+class Masker:
+    def __init__(self, template: Template, added_tokens: list[str], eos: str) -> None:
+        self.template, self._eos = template, eos
+        tokens = any_of(token for token in added_tokens if not token.isspace()).pattern
+        self._tag = re.compile(rf"\s*(?:{_TAG}|{tokens})")
+        try:
+            probe = _exchange("Question", "Answer")
+            self._takes_space = not template.render(
+                probe._replace(messages=probe.messages[:1]), True
+            ).endswith(" ")
+            spans = self.locate(probe).spans
+            if 0 not in spans:
+                raise Unusable("it leaves out the prompt")
+        except Unusable as reason:
+            raise DataprepError(
+                f"Can't mask {template.name}, even for one question and its answer: {reason}. "
+                "Give another with --chat-template, or use --prompt-format."
+            ) from None
+        self.ends_last_answer = spans[1].end > spans[1].stop
+
+    def locate(self, conversation: Conversation) -> Rendered:
+        messages = conversation.messages
+        if messages[0]["role"] == TEXT_ROLE:
+            stop = len(messages[0]["content"])
+            return Rendered(
+                messages[0]["content"] + self._eos, {0: Span(0, stop, stop + len(self._eos))}
+            )
+        text = self.template.render(conversation)
+        ranges = self._ranges(conversation, text)
+        spans, notes, left = {}, 0, 0
+        for index, message in enumerate(messages):
+            if message["role"] != "assistant":
+                if index in ranges:
+                    spans[index] = Span(*ranges[index], ranges[index][1])
+                    left = left if message["role"] == "system" else ranges[index][1]
+                elif message["content"].strip():
+                    notes |= Note.CONTENT_DISCARDED
+                continue
+            later = (start for i, (start, _) in ranges.items() if i > index and start >= left)
+            right = min(later, default=len(text))
+            if index in ranges and len(message) == 2:
+                span = self._whole_answer(text, message["content"], *ranges[index], right)
+            else:
+                span = self._rewritten_answer(conversation, index, text, left, right)
+                if _reasoning(message) not in text[span.start : span.end]:
+                    notes |= Note.CONTENT_DISCARDED
+            spans[index], left = span, span.end
+        if conversation.tools and _tool_name(conversation.tools[0]) not in text:
+            notes |= Note.CONTENT_DISCARDED
+        return Rendered(text, spans, notes)
+
+    def _ranges(self, conversation: Conversation, text: str) -> dict[int, tuple[int, int]]:
+        """Marks can change what a template does with an answer, so mark less until they don't."""
+        for unmarked in ((), ("assistant",), ("assistant", "system", "tool")):
+            messages = [
+                message if message["role"] in unmarked else _marked(index, message)
+                for index, message in enumerate(conversation.messages)
+            ]
+            try:
+                again, ranges = _unmark(
+                    self.template.render(conversation._replace(messages=messages))
+                )
+            except Unusable:
+                continue
+            if again == text:
+                return ranges
+        raise Unusable("the chat template rewrites its prompt, so its answer can't be found")
+
+    def _whole_answer(self, text: str, content: str, start: int, stop: int, right: int) -> Span:
+        lead, trail = content[: -len(content.lstrip())], content[len(content.rstrip()) :]
+        start -= len(lead) if text.endswith(lead, 0, start) else 0
+        stop += len(trail) if text.startswith(trail, stop) else 0
+        # A space that the generation prompt lacks is the model's to write, as in "[/INST] 48".
+        start -= self._takes_space and text[start - 1 : start] == " "
+        return Span(start, stop, self._after_end_token(text, stop, right))
+
+    def _after_end_token(self, text: str, stop: int, right: int) -> int:
+        """The tag after an answer ends it, with any closing tags that directly follow."""
+        tag = self._tag.match(text, stop, right)
+        if tag is None:
+            eos = text.find(self._eos, stop) if self._eos and right == len(text) else -1
+            return stop if eos < 0 else eos + len(self._eos)
+        end = tag.end()
+        while (tag := self._tag.match(text, end, right)) and not tag[0][0].isspace():
+            if tag[0] != self._eos and not _CLOSING_NAME.search(tag[0]):
+                break
+            end = tag.end()
+        return end
+
+    @cached_property
+    def _end_token(self) -> re.Pattern[str]:
+        """What ends a plain answer, in the middle of a dialog and at its end."""
+        tokens = set()
+        for probe in (_exchange("A", "B"), _exchange("A", "B", "C", "D")):
+            try:
+                text = self.template.render(probe)
+                ranges = self._ranges(probe, text)
+            except Unusable:
+                continue
+            if 1 in ranges and (tag := self._tag.match(text, ranges[1][1])):
+                tokens.add(tag[0].strip())
+        return any_of(tokens)
+
+    def _rewritten_answer(
+        self, conversation: Conversation, index: int, text: str, left: int, right: int
+    ) -> Span:
+        """An answer with reasoning or tool calls: all from the assistant's header to its end
+        token, somewhere between `left` and `right`."""
+        message = conversation.messages[index]
+        start = at = left + self._header_length(conversation, index, text[left:right])
+        if reasoning := _reasoning(message):
+            found = text.find(reasoning, start, right)
+            at = found + len(reasoning) if found >= 0 else start
+        thinking = _THINKING.fullmatch(message["content"])
+        said = (thinking[2] if thinking else message["content"]).strip()
+        calls = [_tool_name(call) for call in message.get("tool_calls", ())]
+        for what, evidence in [("tool call", name) for name in calls] + [("answer", said)]:
+            found = text.find(evidence, start, right)
+            if found < 0:
+                raise Unusable(f"the chat template leaves out its {what}")
+            later = text.find(evidence, at, right)
+            at = max(at, (found if later < 0 else later) + len(evidence))
+        if end_token := self._end_token.search(text, at, right):
+            stop, end = end_token.start(), self._after_end_token(text, end_token.start(), right)
+        elif calls:
+            stop, end = self._call_end(conversation, index, text, at, right)
+        else:
+            stop, end = at, self._after_end_token(text, at, right)
+        if stop <= start:
+            raise Unusable("the chat template leaves out its answer")
+        return Span(start, stop, end)
+
+    def _header_length(self, conversation: Conversation, index: int, turn: str) -> int:
+        """How much of `turn` comes before the answer: as much as before a plain answer, if that
+        fits, and else as much as it shares with the generation prompt."""
+        messages = conversation.messages
+        first = max((i for i in range(index) if messages[i]["role"] == "user"), default=0)
+        context = messages[first:index]
+        follows_answer = bool(context) and context[-1]["role"] == "assistant"
+        if context:
+            role = context[-1]["role"]
+            last = {"role": role} if follows_answer else context[-1]
+            context[-1] = _marked(0, {**last, "content": "Before"})
+        goes_on = any(message["role"] == "user" for message in messages[index:])
+        answer = [_marked(1, {"role": "assistant", "content": "Answer"})]
+
+        def header(more: list[Message]) -> str:
+            probe = conversation._replace(messages=context + more)
+            text, ranges = _unmark(self.template.render(probe, generation_prompt=not more))
+            start = ranges[0][1] if 0 in ranges else 0
+            stop = ranges[1][0] if 1 in ranges else len(text)
+            return text[
+                self._after_end_token(text, start, stop) if follows_answer else start : stop
+            ]
+
+        plain = header(answer + (_FOLLOW_UP if goes_on else []))
+        if turn.startswith(plain):
+            return len(plain) - (self._takes_space and plain.endswith(" "))
+        return len(_shared_start(header([]), turn))
+
+    def _call_end(
+        self, conversation: Conversation, index: int, text: str, at: int, right: int
+    ) -> tuple[int, int]:
+        """Where a tool call ends that has an end token of its own: where the text would end if
+        the call were the last message."""
+        cut = conversation._replace(messages=conversation.messages[: index + 1])
+        name = _tool_name(cut.messages[-1]["tool_calls"][-1])
+        alone, turn = self.template.render(cut), text[at - len(name) : right]
+        tails = (alone[found.start() :] for found in re.finditer(re.escape(name), alone))
+        shared = max((_shared_start(tail, turn) for tail in tails), key=len, default=name)
+        stop = at - len(name) + len(shared.rstrip())
+        if not self.ends_last_answer:
+            return stop, self._after_end_token(text, stop, right)
+        tags = [tag for tag in self._tag.finditer(text, at, stop) if tag.end() == stop]
+        return tags[0].start() if tags else stop, stop
+
+
+def _shared_start(first: str, second: str) -> str:
+    """How both texts begin, less half a tag."""
+    differing = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    shared = first[: next(differing, min(len(first), len(second)))]
+    return re.sub(r"<[^<>\s]*$", "", shared)
+
+
+def _reasoning(message: Message) -> str:
+    thinking = _THINKING.fullmatch(message["content"])
+    return str(message.get("reasoning_content") or (thinking[1] if thinking else "")).strip()
+
+
+def _tool_name(tool: Message) -> str:
+    function = tool.get("function")
+    return str(function.get("name", "")) if isinstance(function, dict) else ""

@@ -1,0 +1,139 @@
+"""Encode pairs for an encoder-decoder model: exactly `tokenizer(source, text_target=target)`."""
+
+import numpy as np
+
+from dataprep.encoding.encoder import Disagreement, Draft, Encoder, Single
+from dataprep.encoding.engines import choose_engine
+from dataprep.encoding.spec import EncodingSpec
+from dataprep.encoding.truncation import char_start, middle_cut
+from dataprep.encoding.vocabulary import Guard
+from dataprep.errors import DataprepError
+from dataprep.records import Ints, Mask, Note, Ragged, Rows
+
+_PAIR = ("user", "assistant")
+_BATCH_ROWS = 256
+
+
+def _wrapped(ids: Ragged, wrap: list[list[int]]) -> Ragged:
+    """Each row between the tokenizer's own special tokens."""
+    before, after = wrap
+    edges = np.stack([ids.offsets[:-1], ids.offsets[1:]], axis=1)
+    at = np.repeat(edges, [len(before), len(after)], axis=1).ravel()
+    values = np.insert(ids.values, at, np.resize(np.array(before + after, np.int32), len(at)))
+    return Ragged.from_lengths(values, ids.lengths + len(before) + len(after))
+
+
+class Seq2SeqEncoder(Encoder):
+    def __init__(self, spec: EncodingSpec) -> None:
+        super().__init__(spec)
+        self._guard = Guard(self.vocabulary, protect=not spec.options.allow_special)
+        self._before, _, self._after = (spec.options.prompt_format or "").partition("{prompt}")
+        self._max_target_len = spec.options.max_target_len or spec.max_len
+        # The tokens at each end of a source that are not the user's, and so are never cut.
+        self._fixed = [
+            len(wrap) + len(ids)
+            for wrap, (ids, _) in zip(
+                spec.facts.source_wrap, self._guard.encode([self._before, self._after]), strict=True
+            )
+        ]
+        for flag, limit, fixed in (
+            ("--max-len", spec.max_len, sum(self._fixed)),
+            ("--max-target-len", self._max_target_len, sum(map(len, spec.facts.target_wrap))),
+        ):
+            if limit < fixed + 2:
+                raise DataprepError(
+                    f"{flag} {limit} is too small: special tokens and the prompt format take "
+                    f"{fixed}. Raise {flag} to well over {fixed}."
+                )
+        if spec.use_fast_path:
+            self.engine = choose_engine(self.vocabulary)
+
+    def _pair(self, rows: Rows, row: int) -> tuple[str, ...]:
+        """A dialog's target is its last answer, and its source all the messages before."""
+        roles, texts = rows.roles[row], rows.texts[row]
+        if roles == _PAIR:
+            return texts
+        last = max((i for i, role in enumerate(roles) if role == "assistant"), default=0)
+        return "\n".join(texts[:last]), texts[last]
+
+    def _encode(self, rows: Rows, wanted: Mask, fast: bool) -> tuple[Draft, dict[int, Single], int]:
+        pairs = [self._pair(rows, row) if want else ("", "") for row, want in enumerate(wanted)]
+        singles: dict[int, Single] = {}
+        for row in np.flatnonzero(wanted).tolist():
+            if not pairs[row][0]:
+                singles[row] = Single([], reason="seq2seq needs a source before the target")
+            elif row in rows.rich and any("tool_calls" in m for m in rows.rich[row].messages):
+                singles[row] = Single([], reason="seq2seq has no place for a tool call")
+        slow = wanted.copy()
+        slow[list(singles)] = False
+        draft = Draft.empty(len(rows))
+        if fast:
+            draft, sure = self._in_bulk(pairs, slow)
+            slow &= ~sure
+            for row in np.flatnonzero(sure & ~draft.done).tolist():
+                singles[row] = self._finish(
+                    rows, row, draft.input_ids.row(row), draft.labels.row(row)
+                )
+        left = np.flatnonzero(slow).tolist()
+        for start in range(0, len(left), _BATCH_ROWS):
+            batch = left[start : start + _BATCH_ROWS]
+            sources, targets = self._by_reference([pairs[row] for row in batch])
+            for index, row in enumerate(batch):
+                single = self._finish(rows, row, sources.row(index), targets.row(index))
+                spelled = Note.SPECIAL_TEXT * any(map(self._guard.finds, pairs[row]))
+                singles[row] = single._replace(notes=single.notes | spelled)
+        return draft, singles, len(left)
+
+    def _by_reference(self, pairs: list[tuple[str, ...]]) -> tuple[Ragged, Ragged]:
+        hide, facts = self._guard.hide, self.spec.facts
+        sources = self._guard.encode([self._before + hide(pair[0]) + self._after for pair in pairs])
+        targets = self._guard.encode([hide(pair[1]) for pair in pairs])
+        return (
+            _wrapped(Ragged.of([ids for ids, _ in sources]), facts.source_wrap),
+            _wrapped(Ragged.of([ids for ids, _ in targets]), facts.target_wrap),
+        )
+
+    def _in_bulk(self, pairs: list[tuple[str, ...]], wanted: Mask) -> tuple[Draft, Mask]:
+        facts = self.spec.facts
+        sources, sure = self.run_engine([self._before + pair[0] + self._after for pair in pairs])
+        targets, sure_targets = self.run_engine([pair[1] for pair in pairs])
+        sure &= sure_targets & wanted & (sources.lengths > 0) & (targets.lengths > 0)
+        finds = self._guard.finds
+        sure[[row for row, pair in enumerate(pairs) if finds(pair[0]) or finds(pair[1])]] = False
+        sources, targets = (
+            _wrapped(sources, facts.source_wrap),
+            _wrapped(targets, facts.target_wrap),
+        )
+        sample = self._sample(sure, sources.lengths + targets.lengths)
+        expected = self._by_reference([pairs[row] for row in sample])
+        for got, right in zip((sources, targets), expected, strict=True):
+            if not all(np.array_equal(got.row(row), right.row(i)) for i, row in enumerate(sample)):
+                raise Disagreement
+        fits = (sources.lengths <= self.spec.max_len) & (targets.lengths <= self._max_target_len)
+        return Draft(sources, targets, sure & fits, targets.lengths), sure
+
+    def _finish(self, rows: Rows, row: int, source: Ints, target: Ints) -> Single:
+        facts, max_len, limit = self.spec.facts, self.spec.max_len, self._max_target_len
+        single, notes = Single([], len(source), len(target)), 0
+        before, after = facts.target_wrap
+        if len(target) == len(before + after) or len(source) == sum(map(len, facts.source_wrap)):
+            return single._replace(reason="the tokenizer leaves nothing of its source or target")
+        if len(source) > max_len or len(target) > limit:
+            excess = f"a target of {len(target):,} tokens, over --max-target-len {limit}"
+            if len(source) > max_len:
+                excess = f"{len(source):,} tokens, over --max-len {max_len}"
+            if reason := self._overflow(rows, row, excess):
+                return single._replace(reason=reason)
+        continues = self.vocabulary.continues
+        if len(source) > max_len:
+            start, stop = self._fixed[0], len(source) - self._fixed[1]
+            head, tail = middle_cut(source, start, stop, max_len - sum(self._fixed), continues)
+            source, notes = np.r_[source[:head], source[tail:]], Note.PROMPT_CUT
+        end = len(target)
+        if len(target) > limit:
+            codes = np.array([id_ for id_ in after if id_ != facts.eos_id], np.int32)
+            end = char_start(target, min(limit - len(codes), end - len(after) - 1), continues)
+            target, notes = np.r_[target[:end], codes], notes | Note.ANSWER_CUT
+        if len(source) > max_len or end <= len(before):
+            return single._replace(reason="the length limit leaves no room for a whole character")
+        return single._replace(examples=[(source, target)], notes=notes)

@@ -1,0 +1,192 @@
+"""Make a row fit: oldest exchanges first, then the middle of the prompt, then the answer's tail.
+
+Cuts are made in tokens, so the length is exact and all that stays keeps its ids.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from dataprep.encoding.masking import Span
+from dataprep.encoding.reference import Tokens
+from dataprep.encoding.templates import Unusable
+from dataprep.records import TEXT_ROLE, Conversation, Ints, Mask, Message, Note
+
+Encode = Callable[[Conversation], Tokens]
+
+
+def char_start(ids: Ints, at: int, continues: Mask, step: int = -1) -> int:
+    """The nearest place from `at`, in the direction of `step`, that splits no character."""
+    while 0 < at < len(ids) and continues[ids[at]]:
+        at += step
+    return at
+
+
+def middle_cut(ids: Ints, start: int, stop: int, keep: int, continues: Mask) -> tuple[int, int]:
+    """The range to remove from [start, stop) to leave `keep` tokens, or a few fewer. A character
+    stays at each end, since the token there may be shared with the template."""
+    head = char_start(ids, start + (keep + 1) // 2, continues)
+    head = max(head, char_start(ids, start + 1, continues, 1))
+    tail = char_start(ids, min(stop - (keep - (head - start)), stop), continues, 1)
+    tail = min(tail, char_start(ids, stop - 1, continues))
+    return (head, tail) if head < tail else (start, start)
+
+
+class Truncator:
+    def __init__(self, max_len: int, continues: Mask, encode: Encode) -> None:
+        self._max_len, self._continues, self._encode = max_len, continues, encode
+
+    def trim(self, conversation: Conversation, tokens: Tokens) -> Tokens:
+        system, exchanges = _exchanges(conversation.messages)
+        answered = len(system) + sum(map(len, exchanges)) == len(conversation.messages)
+        if len(exchanges) > 1 or not answered:
+            window = _Windows(conversation, system, exchanges, self._encode, self._max_len)
+            first = window.earliest_start(len(exchanges), len(exchanges) - 1)
+            tokens = window.encode(first, len(exchanges))
+            tokens = tokens._replace(notes=tokens.notes | Note.TURNS_DROPPED)
+        return self._cut(tokens)
+
+    def split(self, conversation: Conversation, tokens: Tokens) -> list[Tokens]:
+        """Rows that train each answer once, each with as much of what came before as fits."""
+        if conversation.messages[0]["role"] == TEXT_ROLE:
+            return self._split_text(tokens)
+        system, exchanges = _exchanges(conversation.messages)
+        if len(exchanges) == 1:
+            return [self.trim(conversation, tokens)]
+        window = _Windows(conversation, system, exchanges, self._encode, self._max_len)
+        parts, done = [], 0
+        while done < len(exchanges):
+            end = window.latest_end(done)
+            part = window.encode(window.earliest_start(end, done), end)
+            new = sum(m["role"] == "assistant" for turn in exchanges[done:end] for m in turn)
+            part = self._cut(part._replace(answers=part.answers[-new:]))
+            parts.append(part._replace(notes=part.notes | Note.SPLIT))
+            done = end
+        return parts
+
+    def _split_text(self, tokens: Tokens) -> list[Tokens]:
+        """Each part starts with a character of context, since nothing predicts a first token."""
+        ids, parts, done = tokens.ids, [], tokens.answers[0].start
+        prefix, context = ids[:done], done
+        while done < len(ids):
+            end = char_start(
+                ids, min(context + self._max_len - len(prefix), len(ids)), self._continues
+            )
+            if end <= done:
+                raise Unusable("--max-len leaves no room for a character")
+            part = np.concatenate([prefix, ids[context:end]])
+            span = Span(len(part) - (end - done), len(part), len(part))
+            parts.append(Tokens(part, [], [span], tokens.notes | Note.SPLIT))
+            done, context = end, char_start(ids, end - 1, self._continues)
+        return parts
+
+    def _cut(self, tokens: Tokens) -> Tokens:
+        if len(tokens.ids) <= self._max_len:
+            return tokens
+        # The prompt goes below its quarter only if the template leaves the answer no room.
+        floor = self._max_len // 4
+        while True:
+            shorter = self._cut_prompts(tokens, floor)
+            if cut := shorter if len(shorter.ids) <= self._max_len else self._cut_answer(shorter):
+                return cut
+            if not floor:
+                raise Unusable("the template and tools leave no room for an answer in --max-len")
+            floor //= 2
+
+    def _cut_prompts(self, tokens: Tokens, floor: int) -> Tokens:
+        """Level the prompts from the longest down, so that a short system message stays whole."""
+        sizes = [span.stop - span.start for span in tokens.prompts]
+        budget = max(sum(sizes) - (len(tokens.ids) - self._max_len), floor)
+        keep = np.ones(len(tokens.ids), bool)
+        for rank, (size, span) in enumerate(sorted(zip(sizes, tokens.prompts, strict=True))):
+            share = max(budget, 0) // (len(sizes) - rank)
+            if size > share:
+                head, tail = middle_cut(tokens.ids, span.start, span.stop, share, self._continues)
+                keep[head:tail] = False
+                size -= tail - head
+            budget -= size
+        if keep.all():
+            return tokens
+        place = np.r_[0, np.cumsum(keep)]
+        prompts, answers = (
+            [Span(*place[list(span)].tolist()) for span in spans]
+            for spans in (tokens.prompts, tokens.answers)
+        )
+        return Tokens(tokens.ids[keep], prompts, answers, tokens.notes | Note.PROMPT_CUT)
+
+    def _cut_answer(self, tokens: Tokens) -> Tokens | None:
+        """End the row inside an answer, with no end token, or after a whole earlier one."""
+        for index in reversed(range(len(tokens.answers))):
+            start, stop, end = answer = tokens.answers[index]
+            if index == len(tokens.answers) - 1 or end > self._max_len:
+                end = char_start(tokens.ids, min(self._max_len, stop - 1), self._continues)
+                answer = Span(start, end, end)
+            if end > max(start, 1):
+                prompts = [span for span in tokens.prompts if span.stop <= end]
+                answers = [*tokens.answers[:index], answer]
+                return Tokens(tokens.ids[:end], prompts, answers, tokens.notes | Note.ANSWER_CUT)
+        return None
+
+
+def _exchanges(messages: list[Message]) -> tuple[list[Message], list[list[Message]]]:
+    """The opening system messages, and each user turn with all up to the next. What follows the
+    last answer teaches nothing, and is left out."""
+    roles = [message["role"] for message in messages]
+    if roles == [TEXT_ROLE]:
+        return [], [messages]
+    start = next(index for index, role in enumerate(roles) if role != "system")
+    stop = len(roles) - roles[::-1].index("assistant")
+    edges, asked, answered = [start], False, False
+    for index in range(start, stop):
+        if roles[index] == "user" and answered:
+            edges.append(index)
+            answered = False
+        asked |= roles[index] == "user"
+        answered |= asked and roles[index] == "assistant"
+    return messages[:start], [messages[a:b] for a, b in pairwise([*edges, stop])]
+
+
+class _Windows:
+    """Runs of exchanges, rendered anew: a template may fold the system message into the first."""
+
+    def __init__(
+        self,
+        conversation: Conversation,
+        system: list[Message],
+        exchanges: list[list[Message]],
+        encode: Encode,
+        max_len: int,
+    ) -> None:
+        self._conversation, self._system, self._exchanges = conversation, system, exchanges
+        self._encode, self._max_len = encode, max_len
+        self._encoded: dict[tuple[int, int], Tokens] = {}
+
+    def encode(self, start: int, end: int) -> Tokens:
+        if (start, end) not in self._encoded:
+            messages = self._system + [m for turn in self._exchanges[start:end] for m in turn]
+            while messages[-1]["role"] != "assistant":
+                messages.pop()
+            self._encoded[start, end] = self._encode(self._conversation._replace(messages=messages))
+        return self._encoded[start, end]
+
+    def _most_that_fit(
+        self, least: int, most: int, window: Callable[[int], tuple[int, int]]
+    ) -> int:
+        """Double, then bisect, so that a very long dialog is never rendered whole again."""
+
+        def overflows(count: int) -> bool:
+            return len(self.encode(*window(count)).ids) > self._max_len
+
+        high = least + 1
+        while high <= most and not overflows(high):
+            least, high = high, high * 2
+        return least + bisect_left(range(least + 1, min(high, most + 1)), True, key=overflows)
+
+    def earliest_start(self, end: int, latest: int) -> int:
+        return end - self._most_that_fit(end - latest, end, lambda count: (end - count, end))
+
+    def latest_end(self, start: int) -> int:
+        left = len(self._exchanges) - start
+        return start + self._most_that_fit(1, left, lambda count: (start, start + count))

@@ -1,0 +1,243 @@
+"""Frozen option classes. Each field is a Python keyword and, with dashes, a command-line flag."""
+
+import codecs
+import difflib
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from dataprep.errors import UsageError
+
+DEFAULT_MAX_LEN = 2048
+DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
+ROLES = ("system", "user", "assistant", "tool")
+T = TypeVar("T")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def option(default: T, help: str, *, least: float | None = None, metavar: str | None = None) -> T:
+    return field(default=default, metadata={"help": help, "least": least, "metavar": metavar})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Checks each field against its annotation and its lower bound."""
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value, least = getattr(self, spec.name), spec.metadata["least"]
+            if value is None and spec.default is None:
+                continue
+            if get_origin(spec.type) is Literal:
+                self._check_choice(spec.name, value, get_args(spec.type))
+            elif least is not None:
+                whole = int in (spec.type, *get_args(spec.type))
+                kind, noun = (
+                    (numbers.Integral, "whole number") if whole else (numbers.Real, "number")
+                )
+                if not isinstance(value, kind) or not value >= least:
+                    raise UsageError(
+                        f"{flag(spec.name)} is {value!r}. Give a {noun} of at least {least}."
+                    )
+                # NumPy's scalars would not survive the trip into JSON.
+                object.__setattr__(self, spec.name, (int if whole else float)(value))  # type: ignore[call-overload]
+
+    def changed(self) -> dict[str, Any]:
+        """The options that aren't at their defaults."""
+        values = {spec.name: (getattr(self, spec.name), spec.default) for spec in fields(self)}
+        return {name: value for name, (value, default) in values.items() if value != default}
+
+    @staticmethod
+    def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+        if value not in choices:
+            raise UsageError(f"{flag(name)} is {value!r}. Choose from {', '.join(choices)}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(Options):
+    """How input becomes conversations."""
+
+    prompt_column: str | None = option(None, "Column with the prompt.", metavar="NAME")
+    response_column: str | None = option(None, "Column with the answer.", metavar="NAME")
+    messages_column: str | None = option(None, "Column with a list of messages.", metavar="NAME")
+    text_column: str | None = option(
+        None, "Column trained in full; with --dialog-column, a message's text.", metavar="NAME"
+    )
+    dialog_column: str | None = option(
+        None, "One message a row: the column that names its dialog.", metavar="NAME"
+    )
+    role_column: str | None = option(
+        None, "One message a row: the column that names its speaker.", metavar="NAME"
+    )
+    role: list[str] | None = option(
+        None, "Map a speaker to a role, as in agent=assistant. Repeatable.", metavar="NAME=ROLE"
+    )
+    system: str | None = option(None, "System message for rows that have none.", metavar="TEXT")
+    keep_whitespace: bool = option(False, "Don't strip messages.")
+    encoding: str | None = option(None, "Text encoding. Default: detected.", metavar="NAME")
+    delimiter: str | None = option(
+        None, "One character, or comma, semicolon, tab or pipe. Default: detected.", metavar="CHAR"
+    )
+    quoting: Literal["auto", "csv", "none"] = option("auto", "Whether quotes enclose cells.")
+    no_header: bool = option(False, "The table has no header; its columns are named 1, 2, …")
+    sheet: str | None = option(None, "Sheet of a workbook.", metavar="NAME")
+    records_key: str | None = option(
+        None, "Key of a JSON object that holds the records; dots for nesting.", metavar="KEY"
+    )
+    dataset_split: str | None = option(
+        None, "Split of a saved or Hub dataset. Default: train.", metavar="NAME"
+    )
+    max_row_mib: float = option(16.0, "Largest input row, in MiB.", least=0.001)
+    strict: bool = option(False, "Stop at the first row that can't be read.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.role, Mapping):
+            object.__setattr__(self, "role", [f"{k}={v}" for k, v in self.role.items()])
+        else:
+            pairs = [self.role] if isinstance(self.role, str) else self.role
+            object.__setattr__(self, "role", list(pairs) if pairs else None)
+        for pair in self.role or ():
+            if "=" not in pair or pair.rpartition("=")[2].strip() not in ROLES:
+                raise UsageError(
+                    f"--role is {pair!r}. Write NAME=ROLE, with a role among {', '.join(ROLES)}."
+                )
+        if self.delimiter is not None:
+            delimiter = {**DELIMITER_NAMES, "\\t": "\t"}.get(self.delimiter, self.delimiter)
+            if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+                raise UsageError(
+                    f"--delimiter is {self.delimiter!r}. Give one ASCII character, "
+                    f"or one of {', '.join(DELIMITER_NAMES)}."
+                )
+            object.__setattr__(self, "delimiter", delimiter)
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except LookupError:
+                raise UsageError(
+                    f"--encoding {self.encoding!r} is unknown. Try utf-8, cp1251, cp949 or cp1252."
+                ) from None
+            object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+        if self.role_column and not self.dialog_column:
+            raise UsageError("--role-column needs --dialog-column, to tell the dialogs apart.")
+        pair_named = self.prompt_column or self.response_column
+        if sum(map(bool, (pair_named, self.messages_column, self.text_column))) > 1:
+            raise UsageError(
+                "Rows have one layout. Give either --prompt-column and --response-column, "
+                "or --messages-column, or --text-column."
+            )
+
+    @property
+    def max_row_bytes(self) -> int:
+        return int(self.max_row_mib * 2**20)
+
+    @property
+    def role_names(self) -> dict[str, str]:
+        pairs = (pair.rpartition("=") for pair in self.role or ())
+        return {name.strip().casefold(): role.strip() for name, _, role in pairs}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncodeOptions(Options):
+    """How conversations become stored rows."""
+
+    model: str | None = option(
+        None, "Model to prepare for, by Hub name or folder. Implies its tokenizer.", metavar="NAME"
+    )
+    tokenizer: str | None = option(
+        None, "Tokenizer by Hub name or folder, or bytes for the embedded one.", metavar="NAME"
+    )
+    max_len: int | None = option(
+        None, "Most tokens in a row. Default: 2048, or the model's limit if lower.", least=1
+    )
+    task: Literal["auto", "causal", "seq2seq"] = option("auto", "auto asks the model's config.")
+    max_target_len: int | None = option(
+        None, "Seq2seq: most tokens in a target. Default: --max-len.", least=1
+    )
+    source_lang: str | None = option(None, "Seq2seq: language code of sources.", metavar="CODE")
+    target_lang: str | None = option(None, "Seq2seq: language code of targets.", metavar="CODE")
+    overflow: Literal["trim", "drop", "split", "error"] = option(
+        "trim", "What happens to a row over --max-len."
+    )
+    train_on: Literal["answers", "last", "all"] = option("answers", "Which tokens get labels.")
+    chat_template: str | None = option(
+        None, "Jinja file, or its text, in place of the tokenizer's.", metavar="FILE"
+    )
+    prompt_format: str | None = option(
+        None, "Text around {prompt}, in place of a chat template.", metavar="TEXT"
+    )
+    allow_special: bool = option(False, "Let special tokens spelled in the text become tokens.")
+    val_size: float = option(0.0, "Share of prompts held out for validation.", least=0)
+    dedupe: bool = option(False, "Drop exact duplicates, keeping the first.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.val_size >= 1:
+            raise UsageError(f"--val-size is {self.val_size:g}. Give a share below 1, like 0.05.")
+        if self.prompt_format is not None and self.prompt_format.count("{prompt}") != 1:
+            raise UsageError(
+                f"--prompt-format is {self.prompt_format!r}. Write {{prompt}} in it exactly once."
+            )
+        if self.prompt_format and self.chat_template:
+            raise UsageError("Give either --chat-template or --prompt-format, not both.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchOptions(Options):
+    """How stored rows become batches."""
+
+    max_tokens: int | None = option(
+        None, "Hard cap on rows × padded length. Default: one row of --max-len.", least=1
+    )
+    batch_size: int | None = option(
+        None, "Most rows in a batch. Alone, it sets the cap to that many of --max-len.", least=1
+    )
+    pad_to_multiple_of: int = option(8, "Pad lengths up to a multiple of this.", least=1)
+    pack: bool = option(False, "Pack whole examples into rows of at most --max-len.")
+    world_size: int = option(1, "Number of training processes.", least=1)
+    seed: int = option(0, "Seed of the shuffle.", least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Options):
+    """How the work is done. None of these changes a stored row."""
+
+    engine: Literal["auto", "reference"] = option(
+        "auto", "reference uses only tokenizers and real Jinja."
+    )
+    workers: int | None = option(None, "Worker processes. Default: one a core.", least=1)
+    scheduler: str | None = option(None, "Run on this Dask scheduler.", metavar="ADDRESS")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateOptions(Options):
+    """Limits for a user's own CI."""
+
+    max_truncated: float | None = option(
+        None, "Exit with 3 if a greater share of rows is truncated.", least=0
+    )
+    max_rejected: float | None = option(
+        None, "Exit with 3 if a greater share of rows is rejected.", least=0
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, share in self.changed().items():
+            if share > 1:
+                raise UsageError(f"{flag(name)} is {share:g}. Give a share up to 1, like 0.01.")
+
+
+def sort_keywords(keywords: Mapping[str, Any], *classes: type[Options]) -> list[dict[str, Any]]:
+    """Deal keywords out to the classes that own them. `None` stands for "not given"."""
+    names = [[spec.name for spec in fields(kind)] for kind in classes]
+    known = [name for group in names for name in group]
+    for name in keywords:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
+            raise UsageError(f"There is no option {name} here. {hint}")
+    return [{k: keywords[k] for k in group if keywords.get(k) is not None} for group in names]

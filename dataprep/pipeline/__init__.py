@@ -1,0 +1,1 @@
+"""The chunk task, its executors, and the resumable driver."""

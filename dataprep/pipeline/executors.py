@@ -1,0 +1,129 @@
+"""Run tasks in order, with a bounded number in flight: in this process, in local workers, on Dask,
+or on the caller's executor."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import loky
+
+from dataprep.errors import DataprepError, Interrupted
+from dataprep.options import RunOptions
+from dataprep.pipeline import worker
+from dataprep.text import first_line
+
+T = TypeVar("T")
+R = TypeVar("R")
+_MAX_RESTARTS = 3
+_CONNECT_SECONDS = 15
+
+
+def local_pool(workers: int, start: Callable[[int], None] = worker.start_worker) -> Any:
+    """loky starts workers without importing the caller's script, so that needs no main guard."""
+    return loky.ProcessPoolExecutor(
+        workers, initializer=start, initargs=(os.getpid(),), env=worker.ENVIRONMENT
+    )
+
+
+@dataclass
+class Runner:
+    """With no executor, tasks run in this process."""
+
+    executor: Executor | None = None
+    slots: Callable[[], int] = lambda: 1
+    # Makes a new pool after a worker has died. Only for a pool that is ours.
+    restart: Callable[[], Executor] | None = None
+
+    def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
+        if self.executor is None:
+            yield from map(function, tasks)
+            return
+        flying: deque[tuple[T, Future[R]]] = deque()
+        self._restarts = 0
+        try:
+            for task in tasks:
+                flying.append((task, self._submit(function, task)))
+                while len(flying) > 2 * self.slots():
+                    yield self._oldest(function, flying)
+            while flying:
+                yield self._oldest(function, flying)
+        finally:
+            if self.restart is None:  # no task may still be writing when the caller cleans up
+                wait([future for _, future in flying if not future.cancel()], timeout=60)
+
+    def _submit(self, function: Callable[[T], R], task: T) -> "Future[R]":
+        assert self.executor is not None
+        try:
+            return self.executor.submit(function, task)
+        except BrokenExecutor as error:
+            failed: Future[R] = Future()
+            failed.set_exception(error)
+            return failed
+
+    def _oldest(self, function: Callable[[T], R], flying: "deque[tuple[T, Future[R]]]") -> R:
+        while True:
+            try:
+                result = flying[0][1].result()
+            except Exception as error:
+                if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":
+                    raise
+                self._restarts += 1
+                if self.restart is None or self._restarts > _MAX_RESTARTS:
+                    raise Interrupted(
+                        "A worker process died, most likely for lack of memory. Finished chunks "
+                        "are kept: run the same command again, with fewer --workers."
+                    ) from None
+                self.executor = self.restart()
+                for index, (task, _) in enumerate(list(flying)):
+                    flying[index] = task, self._submit(function, task)
+            else:
+                flying.popleft()
+                return result
+
+    def stop(self) -> None:
+        if self.restart is not None and self.executor is not None:
+            self.executor.shutdown(kill_workers=True)  # type: ignore[call-arg]
+            self.executor = None
+
+
+@contextmanager
+def open_runner(options: RunOptions, executor: Executor | None, chunks: int) -> Iterator[Runner]:
+    """`chunks` is a guess at the number of tasks: more workers than that would only start up."""
+    cores = options.workers or int(loky.cpu_count())
+    if executor is not None:
+        yield Runner(executor, lambda: cores)
+    elif options.scheduler:
+        with _dask_client(options.scheduler) as client:
+            yield Runner(
+                client.get_executor(pure=False), lambda: sum(client.nthreads().values()) or 1
+            )
+    elif (workers := options.workers or min(cores, chunks)) == 1:
+        yield Runner()
+    else:
+        pool = local_pool(workers)
+        runner = Runner(pool, lambda: workers, lambda: local_pool(workers))
+        try:
+            for _ in range(workers):
+                pool.submit(worker.warm_up)
+            yield runner
+        finally:
+            runner.stop()
+
+
+def _dask_client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise DataprepError(
+            '--scheduler needs Dask. In a clone of dataprep, run: pip install ".[cluster]"'
+        ) from None
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise DataprepError(
+            f"No Dask scheduler answers at {address} ({first_line(error)}). Check the address."
+        ) from None

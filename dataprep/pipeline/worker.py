@@ -1,0 +1,59 @@
+"""How a local worker process starts. Imports nothing heavy: the point is to come first."""
+
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+
+# Each worker has one core, and thread pools of their own would only compete for it.
+ENVIRONMENT = {
+    "TOKENIZERS_PARALLELISM": "false",
+    "FASTOKENS_BPE_THREADS": "1",
+    "RAYON_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "HF_HUB_VERBOSITY": "error",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+}
+
+
+class _WithoutPandas:
+    """Arrow imports pandas where it is installed: 0.5 s and 50 MB, for nothing."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name, name=name)
+
+
+def start_loader(parent: int) -> None:
+    # transformers imports these where they are installed: 3 s and 250 MB, for nothing.
+    for module in ("torch", "scipy", "sklearn"):
+        sys.modules.setdefault(module, None)  # type: ignore[arg-type]
+    _start(parent)
+
+
+def start_worker(parent: int) -> None:
+    sys.meta_path.insert(0, _WithoutPandas())
+    _start(parent)
+
+
+def _start(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
+    # A chunk is tens of thousands of short-lived tuples, none of them in a cycle.
+    gc.set_threshold(200_000)
+    if os.name == "posix":
+        threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
+def warm_up() -> None:
+    __import__("dataprep.pipeline.task")

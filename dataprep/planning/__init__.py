@@ -1,0 +1,1 @@
+"""Lengths to batches: NumPy only, and no I/O."""

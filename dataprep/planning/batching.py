@@ -1,0 +1,112 @@
+"""Cut rows, sorted by padded length, into batches under the budget."""
+
+import heapq
+
+import numpy as np
+
+from dataprep.planning.shapes import Budget, Shapes
+from dataprep.records import Ints
+
+
+def rank_of(keys: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct keys from the highest down, their counts, and each key's rank among them."""
+    if int(keys.max()) > 2**22:
+        distinct, ranks, counts = np.unique(-keys, return_inverse=True, return_counts=True)
+        return -distinct, counts, ranks
+    tally = np.bincount(keys)
+    distinct = np.flatnonzero(tally)[::-1]
+    table = np.zeros(len(tally), np.int32)
+    table[distinct] = np.arange(len(distinct))
+    return distinct, tally[distinct], table[keys]
+
+
+def sort_and_cut(lengths: Ints, targets: Ints, budget: Budget) -> tuple[Ints, Ints, Ints, Ints]:
+    """Each row's rank, where rows of one padded shape share a rank; the padded lengths and target
+    lengths in rank order; and where each batch starts in that order."""
+    span = int(targets.max()) + 1
+    keys, counts, ranks = rank_of(
+        lengths.astype(np.int64) * span + targets if span > 1 else lengths
+    )
+    sources, answers = np.divmod(keys, span)
+    # Seq2seq has two lengths to sort by. Bands of like sources, walked up and down by target in
+    # turn, keep both alike; the best width of a band depends on how much data there is.
+    best = None
+    for width in (1, 2, 4, 8, 16) if span > 1 else (1,):
+        bands = (sources - 1) // (width * budget.multiple)
+        order = np.lexsort((-sources, np.where(bands % 2, answers, -answers), -bands))
+        cells = zip(*(a[order].tolist() for a in (sources, answers, counts)), strict=True)
+        sizes, cost = _cut(list(cells), budget)
+        if best is None or cost < best[0]:
+            best = cost, order, sizes
+    assert best is not None
+    _, order, sizes = best
+    in_order = (np.repeat(a[order].astype(np.int32), counts[order]) for a in (sources, answers))
+    return (
+        np.argsort(order).astype(np.int32)[ranks],
+        next(in_order),
+        next(in_order),
+        np.cumsum(sizes) - sizes,
+    )
+
+
+def _cut(cells: list[tuple[int, int, int]], budget: Budget) -> tuple[Ints, int]:
+    """The batches' sizes and total cost, for `count` rows of each (length, target) in turn."""
+    runs: list[tuple[int, int, int]] = []  # rows in a batch, batches, cost of a row
+    rows = length = target = 0
+    for own_length, own_target, count in cells:
+        if rows:
+            wider = max(length, own_length), max(target, own_target)
+            if (taken := min(budget.rows_of(sum(wider)) - rows, count)) > 0:
+                rows, count, (length, target) = rows + taken, count - taken, wider
+            if not count:
+                continue
+            runs.append((rows, 1, length + target))
+        length, target = own_length, own_target
+        size = budget.rows_of(length + target)
+        full, rows = divmod(count, size)
+        runs.append((size, full, length + target))
+    runs.append((rows, int(rows > 0), length + target))
+    table = np.array(runs, np.int64)
+    return np.repeat(table[:, 0], table[:, 1]), int(table.prod(axis=1).sum())
+
+
+def split_for_ranks(starts: Ints, total: int, world_size: int) -> tuple[Ints, int]:
+    """Halve the batches with the most rows until every rank has as many. Also gives the number
+    of one-row batches still missing, where none is left to halve."""
+    missing = -len(starts) % world_size
+    if not missing:
+        return starts, 0
+    sizes = np.diff(starts, append=total)
+    largest = np.argsort(-sizes, kind="stable")[:missing]
+    heap = [(-int(sizes[index]), int(starts[index])) for index in largest]
+    heapq.heapify(heap)
+    added: list[int] = []
+    while len(added) < missing and heap[0][0] < -1:
+        negative_size, start = heapq.heappop(heap)
+        half = -negative_size // 2
+        added.append(start + half)
+        heapq.heappush(heap, (-half, start))
+        heapq.heappush(heap, (negative_size + half, start + half))
+    return np.sort(np.r_[starts, added].astype(np.int64)), missing - len(added)
+
+
+def equal_rows_for_ranks(
+    lengths: Ints, targets: Ints, budget: Budget, world_size: int
+) -> tuple[Ints, int]:
+    """Batches for evaluation, where gathering predictions needs as many rows on every rank in
+    each step. The last step may lack some one-row batches, whose number is also given."""
+    starts: list[int] = []
+    at = 0
+    while left := len(lengths) - at:
+        size = min(budget.rows_of(int(lengths[at] + targets[at])), left // world_size)
+        if not size:
+            return np.array([*starts, *range(at, len(lengths))]), world_size - left
+        while size > 1:
+            step = slice(at, at + size * world_size)
+            shapes = Shapes.of_runs(np.arange(world_size) * size, lengths[step], targets[step])
+            if shapes.tokens.max() <= budget.max_tokens:
+                break
+            size -= 1
+        starts += range(at, at + size * world_size, size)
+        at += size * world_size
+    return np.array(starts), 0

@@ -1,0 +1,134 @@
+"""One split's batches: the same shapes in every epoch, filled and ordered anew."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dataprep.errors import DataprepError
+from dataprep.planning import batching, packing
+from dataprep.planning.shapes import Budget, Shapes
+from dataprep.records import Ints, Ragged
+
+# Raise this when the same options give another order, so that older loader states are refused.
+ORDER_VERSION = 1
+
+
+def _sorted_by(ranks: Ints, random: np.random.Generator | None) -> Ints:
+    """Indexes in order of rank, shuffled within each rank."""
+    keys = ranks.astype(np.uint16) if ranks.max() < 2**16 else ranks  # NumPy's radix sort
+    if random is None:
+        return np.argsort(keys, kind="stable")
+    shuffled = random.permutation(len(ranks))
+    return shuffled[np.argsort(keys[shuffled], kind="stable")]
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """The batches of all ranks: step s of rank r is batch s * world_size + r."""
+
+    order: Ints
+    rows: Ragged
+    # With packing, `rows` holds indexes into this, and this the examples.
+    packs: Ragged | None
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def __getitem__(self, index: int) -> list[Any]:
+        """A batch's examples; with packing, a list of them for each packed row."""
+        rows: list[int] = self.rows.row(self.order[index]).tolist()
+        return rows if self.packs is None else [self.packs.row(row).tolist() for row in rows]
+
+
+class Schedule:
+    def __init__(
+        self,
+        lengths: Ints,
+        target_lengths: Ints | None,
+        budget: Budget,
+        *,
+        world_size: int = 1,
+        pack: bool = False,
+        for_evaluation: bool = False,
+    ) -> None:
+        targets = np.zeros(len(lengths), np.int8) if target_lengths is None else target_lengths
+        _check_fits(lengths, targets, budget)
+        self.world_size, self.for_evaluation = world_size, for_evaluation
+        self.examples = len(lengths)
+        self.real_tokens = int(lengths.sum(dtype=np.int64) + targets.sum(dtype=np.int64))
+        self._packs: Ragged | None = None
+        if pack:
+            lengths = self._pack(lengths, budget)
+            targets = np.zeros(len(lengths), np.int8)
+        padded = budget.pad(lengths, targets.astype(np.int32))
+        self._ranks, sources, answers, starts = batching.sort_and_cut(*padded, budget)
+        if for_evaluation and world_size > 1:
+            starts, missing = batching.equal_rows_for_ranks(sources, answers, budget, world_size)
+        else:
+            starts, missing = batching.split_for_ranks(starts, len(sources), world_size)
+        cheapest = np.argsort(sources + answers, kind="stable")[:missing] if missing else starts[:0]
+        self._repeats = np.resize(cheapest, missing)
+        self._offsets = np.r_[starts, len(sources) + np.arange(missing + 1)]
+        sources, answers = (np.r_[side, side[self._repeats]] for side in (sources, answers))
+        self.shapes = Shapes.of_runs(self._offsets[:-1], sources, answers)
+
+    def _pack(self, lengths: Ints, budget: Budget) -> Ints:
+        """The lengths of the packed rows."""
+        capacity = budget.max_len or budget.max_tokens
+        if capacity > budget.max_tokens:
+            capacity = budget.max_tokens // budget.multiple * budget.multiple
+        distinct, counts, self._example_ranks = batching.rank_of(lengths)
+        packs = packing.pack(distinct, counts, capacity)
+        # Each place in a pack takes the next example of its length.
+        places = np.empty(len(lengths), np.int64)
+        places[_sorted_by(batching.rank_of(packs.values)[2], None)] = np.arange(len(lengths))
+        self._packs = Ragged(places, packs.offsets)
+        return np.add.reduceat(packs.values, packs.offsets[:-1])
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    @property
+    def repeated(self) -> int:
+        """Rows that come twice, because there were too few to give each rank a last batch."""
+        return len(self._repeats)
+
+    def epoch(
+        self, seed: int, epoch: int, accumulation: int = 1, worst_first: bool = True
+    ) -> Epoch:
+        random = None if self.for_evaluation else np.random.default_rng([seed, epoch])
+        rows = _sorted_by(self._ranks, random)
+        packs = self._packs
+        if packs is not None:
+            packs = packs._replace(values=_sorted_by(self._example_ranks, random)[packs.values])
+        order = np.arange(len(self)) if random is None else random.permutation(len(self))
+        if random is not None and worst_first and epoch == 0:
+            opening = self._opening(accumulation)
+            order = np.r_[opening, order[~np.isin(order, opening)]]
+        return Epoch(order, Ragged(np.r_[rows, rows[self._repeats]], self._offsets), packs)
+
+    def _opening(self, accumulation: int) -> Ints:
+        """The heaviest and the longest batches, dealt so that every rank starts with one of the
+        heaviest, and meets the next best just when the optimizer's state has appeared."""
+        ranks = self.world_size
+        steps = min(2 * accumulation + 2, len(self) // ranks)
+        count = steps * ranks
+        queues = [iter(top(count).tolist()) for top in (self.shapes.heaviest, self.shapes.longest)]
+        by_need = [0, *range(accumulation, steps), *range(1, min(accumulation, steps))]
+        opening, taken = np.empty((steps, ranks), np.int64), set()
+        for turn, step in enumerate(by_need):
+            for rank in range(ranks):
+                opening[step, rank] = batch = next(b for b in queues[turn % 2] if b not in taken)
+                taken.add(batch)
+        return opening.ravel()
+
+
+def _check_fits(lengths: Ints, targets: Ints, budget: Budget) -> None:
+    costs = np.add(*budget.pad(lengths, targets.astype(np.int32)))
+    if (needed := int(costs.max())) > budget.max_tokens:
+        raise DataprepError(
+            f"--max-tokens {budget.max_tokens} is below one row: row {int(costs.argmax())} costs "
+            f"{needed} tokens when padded. Raise --max-tokens to at least {needed}, or build with "
+            "a lower --max-len."
+        )

@@ -1,0 +1,103 @@
+"""What a batch costs. The report, the samplers and the collator all pad by `padded`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dataprep.records import Ints
+
+
+def padded(length: Any, multiple: int, limit: int | None) -> Any:
+    """A length, or an array of them, rounded up to the multiple but never past the limit."""
+    rounded = -(-length // multiple) * multiple
+    return rounded if limit is None else np.maximum(length, np.minimum(rounded, limit))
+
+
+@dataclass(frozen=True)
+class BatchShape:
+    """A batch's rows, and its padded length. `target_length` is 0 except in seq2seq."""
+
+    rows: int
+    length: int
+    target_length: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.rows * (self.length + self.target_length)
+
+    def to_dict(self) -> dict[str, int]:
+        target = {"target_length": self.target_length} if self.target_length else {}
+        return {"rows": self.rows, "length": self.length, **target, "tokens": self.tokens}
+
+    def __str__(self) -> str:
+        if self.target_length:
+            return f"{self.rows:,} × ({self.length:,} + {self.target_length:,})"
+        return f"{self.rows:,} × {self.length:,}"
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """The shapes of many batches."""
+
+    rows: Ints
+    lengths: Ints
+    target_lengths: Ints
+
+    @classmethod
+    def of_runs(cls, starts: Ints, lengths: Ints, target_lengths: Ints) -> "Shapes":
+        """Of the batches that begin at `starts` in rows of these padded lengths."""
+        longest = (np.maximum.reduceat(side, starts) for side in (lengths, target_lengths))
+        return cls(
+            np.diff(starts, append=len(lengths)), *(side.astype(np.int64) for side in longest)
+        )
+
+    @classmethod
+    def joined(cls, parts: list["Shapes"]) -> "Shapes":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> BatchShape:
+        return BatchShape(*(int(side[index]) for side in vars(self).values()))
+
+    @property
+    def tokens(self) -> Ints:
+        return self.rows * (self.lengths + self.target_lengths)
+
+    def heaviest(self, count: int) -> Ints:
+        return _top(self.tokens, self.lengths, count)
+
+    def longest(self, count: int) -> Ints:
+        return _top(self.lengths, self.tokens, count)
+
+    def distinct(self) -> list[BatchShape]:
+        found = np.unique(np.stack(list(vars(self).values()), axis=1), axis=0)
+        return [BatchShape(*shape) for shape in found.tolist()]
+
+
+def _top(first: Ints, second: Ints, count: int) -> Ints:
+    """The indexes with the highest `first`, and among equals the highest `second`."""
+    count = min(count, len(first))
+    candidates = np.flatnonzero(first >= np.partition(first, -count)[-count])
+    return candidates[np.lexsort((-second[candidates], -first[candidates]))[:count]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    max_tokens: int
+    max_rows: int | None = None
+    multiple: int = 8
+    max_len: int | None = None
+    max_target_len: int | None = None
+
+    def pad(self, lengths: Any, target_lengths: Any) -> tuple[Any, Any]:
+        return (
+            padded(lengths, self.multiple, self.max_len),
+            padded(target_lengths, self.multiple, self.max_target_len),
+        )
+
+    def rows_of(self, cost: int) -> int:
+        """How many rows of this cost a batch holds."""
+        return min(self.max_tokens // cost, self.max_rows or self.max_tokens)

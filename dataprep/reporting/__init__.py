@@ -1,0 +1,1 @@
+"""Statistics over the ledger, and their terminal and HTML views."""

@@ -1,0 +1,65 @@
+"""Which length limit to set, and the command that sets it."""
+
+import shlex
+from dataclasses import fields
+from typing import Any
+
+from dataprep.options import BatchOptions, EncodeOptions, ReadOptions, flag
+from dataprep.reporting.lengths import CANDIDATES, Distribution
+from dataprep.store.manifest import Manifest
+from dataprep.text import counted, percent
+
+# The share of rows that it is worth cutting, to keep a few outliers from setting the limit.
+_TOLERATED_SHARE = 0.005
+
+
+def candidate_limits(lengths: Distribution, *included: int) -> list[int]:
+    """From the median up to the first limit that cuts nothing, with wider steps in the tail."""
+    summary = lengths.summary()
+    last = next(limit for limit in CANDIDATES if limit >= lengths.max)
+    limits = [limit for limit in CANDIDATES if summary["p50"] <= limit <= last]
+    near = [limit for limit in limits if limit <= 4 * summary["p99"]]
+    return sorted({*near, *limits[len(near) :][1::4], last, *included})
+
+
+def recommend(lengths: Distribution, positions: int | None) -> tuple[int, str]:
+    tolerated = lengths.rows * _TOLERATED_SHARE
+    limit = next(limit for limit in CANDIDATES if lengths.rows_over(limit) <= tolerated)
+    whole = next(limit for limit in CANDIDATES if limit >= lengths.max)
+    if whole <= 2 * limit and whole <= (positions or whole):
+        return whole, f"it keeps every row whole (the longest has {lengths.max:,} tokens)"
+    if positions and positions < limit:
+        over = lengths.rows_over(positions)
+        return (
+            positions,
+            f"the model has no more positions, though that cuts {counted(over, 'row')}",
+        )
+    over = lengths.rows_over(limit)
+    return limit, (
+        f"it cuts only {counted(over, 'row')} ({percent(over / lengths.rows)}), and the longest "
+        f"would need {lengths.max / limit:.1f}× as many tokens"
+    )
+
+
+def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, int]) -> str:
+    """The build that has these limits, and otherwise the options of this one."""
+    chosen: dict[str, Any] = {**manifest.reading, **manifest.encoding, **vars(batching), **limits}
+    if manifest.is_seq2seq == manifest.tokenizer["is_seq2seq"]:
+        del chosen["task"]
+    if chosen["max_tokens"] and chosen["max_tokens"] < sum(limits.values()):
+        chosen["max_tokens"] = sum(limits.values())
+    words = ["dataprep", "build", *(source["name"] for source in manifest.inputs)]
+    for spec in (
+        spec for kind in (EncodeOptions, ReadOptions, BatchOptions) for spec in fields(kind)
+    ):
+        value = chosen.get(spec.name, spec.default)
+        if value is True:
+            words.append(flag(spec.name))
+        elif value != spec.default:
+            for item in value if isinstance(value, list) else [value]:
+                is_escaped = spec.name in ("prompt_format", "delimiter")
+                text = (
+                    str(item).replace("\n", "\\n").replace("\t", "\\t") if is_escaped else str(item)
+                )
+                words += [flag(spec.name), text]
+    return shlex.join("-" if word == "stdin" else word for word in words)

@@ -1,0 +1,174 @@
+"""The sentences and tables of a report, in plain text, for each view to lay out and escape."""
+
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from dataprep.planning.shapes import BatchShape
+from dataprep.text import counted, percent
+
+Json = dict[str, Any]
+_STRATEGIES = {
+    "whole_dataset": "Pad whole dataset",
+    "random": "Random batches",
+    "length_grouped": "Length-grouped",
+    "budget": "dataprep's budget",
+    "packed": "dataprep, packed",
+}
+
+
+class Table(NamedTuple):
+    header: list[str]
+    # "<" or ">" for each column.
+    alignment: str
+    rows: list[list[str]]
+    # The row that applies to this build.
+    chosen: int | None = None
+
+
+def shape(batch: Json) -> str:
+    return str(BatchShape(batch["rows"], batch["length"], batch.get("target_length", 0)))
+
+
+def place(row: Json, figures: Json) -> str:
+    """With one input, its name is said elsewhere and would only take room."""
+    names = [source["name"] for source in figures["inputs"]]
+    if len(names) == 1:
+        return str(row["where"])
+    is_distinct = len({PurePath(name).name for name in names}) == len(names)
+    return f"{PurePath(row['file']).name if is_distinct else row['file']}, {row['where']}"
+
+
+def verdict(figures: Json) -> str:
+    plan = figures["plan"]
+    worst = plan["worst_batch"]
+    cap = f"under a cap of {plan['max_tokens']:,}"
+    return f"Worst batch: {worst['tokens']:,} tokens ({shape(worst)}), {cap}."
+
+
+def whose_bound(figures: Json) -> str:
+    bound = figures["plan"]["fixed_batch_bound"]
+    return (
+        "That holds in dataprep's loader and in trainer_kwargs. With your own sampler and "
+        f"{counted(bound['rows'], 'row')} a batch, allow for {bound['tokens']:,} ({shape(bound)})."
+    )
+
+
+def advice(figures: Json) -> str:
+    advised = figures["recommendation"]
+    target = f" --max-target-len {advised['max_target_len']}" if "max_target_len" in advised else ""
+    return f"Recommended: --max-len {advised['max_len']}{target}, since {advised['reason']}."
+
+
+def facts(figures: Json, most_inputs: int) -> list[tuple[str, str]]:
+    rows, examples, plan = figures["rows"], figures["examples"], figures["plan"]
+    inputs = [f"{i['name']}: {i['format']}; {i['columns']}" for i in figures["inputs"]]
+    if len(inputs) > most_inputs:
+        inputs[most_inputs - 1 :] = [f"and {len(inputs) - most_inputs + 1} more files"]
+    tokenizer, engine = figures["tokenizer"], figures["engine"]
+    made = f"{tokenizer['name']}, {figures['task']}, by {engine['name']}"
+    if tokenizer["is_default"]:
+        made += (
+            ". This is a default: the ids and counts hold for it alone. Name yours with --model."
+        )
+    ranks = f" on each of {plan['world_size']} ranks" if plan["world_size"] > 1 else ""
+    epoch = f"{counted(plan['steps_per_epoch'], 'step')}{ranks}, "
+    epoch += f"{plan['rows_per_step']:,.1f} rows a step, before accumulation"
+    if plan["repeated_rows"]:
+        epoch += f"; {counted(plan['repeated_rows'], 'row')} repeated to fill the last"
+    found = [
+        *(("" if index else "Input", text) for index, text in enumerate(inputs)),
+        ("Tokenizer", made),
+        (
+            "Rows",
+            f"{rows['read']:,} read: {rows['kept']:,} kept ({rows['truncated']:,} truncated), "
+            f"{rows['dropped']:,} dropped, {rows['rejected']:,} rejected",
+        ),
+    ]
+    if examples["train"] != rows["kept"] or examples["validation"]:
+        found.append(
+            ("Examples", f"{examples['train']:,} train, {examples['validation']:,} validation")
+        )
+    return [*found, ("Epoch", epoch)]
+
+
+def part_names(figures: Json) -> dict[str, str]:
+    is_seq2seq = figures["task"] == "seq2seq"
+    sides = ("source", "target") if is_seq2seq else ("prompt", "answer")
+    return dict(zip(("total", "prompt", "answer"), ("total", *sides), strict=True))
+
+
+def percentiles(figures: Json) -> Table:
+    keys = ["min", "p50", "p90", "p95", "p99", "max"]
+    rows = [
+        [name, *(f"{figures['distributions'][part][key]:,}" for key in keys)]
+        for part, name in part_names(figures).items()
+    ]
+    return Table(["Tokens", *keys], "<>>>>>>", rows)
+
+
+def strategies(figures: Json) -> Table:
+    is_packed, rows, chosen = figures["plan"]["pack"], [], None
+    has_both = any(own["name"] == "packed" for own in figures["strategies"])
+    for index, own in enumerate(figures["strategies"]):
+        name = "packed" if own["name"] == "budget" and is_packed and not has_both else own["name"]
+        chosen = index if name == ("packed" if is_packed else "budget") else chosen
+        worst = own["worst_batch"]
+        rows.append(
+            [
+                _STRATEGIES[name] + ("" if own["truncated"] else ", uncut"),
+                f"{worst['tokens']:,}",
+                shape(worst),
+                percent(own["padding_fraction"]),
+                f"{own['steps']:,}",
+            ]
+        )
+    return Table(["Batching", "Worst batch", "Shape", "Padding", "Steps"], "<>>>>", rows, chosen)
+
+
+def growth(figures: Json) -> Table:
+    rows = [
+        [
+            f"{step['rows']:,} ({percent(step['share'])})",
+            f"{step['worst_batch']['tokens']:,}",
+            shape(step["worst_batch"]),
+            place(step["longest_row"], figures),
+        ]
+        for step in figures["growth"]
+    ]
+    return Table(["First rows, uncut", "Worst batch", "Shape", "Longest row"], "<>><", rows)
+
+
+def candidates(figures: Json) -> Table:
+    measured = sum(bin_["rows"] for bin_ in figures["distributions"]["total"]["histogram"])
+    limits = [own["max_len"] for own in figures["candidates"]]
+    rows = [
+        [
+            f"{own['max_len']}",
+            f"{own['rows_over']:,}",
+            percent(own["rows_over"] / measured),
+            f"{own['tokens_over']:,}",
+            f"{own['fixed_batch_bound']['tokens']:,}",
+        ]
+        for own in figures["candidates"]
+    ]
+    size = figures["plan"]["fixed_batch_bound"]["rows"]
+    header = ["--max-len", "Rows over", "Share", "Tokens over", f"Batch of {size}"]
+    return Table(header, ">>>>>", rows, limits.index(figures["recommendation"]["max_len"]))
+
+
+def longest_rows(figures: Json, count: int | None = None) -> Table:
+    is_seq2seq = figures["task"] == "seq2seq"
+    rows = [
+        [
+            place(row, figures),
+            f"{row['length']:,}" + (f" + {row['answer_length']:,}" if is_seq2seq else ""),
+            row["preview"] or "",
+        ]
+        for row in figures["longest_rows"][:count]
+    ]
+    return Table(["Longest rows", "Tokens", "Start"], "<><", rows)
+
+
+def example(row: Json, figures: Json) -> str:
+    said = "; ".join(filter(None, (row["reason"], row["preview"])))
+    return place(row, figures) + (f": {said}" if said else "")

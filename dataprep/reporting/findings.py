@@ -1,0 +1,177 @@
+"""What is wrong with the data, or may be: each with a count, example rows and a remedy."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from dataprep.records import Note
+from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_note
+from dataprep.store.manifest import Manifest
+from dataprep.text import counted, percent
+
+EXAMPLES = 5
+_HIGH_UNKNOWN_SHARE = 0.01
+# Tokens for each UTF-8 byte of answers that aren't in Latin script. A tokenizer that knows
+# Russian or Korean takes 0.15 to 0.35; one that spells it out in bytes, 0.45 to 1.
+_WASTEFUL_TOKENS_PER_BYTE = 0.42
+
+
+class Finding(NamedTuple):
+    kind: str
+    count: int  # type: ignore[assignment]
+    summary: str
+    remedy: str
+    rows: list[int]
+
+
+_BY_CONDITION = {
+    "rejected": (
+        pl.col("outcome") == "rejected",
+        "rejected as unreadable",
+        "Mend them in the input; dataprep show --rejected lists them all.",
+    ),
+    "dropped": (
+        pl.col("outcome") == "dropped",
+        "dropped",
+        "dataprep show --dropped gives each one's reason.",
+    ),
+    "truncated": (
+        pl.col("outcome") == "truncated",
+        "truncated",
+        "Raise --max-len, or use --overflow drop or split.",
+    ),
+    "cut_answers": (
+        has_note(Note.ANSWER_CUT),
+        "with a cut answer, and so no end token",
+        "Raise the limit, or use --overflow drop.",
+    ),
+    "swallowed_rows": (
+        has_note(Note.SWALLOWED_ROWS),
+        "with a cell that looks like other rows",
+        "Look for a stray quote at the start of the cell.",
+    ),
+    "special_text": (
+        has_note(Note.SPECIAL_TEXT),
+        "with a special token's spelling, kept as text",
+        "Remove it, or add --allow-special if it is meant as a token.",
+    ),
+    "discarded_content": (
+        has_note(Note.CONTENT_DISCARDED),
+        "with content that the chat template leaves out",
+        "If it matters, give a template that keeps it with --chat-template.",
+    ),
+    "mojibake": (
+        has_note(Note.MOJIBAKE),
+        "with mojibake, text once decoded wrongly",
+        "Export again as UTF-8, or check --encoding.",
+    ),
+}
+
+
+def find(ledger: LedgerView, manifest: Manifest) -> list[dict[str, Any]]:
+    counts = collect(ledger.rows.select(**{k: v[0].sum() for k, v in _BY_CONDITION.items()}))
+    found = [
+        Finding(
+            kind, count, f"{counted(count, 'row')} {what}", remedy, ledger.first(test, EXAMPLES)
+        )
+        for kind, (test, what, remedy) in _BY_CONDITION.items()
+        if (count := counts[kind].item())
+    ]
+    found += [*_repeats(ledger), *_tokenizer_fit(ledger, manifest)]
+    described = iter(ledger.describe([row for finding in found for row in finding.rows]))
+    return [
+        {
+            "kind": finding.kind,
+            "count": finding.count,
+            "summary": finding.summary,
+            "remedy": finding.remedy,
+            "examples": [next(described) for _ in finding.rows],
+        }
+        for finding in found
+    ]
+
+
+def _repeats(ledger: LedgerView) -> Iterator[Finding]:
+    """Sorts one column of hashes at a time, 8 bytes a row; grouping would take ten times that."""
+    kept = ledger.rows.filter(IS_KEPT)
+    rows, hashes = (column.to_numpy() for column in collect(kept.select("row", "row_hash")))
+    is_repeat = _repeated(hashes, with_first=False)
+    if count := int(is_repeat.sum()):
+        yield Finding(
+            "duplicates",
+            count,
+            f"{counted(count, 'row')} that repeat an earlier row exactly",
+            "Add --dedupe to drop them.",
+            rows[is_repeat][:EXAMPLES].tolist(),
+        )
+    prompts = collect(kept.select("prompt_hash")).to_series().to_numpy()
+    distinct = ~is_repeat & (prompts != 0)  # a row of plain text has no prompt
+    rows, prompts = rows[distinct], prompts[distinct]
+    shared = _repeated(prompts, with_first=True)
+    if count := int(shared.sum()):
+        rows, prompts = rows[shared], prompts[shared]
+        _, firsts, groups = np.unique(prompts, return_index=True, return_inverse=True)
+        yield Finding(
+            "conflicting_answers",
+            count,
+            f"{counted(count, 'row')} that give differing answers to "
+            f"{counted(len(firsts), 'prompt')}",
+            "Keep the best answer, unless the variety is meant.",
+            rows[np.argsort(firsts[groups], kind="stable")[:EXAMPLES]].tolist(),
+        )
+
+
+def _repeated(hashes: Any, with_first: bool) -> Any:
+    """Which hashes occur more than once, with or without the first of each."""
+    ordered = np.sort(hashes)
+    again = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).unique()
+    found = pl.Series(hashes).is_in(again.implode()).to_numpy(writable=True)
+    if not with_first:
+        places = np.flatnonzero(found)
+        found[places[np.unique(hashes[places], return_index=True)[1]]] = False
+    return found
+
+
+def _tokenizer_fit(ledger: LedgerView, manifest: Manifest) -> Iterator[Finding]:
+    has_unknown = pl.col("unknown_tokens") > 0
+    is_foreign = IS_KEPT & (pl.col("answer_bytes") > 1.4 * pl.col("answer_chars"))
+    stored = pl.col("stored_lengths").list.sum()
+    if manifest.is_seq2seq:
+        stored += pl.col("stored_label_lengths").list.sum()
+
+    def total(value: pl.Expr) -> pl.Expr:
+        return value.cast(pl.Int64).sum()
+
+    sums = collect(
+        ledger.rows.select(
+            unknown=total(pl.col("unknown_tokens")),
+            unknown_rows=total(has_unknown),
+            stored=total(stored),
+            foreign_rows=total(is_foreign),
+            **{
+                name: total(pl.col(f"answer_{name}") * is_foreign)
+                for name in ("length", "chars", "bytes")
+            },
+        )
+    ).row(0, named=True)
+    if (share := sums["unknown"] / sums["stored"]) > _HIGH_UNKNOWN_SHARE:
+        yield Finding(
+            "unknown_tokens",
+            sums["unknown_rows"],
+            f"{counted(sums['unknown_rows'], 'row')} with <unk>, {percent(share)} of all tokens",
+            "That text is lost to the model. Choose one whose tokenizer knows this language.",
+            ledger.first(has_unknown, EXAMPLES),
+        )
+    tokens = sums["length"] - sums["foreign_rows"]  # less each answer's end token
+    is_common = sums["foreign_rows"] >= 0.1 * manifest.rows["kept"]
+    if is_common and tokens > _WASTEFUL_TOKENS_PER_BYTE * sums["bytes"]:
+        yield Finding(
+            "wasteful_tokenizer",
+            sums["foreign_rows"],
+            f"{counted(sums['foreign_rows'], 'row')} in a script that costs this tokenizer "
+            f"{tokens / sums['chars']:.1f} tokens a character",
+            "A multilingual model, such as Qwen, needs far fewer.",
+            ledger.first(is_foreign, EXAMPLES),
+        )

@@ -1,0 +1,62 @@
+"""The ledger as polars sees it, and the way from a row of it back to the input."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from dataprep.records import Note
+from dataprep.store.manifest import Manifest
+
+IS_KEPT = pl.col("outcome").is_in(["kept", "truncated"])
+# Rows that were tokenized: the kept ones, and those dropped for their length.
+IS_MEASURED = pl.col("length") > 0
+_DESCRIBING = (
+    "row",
+    "line",
+    "last_line",
+    "outcome",
+    "reason",
+    "length",
+    "answer_length",
+    "preview",
+)
+
+
+def has_note(note: Note) -> pl.Expr:
+    return (pl.col("notes") & int(note)) != 0
+
+
+def collect(query: pl.LazyFrame) -> pl.DataFrame:
+    return query.collect(engine="streaming")
+
+
+class LedgerView:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self._inputs = manifest.inputs
+        self._starts = [0, *accumulate(source["rows"] for source in manifest.inputs)]
+        self.rows = pl.scan_parquet(manifest.ledger_parts(folder), glob=False, row_index_name="row")
+
+    def count(self, condition: pl.Expr) -> int:
+        return int(collect(self.rows.select(condition.sum())).item())
+
+    def first(self, condition: pl.Expr, count: int) -> list[int]:
+        return collect(self.rows.filter(condition).select("row").head(count))["row"].to_list()
+
+    def describe(self, rows: Sequence[int]) -> list[dict[str, Any]]:
+        """Rows by their number in the ledger, each with its place in the input."""
+        if not rows:
+            return []
+        found = collect(self.rows.filter(pl.col("row").is_in(list(rows))).select(_DESCRIBING))
+        by_row = {entry.pop("row"): entry for entry in found.to_dicts()}
+        return [{**self._place(row, by_row[row]["line"]), **by_row[row]} for row in rows]
+
+    def _place(self, row: int, line: int) -> dict[str, Any]:
+        index = bisect_right(self._starts, row) - 1
+        source, record = self._inputs[index], row - self._starts[index] + 1
+        where = f"{source['unit']} {line}"
+        where += f", record {record}" if source["shares_lines"] else ""
+        return {"file": source["name"], "record": record, "where": where}

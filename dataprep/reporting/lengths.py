@@ -1,0 +1,65 @@
+"""Exact figures of a column of lengths, from its counts: memory doesn't grow with the rows."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from dataprep.records import Ints
+from dataprep.reporting.ledger_view import collect
+
+PERCENTILES = (50, 90, 95, 99)
+# Powers of two and the halfway points: the limits that people set.
+CANDIDATES = sorted(size * 2**power for power in range(4, 27) for size in (2, 3))
+
+
+@dataclass(frozen=True)
+class Distribution:
+    values: Ints
+    counts: Ints
+
+    @classmethod
+    def of(cls, rows: pl.LazyFrame, length: pl.Expr) -> "Distribution":
+        counted = collect(rows.group_by(length.alias("value")).len()).sort("value")
+        return cls(*(counted[name].to_numpy().astype(np.int64) for name in ("value", "len")))
+
+    @property
+    def rows(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def max(self) -> int:
+        return int(self.values[-1])
+
+    def summary(self) -> dict[str, int]:
+        """A percentile is the least length that this share of the rows doesn't exceed."""
+        ranks = [-(-self.rows * percentile // 100) for percentile in PERCENTILES]
+        found = self.values[np.searchsorted(np.cumsum(self.counts), ranks)].tolist()
+        named = {
+            f"p{percentile}": value for percentile, value in zip(PERCENTILES, found, strict=True)
+        }
+        return {"min": int(self.values[0]), **named, "max": self.max}
+
+    def rows_over(self, limit: int) -> int:
+        return int(self.counts[self.values > limit].sum())
+
+    def tokens_over(self, limit: int) -> int:
+        return int((np.maximum(self.values - limit, 0) * self.counts).sum())
+
+    def histogram(self, edges: list[int]) -> list[dict[str, Any]]:
+        """Each bin holds the lengths above one edge, up to and with the next."""
+        return [
+            {"from": low + 1, "to": high, "rows": self.rows_over(low) - self.rows_over(high)}
+            for low, high in pairwise(edges)
+        ]
+
+
+def log_edges(longest: int, limits: list[int]) -> list[int]:
+    """Edges a quarter of a doubling apart, which show the bulk and the tail alike. The limits
+    are edges too, so no bin straddles one."""
+    top = max(longest, *limits)
+    steps = {size * 2**power for power in range(30) for size in (4, 5, 6, 7)}
+    last = min(edge for edge in steps | set(limits) if edge >= top)
+    return [-1, *sorted(edge for edge in {1, 2, 3} | steps | set(limits) if edge <= last)]

@@ -1,0 +1,42 @@
+"""The progress bar, on stderr."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+
+@contextmanager
+def progress_bar(enabled: bool) -> Iterator[Callable[[str, int, int, int], None]]:
+    """Gives a function of the stage, the bytes done and in all, and the rows done."""
+    console = Console(stderr=True)
+    bar = Progress(
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[rate]}"),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+        disable=not (enabled and console.is_terminal),
+    )
+    current, task, started = "", None, 0.0
+
+    def update(stage: str, done: int, total: int, rows: int) -> None:
+        nonlocal current, task, started
+        if task is None or stage != current:
+            if task is not None:
+                bar.remove_task(task)
+            task = bar.add_task(stage, total=total or None, rate="")
+            current, started = stage, time.monotonic()
+        rate = (
+            f"{rows:,} rows, {rows / max(time.monotonic() - started, 0.1):,.0f}/s" if rows else ""
+        )
+        bar.update(task, completed=done, rate=rate)
+
+    with bar:
+        yield update

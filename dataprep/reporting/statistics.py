@@ -1,0 +1,221 @@
+"""Every figure of a report, by section. docs/audit.md says what each means."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from dataprep.options import BatchOptions
+from dataprep.planning import baselines
+from dataprep.planning.plan import FIXED_BATCH_ROWS, Plan
+from dataprep.planning.shapes import BatchShape, Shapes, padded
+from dataprep.records import Ints
+from dataprep.reporting import advice, findings
+from dataprep.reporting.ledger_view import IS_MEASURED, LedgerView, collect
+from dataprep.reporting.lengths import Distribution, log_edges
+from dataprep.store.manifest import Manifest
+
+Json = dict[str, Any]
+_SAMPLE_ROWS = 300
+_SHARES = (0.01, 0.1, 0.25, 0.5, 1)
+_LONGEST_ROWS = 10
+
+
+class Statistics:
+    def __init__(
+        self,
+        folder: Path,
+        manifest: Manifest,
+        batching: BatchOptions,
+        make_plan: Callable[[BatchOptions], Plan],
+        stored: tuple[Ints, Ints | None],
+    ) -> None:
+        self._manifest, self._batching = manifest, batching
+        self._make_plan, self._stored = make_plan, stored
+        self._ledger = LedgerView(folder, manifest)
+        self._measured = self._ledger.rows.filter(IS_MEASURED)
+        self._batch_size = batching.batch_size or FIXED_BATCH_ROWS
+        length, answer = pl.col("length"), pl.col("answer_length")
+        self._total = length + answer if manifest.is_seq2seq else length
+
+    def summary(self) -> Json:
+        """The sections that every view shows."""
+        manifest, parts = self._manifest, self._distributions
+        facts, is_seq2seq = manifest.tokenizer, manifest.is_seq2seq
+        limits = [
+            manifest.encoding[k] for k in ("max_len", "max_target_len") if manifest.encoding[k]
+        ]
+        edges = log_edges(parts["total"].max, limits)
+        plan = self._make_plan(self._batching)
+        rows = manifest.rows
+        return {
+            "rows": {k: rows[k] for k in ("read", "kept", "truncated", "dropped", "rejected")},
+            "examples": manifest.examples,
+            "lengths": parts["prompt" if is_seq2seq else "total"].summary(),
+            **({"target_lengths": parts["answer"].summary()} if is_seq2seq else {}),
+            "plan": plan.to_dict(),
+            "task": manifest.encoding["task"],
+            "max_len": limits[0],
+            **({"max_target_len": limits[1]} if is_seq2seq else {}),
+            "tokenizer": {"name": facts["name"], "is_default": facts["is_default"]},
+            "engine": manifest.engine,
+            "inputs": [
+                {k: i[k] for k in ("name", "format", "columns", "rows")} for i in manifest.inputs
+            ],
+            "warnings": manifest.all_warnings,
+            "distributions": {
+                name: {**part.summary(), "histogram": part.histogram(edges)}
+                for name, part in parts.items()
+            },
+            "strategies": [*self._baselines(), _planned("budget", plan)],
+            "findings": findings.find(self._ledger, manifest),
+            "recommendation": self._recommendation,
+        }
+
+    def details(self, summary: Json) -> Json:
+        """The sections that an audit adds."""
+        strategies = [own for own in summary["strategies"] if own["name"] != "budget"]
+        for name, pack in (("budget", False), ("packed", True)):
+            if pack == self._batching.pack:
+                strategies.append({**summary["strategies"][-1], "name": name})
+            elif not self._manifest.is_seq2seq:
+                strategies.append(
+                    _planned(name, self._make_plan(replace(self._batching, pack=pack)))
+                )
+        longest = self._measured.select("row", total=self._total)
+        top = collect(longest.top_k(_LONGEST_ROWS, by=["total", "row"], reverse=[False, True]))
+        return {
+            "strategies": strategies,
+            "longest_rows": self._ledger.describe(
+                top.sort("total", "row", descending=[True, False])["row"].to_list()
+            ),
+            "growth": self._growth(),
+            "candidates": self._candidates(),
+        }
+
+    @cached_property
+    def _distributions(self) -> dict[str, Distribution]:
+        answer = pl.col("answer_length")
+        parts = {"total": self._total, "prompt": self._total - answer, "answer": answer}
+        return {name: Distribution.of(self._measured, length) for name, length in parts.items()}
+
+    def _untruncated(self) -> tuple[Ints, Ints]:
+        """The lengths of the rows that would be trained on with no limit."""
+        rows = self._measured.filter(pl.col("split").ne_missing("validation"))
+        frame = collect(rows.select("length", "answer_length"))
+        return frame["length"].to_numpy(), frame[
+            "answer_length"
+        ].to_numpy() * self._manifest.is_seq2seq
+
+    def _baselines(self) -> list[Json]:
+        lengths, targets = self._stored
+        stored = lengths, np.zeros(len(lengths), np.int32) if targets is None else targets
+        multiple, size, found = self._batching.pad_to_multiple_of, self._batch_size, []
+        limits = self._manifest.encoding["max_len"], self._manifest.encoding["max_target_len"]
+        for is_truncated in (False, True):
+            sides = stored if is_truncated else self._untruncated()
+            real = sum(int(side.sum(dtype=np.int64)) for side in sides)
+            wide, deep = (
+                padded(side, multiple, limit if is_truncated else None)
+                for side, limit in zip(sides, limits, strict=True)
+            )
+            order = np.random.default_rng(self._batching.seed).permutation(len(wide))
+            ways = {
+                "whole_dataset": baselines.whole_dataset(wide, deep, size),
+                "random": baselines.shuffled(wide, deep, size, order),
+            }
+            if is_truncated:
+                ways["length_grouped"] = baselines.length_grouped(wide, deep, size, order)
+            found += [self._strategy(name, is_truncated, own, real) for name, own in ways.items()]
+        return found
+
+    def _strategy(self, name: str, is_truncated: bool, shapes: Shapes, real: int) -> Json:
+        return {
+            "name": name,
+            "truncated": is_truncated,
+            "worst_batch": shapes[shapes.heaviest(1)[0]].to_dict(),
+            "padding_fraction": 1 - real / int(shapes.tokens.sum()),
+            "steps": -(-len(shapes) // self._batching.world_size),
+        }
+
+    def _fixed_batch(self, rows: int, length: int, target: int, *limits: int | None) -> Json:
+        multiple, limits = self._batching.pad_to_multiple_of, limits or (None, None)
+        sides = (
+            int(padded(n, multiple, limit))
+            for n, limit in zip((length, target), limits, strict=True)
+        )
+        return BatchShape(min(self._batch_size, rows), *sides).to_dict()
+
+    def _growth(self) -> list[Json]:
+        """The worst untruncated batch that the first rows could make, for more and more of them."""
+        read = self._manifest.rows["read"]
+        sizes = {min(_SAMPLE_ROWS, read), *(int(np.ceil(read * share)) for share in _SHARES)}
+        frame = collect(self._ledger.rows.select("length", "answer_length"))
+        lengths = frame["length"].to_numpy()
+        targets = frame["answer_length"].to_numpy() * self._manifest.is_seq2seq
+        found, longest = [], []
+        for size in sorted(size for size in sizes if size >= min(_SAMPLE_ROWS, read)):
+            if rows := int(np.count_nonzero(lengths[:size])):
+                worst = self._fixed_batch(rows, lengths[:size].max(), targets[:size].max())
+                found.append({"rows": size, "share": size / read, "worst_batch": worst})
+                longest.append(int((lengths[:size] + targets[:size]).argmax()))
+        described = self._ledger.describe(longest)
+        return [{**step, "longest_row": row} for step, row in zip(found, described, strict=True)]
+
+    def _candidates(self) -> list[Json]:
+        """For seq2seq, each candidate limits source and target alike, as --max-len does alone."""
+        parts, is_seq2seq = self._distributions, self._manifest.is_seq2seq
+        sides = [parts["prompt"], parts["answer"]] if is_seq2seq else [parts["total"]]
+        either = sides[0]
+        if is_seq2seq:
+            either = Distribution.of(self._measured, pl.max_horizontal("length", "answer_length"))
+        chosen = self._manifest.encoding["max_len"], self._recommendation["max_len"]
+        return [
+            {
+                "max_len": limit,
+                "rows_over": either.rows_over(limit),
+                "tokens_over": sum(side.tokens_over(limit) for side in sides),
+                "fixed_batch_bound": self._fixed_batch(
+                    self._batch_size,
+                    min(sides[0].max, limit),
+                    min(sides[-1].max, limit) * is_seq2seq,
+                    limit,
+                    limit,
+                ),
+            }
+            for limit in advice.candidate_limits(either, *chosen)
+        ]
+
+    @cached_property
+    def _recommendation(self) -> Json:
+        parts, facts = self._distributions, self._manifest.tokenizer
+        sides = {"max_len": parts["total"]}
+        if self._manifest.is_seq2seq:
+            sides = {"max_len": parts["prompt"], "max_target_len": parts["answer"]}
+        advised = {
+            name: advice.recommend(side, facts["position_limit"]) for name, side in sides.items()
+        }
+        limits = {name: limit for name, (limit, _) in advised.items()}
+        reasons = [reason for _, reason in advised.values()]
+        return {
+            **limits,
+            "reason": "for sources {}; for targets {}".format(*reasons)
+            if reasons[1:]
+            else reasons[0],
+            "command": advice.build_command(self._manifest, self._batching, limits),
+        }
+
+
+def _planned(name: str, plan: Plan) -> Json:
+    figures = plan.to_dict()
+    return {
+        "name": name,
+        "truncated": True,
+        "worst_batch": figures["worst_batch"],
+        "padding_fraction": figures["padding_fraction"],
+        "steps": figures["steps_per_epoch"],
+    }

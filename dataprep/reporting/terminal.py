@@ -1,0 +1,202 @@
+"""The report for a terminal. All text goes in as `Text`, so nothing in it is read as markup."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from rich.cells import cell_len
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from dataprep.reporting import content
+from dataprep.reporting.content import Json
+from dataprep.text import printable
+
+MAX_WIDTH = 100
+_MAX_BINS = 7
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def make_console(**options: Any) -> Console:
+    console = Console(highlight=False, markup=False, emoji=False, **options)
+    console.width = min(console.width, MAX_WIDTH)
+    return console
+
+
+def print_report(console: Console, figures: Json, is_audit: bool, details: bool) -> None:
+    for index, block in enumerate(_blocks(figures, is_audit, details, console.width)):
+        if index:
+            console.print()
+        for part in block:
+            print_trimmed(console, part)
+    if is_audit or details:
+        # Unwrapped, so that it can be copied.
+        console.print(plain(figures["recommendation"]["command"], "cyan"), soft_wrap=True)
+
+
+def print_trimmed(console: Console, part: RenderableType) -> None:
+    """Without the spaces by which rich fills each line, which would litter a pipe."""
+    for segments in console.render_lines(part, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
+
+
+def _blocks(
+    figures: Json, is_audit: bool, details: bool, width: int
+) -> Iterator[list[RenderableType]]:
+    opening = [plain(content.verdict(figures), "bold"), plain(content.whose_bound(figures))]
+    if is_audit or details:
+        opening.append(plain(content.advice(figures), "bold"))
+    if "fit" in figures:
+        opening.append(plain(figures["fit"]["summary"], "bold"))
+    yield [*opening, *(plain(gate, "bold red") for gate in figures.get("failed_gates", ()))]
+    yield [grid(content.facts(figures, most_inputs=1000 if details else 3))]
+    yield [*_histogram(figures, width, details)]
+    if details:
+        yield [table(content.percentiles(figures), width)]
+    if not details and not figures["rows"]["truncated"] + figures["rows"]["dropped"]:
+        # With nothing cut, the uncut figures would only say the same again.
+        figures = {**figures, "strategies": [s for s in figures["strategies"] if s["truncated"]]}
+    yield [table(content.strategies(figures), width)]
+    if is_audit or details:
+        growth = content.growth(figures)
+        if not details:  # only where the worst batch grows
+            worst = [None, *(row[1] for row in growth.rows)]
+            grew = [row for row, (a, b) in zip(growth.rows, pairwise(worst), strict=True) if a != b]
+            growth = growth._replace(
+                rows=[*grew[:-1], growth.rows[-1]] if grew[1:] else growth.rows[-1:]
+            )
+        yield [table(growth, width)]
+    if details:
+        yield [table(content.candidates(figures), width)]
+        yield [table(content.longest_rows(figures), width)]
+    if figures["findings"]:
+        yield list(_findings(figures, details))
+    if is_audit or details:
+        yield [plain("Next:" if details else "Next (for more figures first, add --details):")]
+
+
+def grid(pairs: list[tuple[str, str]]) -> Table:
+    laid_out = Table.grid(padding=(0, 2))
+    laid_out.add_column(style="dim", no_wrap=True)
+    laid_out.add_column(overflow="fold")
+    for label, text in pairs:
+        laid_out.add_row(plain(label), plain(text))
+    return laid_out
+
+
+def table(source: content.Table, width: int) -> Table:
+    laid_out = Table(box=None, pad_edge=False, header_style="dim")
+    columns = zip(source.header, *source.rows, strict=True)
+    before_last = sum(max(map(cell_len, column)) + 2 for column in list(columns)[:-1])
+    for index, (title, side) in enumerate(zip(source.header, source.alignment, strict=True)):
+        is_preview = title == "Start" and index == len(source.header) - 1
+        laid_out.add_column(
+            plain(title),
+            justify="left" if side == "<" else "right",
+            no_wrap=side == ">" or is_preview,
+            overflow="ellipsis" if is_preview else "fold",
+            max_width=max(width - before_last, 10) if is_preview else None,
+        )
+    for index, row in enumerate(source.rows):
+        laid_out.add_row(*map(plain, row), style="bold green" if index == source.chosen else "")
+    return laid_out
+
+
+def _bar(count: int, most: int, width: int) -> str:
+    """Any row at all leaves a sliver, since the tail is what matters."""
+    full, rest = divmod(max(round(8 * width * count / most), 1), 8)
+    return "█" * full + _EIGHTHS[rest].strip() if count else ""
+
+
+def _histogram(figures: Json, width: int, details: bool) -> Iterator[RenderableType]:
+    names = content.part_names(figures)
+    if not details:
+        names = {k: v for k, v in names.items() if (k == "total") != (figures["task"] == "seq2seq")}
+    parts = {name: figures["distributions"][part] for part, name in names.items()}
+    limits = {figures.get("max_target_len"): "--max-target-len", figures["max_len"]: "--max-len"}
+    edges = _coarse_edges(list(parts.values()), [n for n in limits if n], _MAX_BINS * (1 + details))
+    counts = [
+        [
+            sum(b["rows"] for b in part["histogram"] if low < b["to"] <= high)
+            for part in parts.values()
+        ]
+        for low, high in pairwise(edges)
+    ]
+    most = max(map(max, counts))
+    labels = [
+        f"{low + 1:,}–{high:,}" if low > 0 else f"≤ {high:,}" for low, high in pairwise(edges)
+    ]
+    label_width, count_width = max(*map(len, labels), 12), max(len(f"{most:,}"), 6)
+    bar_width = max((width - label_width) // len(parts) - count_width - 3, 1)
+    titles = (
+        f"  {'rows' if len(parts) == 1 else name:>{count_width}} {'':{bar_width}}" for name in parts
+    )
+    yield plain(f"{'Tokens, uncut':>{label_width + 1}}" + "".join(titles)[1:], "dim")
+    marked = sorted(limit for limit in limits if limit)
+
+    def limit_lines(up_to: float) -> Iterator[Text]:
+        while marked and marked[0] <= up_to:
+            limit = marked.pop(0)
+            yield plain(f" {limits[limit]} {limit} ".center(width, "┄"), "yellow")
+
+    for (low, _), label, row in zip(pairwise(edges), labels, counts, strict=True):
+        yield from limit_lines(low)
+        line = Text(f"{label:>{label_width}}")
+        for count in row:
+            line.append(f"  {count:>{count_width},} ")
+            line.append(
+                f"{_bar(count, most, bar_width):{bar_width}}",
+                "red" if low >= figures["max_len"] else "cyan",
+            )
+        yield line
+    yield from limit_lines(float("inf"))
+    for name, part in () if details else parts.items():
+        figures_of_part = (
+            f"{key} {part[key]:,}" for key in ("min", "p50", "p90", "p95", "p99", "max")
+        )
+        yield plain(
+            f"{name if len(parts) > 1 else '':>{label_width}}  " + "  ".join(figures_of_part)
+        )
+
+
+def _coarse_edges(parts: list[Json], limits: list[int], most_bins: int) -> list[int]:
+    """Doublings and the limits. Where they are too many, the thinnest neighbours merge."""
+    fine = [bin_["to"] for bin_ in parts[0]["histogram"]]
+    least, longest = min(part["min"] for part in parts), max(part["max"] for part in parts)
+    last = next(edge for edge in fine if edge >= longest)
+    inner = [edge for edge in fine if least <= edge < last]
+    coarse = [edge for edge in inner if edge in limits or edge & (edge - 1) == 0]
+    edges = [-1, *(inner if len(coarse) < 3 else coarse), last]
+
+    def rows(low: int, high: int) -> int:
+        return sum(b["rows"] for part in parts for b in part["histogram"] if low < b["to"] <= high)
+
+    while len(edges) - 1 > most_bins:
+        merged = {
+            i: rows(edges[i - 1], edges[i + 1])
+            for i in range(1, len(edges) - 1)
+            if edges[i] not in limits
+        }
+        del edges[min(merged, key=merged.__getitem__)]
+    return edges
+
+
+def _findings(figures: Json, details: bool) -> Iterator[RenderableType]:
+    for finding in figures["findings"]:
+        line = plain("! ", "yellow") + plain(finding["summary"])
+        if details:
+            yield line + plain(f". {finding['remedy']}")
+            for row in finding["examples"]:
+                example = plain(f"    {content.example(row, figures)}", "dim")
+                example.no_wrap, example.overflow = True, "ellipsis"
+                yield example
+        else:
+            first = content.place(finding["examples"][0], figures)
+            yield line + plain(f" ({'first: ' if finding['count'] > 1 else ''}{first})", "dim")

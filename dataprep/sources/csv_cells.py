@@ -1,0 +1,256 @@
+"""Parse delimited text. The standard library's strict reader defines what is right."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from dataprep.records import Rejection
+from dataprep.sources.chunks import Parsed, too_large
+from dataprep.sources.columns import normalized
+from dataprep.sources.streams import CR, LF, Slice, after_last_line, load, with_lf
+from dataprep.text import counted, preview
+
+_QUOTE = ord('"')
+_LINE_END = re.compile(rb"\r\n|\r|\n")
+_LONE_QUOTE = re.compile(rb'""|(")')
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quoted: bool = True
+    # Whether a quote may stand after a space, as in: one, "two, three"
+    spaced: bool = False
+
+    def split(
+        self, lines: list[str], first: int = 0
+    ) -> Iterator[tuple[int, int, list[str] | None]]:
+        """Each record's first line, end line and cells. A line that breaks the quoting has no
+        cells, and reading goes on with the next, so it can't swallow the rows after it."""
+        csv.field_size_limit(2**31 - 1)
+        while first < len(lines):
+            base = first
+            reader = csv.reader(
+                (lines[index] + "\n" for index in range(base, len(lines))),
+                delimiter=self.delimiter,
+                quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+                skipinitialspace=self.spaced,
+                strict=True,
+            )
+            try:
+                for cells in reader:
+                    yield first, base + reader.line_num, cells
+                    first = base + reader.line_num
+            except csv.Error:
+                yield first, first + 1, None
+                first += 1
+
+    def regular_quotes(self, data: bytes) -> np.ndarray | None:
+        """Where the quotes are, if each opens a cell, closes one or is doubled. Then a position
+        is inside a cell exactly when an odd number of quotes come before it."""
+        array = np.frombuffer(data, np.uint8)
+        quotes = np.flatnonzero(array == _QUOTE) if self.quoted else np.empty(0, np.int64)
+        borders = np.zeros(256, bool)
+        borders[[ord(self.delimiter), LF, CR, _QUOTE]] = True
+        before = array[np.maximum(quotes[0::2] - 1, 0)]
+        after = array[np.minimum(quotes[1::2] + 1, len(array) - 1)]
+        return quotes if borders[before].all() and borders[after].all() else None
+
+    def last_edge(self, block: bytes) -> int:
+        """The end of the last whole record, as `split` would find it."""
+        quotes = self.regular_quotes(block)
+        if quotes is None:
+            return self._walk_to_last_edge(block)
+        edge = after_last_line(block)
+        while edge and (before := int(np.searchsorted(quotes, edge))) % 2:
+            edge = after_last_line(block, end=int(quotes[before - 1]))
+        return edge
+
+    def _walk_to_last_edge(self, block: bytes) -> int:
+        borders = self.delimiter.encode() + b"\r\n"
+        edge = at = 0
+        while (opening := block.find(b'"', at)) >= 0:
+            edge = max(edge, after_last_line(block, at, opening))
+            at, cell = opening + 1, opening
+            while self.spaced and cell > edge and block[cell - 1] == ord(" "):
+                cell -= 1
+            if cell > edge and block[cell - 1] not in borders:
+                continue  # an inch mark
+            closing = next((m.end() for m in _LONE_QUOTE.finditer(block, at) if m[1]), len(block))
+            if closing == len(block):
+                return edge
+            if block[closing] in borders:
+                at = closing
+                continue
+            line_end = _LINE_END.search(block, edge)
+            if line_end is None or line_end.end() == len(block):
+                return edge
+            edge = at = line_end.end()
+        return max(edge, after_last_line(block, at))
+
+
+@dataclass(frozen=True)
+class Table:
+    """What the driver found out about a table, for the workers that parse its parts."""
+
+    dialect: Dialect
+    header: list[str]
+    wanted: list[str]
+    max_row_bytes: int
+    has_header: bool = True
+
+    @property
+    def width(self) -> int:
+        """The cells that a row must have: unnamed columns at the end may be missing."""
+        return max(index + 1 for index, name in enumerate(self.header) if name.strip())
+
+    def fits(self, cells: list[str], width: int) -> bool:
+        return len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip())
+
+    def is_header(self, cells: list[str] | tuple[str, ...]) -> bool:
+        """Whether a row's wanted cells repeat their own names, as where exports were joined."""
+        if not self.has_header or len(cells[-1]) > len(self.wanted[-1]) + 8:
+            return False
+        return all(
+            normalized(cell).strip('"') == normalized(name)
+            for cell, name in zip(cells, self.wanted, strict=True)
+        )
+
+    def look_like_rows(self, lines: list[str]) -> bool:
+        """Whether the lines inside a cell are more likely rows that a stray quote took in."""
+        width = self.width
+        rows = [line.split(self.dialect.delimiter) for line in lines if line]
+        return width > 1 and bool(rows) and all(self.fits(cells, width) for cells in rows)
+
+    def is_stray(self, block: bytes) -> bool:
+        lines = with_lf(block).split(b"\n", 21)[1:-1]
+        return self.look_like_rows([line.decode(errors="replace") for line in lines])
+
+    def may_have_swallowed(self, cell: str) -> bool:
+        """Prose puts a space after its commas, and rows that a stray quote took in don't."""
+        lines = cell.split("\n")[1:]
+        tight = re.compile(re.escape(self.dialect.delimiter) + r"[^\s\d]")
+        return self.look_like_rows(lines) and any(map(tight.search, lines))
+
+
+@dataclass(frozen=True)
+class TablePart:
+    table: Table
+    data: bytes | Slice
+    line: int
+
+    def parse(self) -> Parsed:
+        data = with_lf(load(self.data))
+        data = data if data.endswith(b"\n") else data + b"\n"
+        return self._parse_regular(data) or self._parse_any(data)
+
+    def _parse_regular(self, data: bytes) -> Parsed | None:
+        """Arrow's reader is three times as fast, and wrong on irregular text. It gets only parts
+        with regular quotes, and must find the very records that counting those quotes does."""
+        table = self.table
+        quotes = table.dialect.regular_quotes(data)
+        if quotes is None or len(quotes) % 2 or table.dialect.spaced or b"\0" in data:
+            return None
+        feeds = np.flatnonzero(np.frombuffer(data, np.uint8) == LF)
+        last_lines = np.flatnonzero(np.searchsorted(quotes, feeds) % 2 == 0)
+        lines = np.r_[0, last_lines[:-1] + 1]
+        sizes = np.diff(feeds[last_lines], prepend=-1) - 1
+        lines, last_lines = lines[sizes > 0], last_lines[sizes > 0]
+        names = [str(index) for index in range(len(table.header))]
+        wanted = [str(table.header.index(name)) for name in table.wanted]
+        unnamed = names[table.width :]
+        if sizes.max() > table.max_row_bytes or data.startswith(b"\xef\xbb\xbf"):
+            return None
+        try:
+            read = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=len(data) + 1
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=table.dialect.delimiter,
+                    quote_char='"' if table.dialect.quoted else False,
+                    newlines_in_values=True,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()), include_columns=wanted + unnamed
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if len(read) != len(lines) or any(any(read[name].to_pylist()) for name in unnamed):
+            return None
+        columns = [read[name].to_pylist() for name in wanted]
+        records = list(zip(*columns, strict=True))
+        # Blank rows and repeated headers both have a last cell no longer than a name.
+        short = len(table.wanted[-1]) + 8
+        for cells in (cells for cells in records if len(cells[-1]) <= short):
+            if not "".join(cells).strip() or table.is_header(cells):
+                return None
+        parsed = Parsed(
+            (lines + self.line).tolist(), (last_lines + self.line).tolist(), records, table.wanted
+        )
+        delimiter = table.dialect.delimiter
+        for index in np.flatnonzero(last_lines > lines).tolist():
+            for cell in records[index]:
+                tail = cell[cell.rfind("\n") :]
+                if delimiter in tail and table.may_have_swallowed(cell):
+                    parsed.swallowing.append(index)
+                    break
+        return parsed
+
+    def _parse_any(self, data: bytes) -> Parsed:
+        text = data.decode(errors="surrogateescape")
+        damaged = re.search("[\udc80-\udcff]", text) is not None
+        lines = text.split("\n")[:-1]
+        firsts: list[int] = []
+        lasts: list[int] = []
+        records: list[Any] = []
+        parsed = Parsed(firsts, lasts, records, self.table.wanted)
+        for first, end, record in self._records(lines):
+            if not isinstance(record, Rejection):
+                if damaged:
+                    parsed.unchecked.add(len(records))
+                if end - first > 1 and any(map(self.table.may_have_swallowed, record)):
+                    parsed.swallowing.append(len(records))
+            firsts.append(self.line + first)
+            lasts.append(self.line + end - 1)
+            records.append(record)
+        return parsed
+
+    def _records(self, lines: list[str]) -> Iterator[tuple[int, int, Any]]:
+        table, width = self.table, self.table.width
+        wanted = [table.header.index(name) for name in table.wanted]
+        resume: int | None = 0
+        while resume is not None:
+            records, resume = table.dialect.split(lines, resume), None
+            for first, end, cells in records:
+                reason = None
+                if cells is None and table.dialect.delimiter == "\t":
+                    # Scripts join cells with tabs and quote nothing.
+                    plain = lines[first].split("\t")
+                    cells = plain if table.fits(plain, width) else None
+                if cells is None:
+                    reason = "a quote is never closed, or text follows its close"
+                elif not "".join(cells).strip():
+                    continue
+                elif not table.fits(cells, width):
+                    reason = f"{counted(len(cells), 'cell')} where the table has {width}"
+                    if table.look_like_rows(lines[first + 1 : end]):
+                        reason, end, resume = "a quote is never closed", first + 1, first + 1
+                elif table.is_header(picked := tuple([cells[index] for index in wanted])):
+                    reason = "the header again"
+                elif sum(map(len, cells)) * 4 > table.max_row_bytes:
+                    raw = "\n".join(lines[first:end]).encode(errors="surrogateescape")
+                    if len(raw) > table.max_row_bytes:
+                        yield first, end, too_large(raw, table.max_row_bytes)
+                        continue
+                yield first, end, Rejection(reason, preview(lines[first])) if reason else picked
+                if resume is not None:
+                    break

@@ -1,0 +1,72 @@
+"""Find the header among the first rows of a table or a sheet."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dataprep.errors import DataprepError
+from dataprep.options import ReadOptions
+from dataprep.sources.columns import Columns, UnknownColumns, find_columns, guess_columns
+from dataprep.text import counted, quoted
+
+MAX_TITLE_ROWS = 30
+_SENTENCE = re.compile(r".{41}|\w[?!.。？]$|(\S+\s+){3}\S", re.S)
+
+
+@dataclass(frozen=True)
+class Header:
+    # The index of the header among the rows, or -1 where there is none.
+    row: int
+    names: list[str]
+    columns: Columns
+    warnings: list[str]
+
+
+def known_header(rows: Sequence[list[str]], options: ReadOptions) -> int | None:
+    """The first row that names known columns."""
+    for index, cells in enumerate(() if options.no_header else rows[:MAX_TITLE_ROWS]):
+        try:
+            find_columns(cells, options)
+        except UnknownColumns:
+            continue
+        except DataprepError:
+            pass  # known names, wrongly used: `read_header` says how
+        return index
+    return None
+
+
+def usual_width(rows: Sequence[list[str]]) -> tuple[int, float]:
+    """The commonest number of cells, and the share of rows that have it."""
+    widths = Counter(len(cells) for cells in rows if "".join(cells).strip())
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    return width, widths[width] / max(widths.total(), 1)
+
+
+def read_header(rows: Sequence[list[str]], options: ReadOptions) -> Header:
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
+    if not any(filled):
+        raise DataprepError("the file is empty. Check that the export finished.")
+    width, _ = usual_width(rows)
+    row = known_header(rows, options)
+    if options.no_header:
+        row, names = -1, [str(number + 1) for number in range(width)]
+    else:
+        is_known = row is not None
+        if row is None:
+            is_text = (cells[0].strip().casefold() == "text" for cells in rows if len(cells) == 1)
+            least = 1 if next(is_text, False) else min(2, width, max(filled))
+            row = next(index for index, count in enumerate(filled) if count >= least)
+        names = rows[row]
+        named = options.prompt_column or options.text_column or options.dialog_column
+        if not is_known and not named and any(_SENTENCE.search(name.strip()) for name in names):
+            raise DataprepError(
+                f"the first row reads like data, not column names: {quoted(names, 3)}. "
+                "Add --no-header, or name the columns with --prompt-column and --response-column."
+            )
+    sample = [dict(zip(names, cells, strict=False)) for cells in rows[row + 1 :]]
+    columns, warning = guess_columns(names, sample, options)
+    warnings = [warning] if warning else []
+    if titles := sum(map(bool, filled[: max(row, 0)])):
+        warnings.append(f"skipped {counted(titles, 'title row')} above the header.")
+    return Header(row, names, columns, warnings)

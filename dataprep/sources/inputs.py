@@ -1,0 +1,127 @@
+"""From what the user names to the files to read."""
+
+import glob
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import IO, Any
+
+from dataprep.errors import DataprepError
+from dataprep.options import ReadOptions
+from dataprep.sources import spool
+from dataprep.sources.streams import InputFile
+from dataprep.text import counted, printable, quoted
+
+_DATA_FILE = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|parquet|xlsx)(\.(gz|zst|zstd))?", re.I)
+_HUB_PREFIX = "hf:"
+_HUB_NAME = re.compile(r"[\w-]+/[\w.-]+(:[\w.-]+)?")
+
+
+def as_list(inputs: Any) -> list[Any]:
+    """Several inputs, or one; a list of dicts or of message lists is one."""
+    if isinstance(inputs, list | tuple) and not (inputs and isinstance(inputs[0], dict | list)):
+        return list(inputs)
+    return [inputs]
+
+
+def stem(inputs: Any) -> str:
+    """The name of the first input, without its folder and extensions."""
+    first = next(iter(as_list(inputs)), None)
+    if not isinstance(first, str | os.PathLike) or first == "-":
+        return "dataset"
+    path = Path(os.path.abspath(os.fspath(first).removeprefix(_HUB_PREFIX)))
+    if path.is_dir():
+        return path.name or "dataset"
+    name = Path(re.sub(r"\.(gz|zstd?)$", "", path.name, flags=re.I)).stem
+    return name if path.exists() else re.sub(r"[*?\[\]:]", "", name).strip("-_.") or "dataset"
+
+
+class InputFinder:
+    def __init__(self, options: ReadOptions, scratch: Path) -> None:
+        self.warnings: list[str] = []
+        self._split = options.dataset_split
+        self._scratch = (scratch / f"input-{number}" for number in count())
+
+    def find(self, inputs: Any) -> list[InputFile]:
+        files: dict[Path, InputFile] = {}
+        for file in (file for item in as_list(inputs) for file in self._expand(item)):
+            if files.setdefault(file.path, file) is not file:
+                self.warnings.append(f"{file.name}: named twice, and read once.")
+        if not files:
+            raise DataprepError("There is no input. Name a file, a folder or a dataset.")
+        return list(files.values())
+
+    def copy(self, name: str, stream: IO[bytes]) -> InputFile:
+        path = next(self._scratch)
+        with path.open("wb") as file:
+            shutil.copyfileobj(stream, file)
+        return InputFile(name, path, shared=False)
+
+    def _spooled(self, name: str, records: Iterator[Any]) -> InputFile:
+        path = next(self._scratch)
+        spool.write_records(records, path)
+        return InputFile(name, path, shared=False, holds_records=True)
+
+    def _expand(self, item: Any) -> Iterator[InputFile]:
+        if not isinstance(item, str | os.PathLike):
+            yield self._spooled(type(item).__name__, spool.records_of(item, self._split))
+            return
+        given = os.fspath(item)
+        path, name = Path(given).expanduser(), printable(given)
+        if given == "-":
+            yield self.copy("stdin", sys.stdin.buffer)
+        elif path.is_file():
+            yield InputFile(name, path.resolve())
+        elif path.is_dir():
+            yield from self._folder(path)
+        elif path.exists():  # a pipe can be read only once
+            with path.open("rb") as stream:
+                yield self.copy(name, stream)
+        elif matches := sorted(glob.glob(str(path), recursive=True)):
+            for match in matches:
+                if "**" not in given or os.path.isfile(match):
+                    yield from self._expand(match)
+        elif given.startswith(_HUB_PREFIX) or _names_hub_dataset(given):
+            repo = given.removeprefix(_HUB_PREFIX)
+            yield self._spooled(name, spool.hub_dataset(repo, self._split))
+        else:
+            raise DataprepError(f"{name}: no such file or folder. Check the path.")
+
+    def _folder(self, folder: Path) -> Iterator[InputFile]:
+        if (folder / "manifest.json").exists() and (folder / "ledger").is_dir():
+            raise DataprepError(
+                f"{folder}: this is a prepared folder, not an input. Try dataprep report on it."
+            )
+        if (folder / "state.json").exists() or (folder / "dataset_dict.json").exists():
+            yield self._spooled(printable(str(folder)), spool.saved_dataset(folder, self._split))
+            return
+        found: list[Path] = []
+        others: list[str] = []
+        for parent, folders, names in os.walk(folder):
+            folders[:] = [n for n in folders if not re.match(r"\..*|.*\.(prepared|partial)$", n)]
+            for name in (name for name in names if not name.startswith((".", "~$"))):
+                if _DATA_FILE.fullmatch(name):
+                    found.append(Path(parent, name))
+                else:
+                    others.append(name)
+        if not found:
+            raise DataprepError(
+                f"{folder}: no CSV, TSV, JSON, Parquet or Excel file in it. Name the files."
+            )
+        if others:
+            self.warnings.append(
+                f"{folder}: passed over {counted(len(others), 'file')} with no data extension: "
+                f"{quoted(sorted(others), 3)}."
+            )
+        for path in sorted(found):
+            yield InputFile(printable(str(path)), path.resolve())
+
+
+def _names_hub_dataset(name: str) -> bool:
+    """Whether a missing path is more likely `owner/name` than a slip in a file's name."""
+    is_local = _DATA_FILE.fullmatch(name) or name.endswith(".txt") or Path(name).parent.is_dir()
+    return bool(_HUB_NAME.fullmatch(name)) and not is_local

@@ -1,0 +1,263 @@
+"""JSON by its content: lines, an array, objects in a row, or records inside one object."""
+
+import pickle
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from dataprep.errors import DataprepError
+from dataprep.options import ReadOptions
+from dataprep.records import Rejection
+from dataprep.sources.chunks import Part, Records, Source, in_parts
+from dataprep.sources.columns import Columns, UnknownColumns, find_columns, guess_columns
+from dataprep.sources.json_scan import (
+    JsonLinesPart,
+    elements,
+    members,
+    next_char,
+    parse_record,
+    skip_value,
+)
+from dataprep.sources.line_parts import cut_at_records
+from dataprep.sources.scratch import scratch_database
+from dataprep.sources.streams import InputFile, TextStream, after_last_line, open_text, with_lf
+from dataprep.text import quoted
+
+_SAMPLE_RECORDS = 1000
+_MAX_KEY_DEPTH = 3
+_MAX_KEYS = 200
+KeyPath = tuple[str, ...]
+
+
+def open_json(file: InputFile, encoding: str, head: bytes, options: ReadOptions) -> Source:
+    reader = _JsonFile(file, encoding, options)
+    parts: Callable[[], Iterator[Part]]
+    if file.holds_records or (not options.records_key and _is_lines(head, options)):
+        kind, parts = "JSON Lines", reader.lines
+    elif head.lstrip().startswith(b"["):
+        kind, parts = "JSON array", reader.array
+    else:
+        kind, parts = reader.object_layout()
+    columns, warning = _columns(_sample(parts), options)
+    warnings = [warning] if warning else []
+    described, unit = ("records", "row") if file.holds_records else (f"{encoding}, {kind}", "line")
+    return Source(
+        file.name,
+        described,
+        columns,
+        parts,
+        unit,
+        keys_vary=True,
+        shares_lines=kind != "JSON Lines",
+        warnings=warnings,
+    )
+
+
+def _is_lines(head: bytes, options: ReadOptions) -> bool:
+    lines = [line for line in with_lf(head).split(b"\n", 50)[:50] if line.strip()]
+    first = parse_record(lines[0])
+    if head.lstrip().startswith(b"["):
+        # A line that is a whole list of messages, not the file's one array of records.
+        is_list = isinstance(first, list) and bool(first) and isinstance(first[0], dict)
+        return is_list and not options.dialog_column and bool({"role", "from"} & set(first[0]))
+    whole = sum(line.startswith(b"{") and isinstance(parse_record(line), dict) for line in lines)
+    if isinstance(first, dict):
+        return len(lines) > 1 or _is_record(first, options)
+    return whole > 0 and lines[0].strip() != b"{" and not lines[0].rstrip().endswith(b"[")
+
+
+def _is_record(value: dict[str, Any], options: ReadOptions) -> bool:
+    """Whether an object is one example, and not a wrapper around many."""
+    try:
+        columns = find_columns(list(value), options)
+    except DataprepError:
+        return not any(isinstance(item, dict | list) for item in value.values())
+    held = value[columns.names[0]]
+    first = held[0] if isinstance(held, list) and held else None
+    if isinstance(first, dict):
+        return bool({"role", "from", "speaker", "type"} & set(first))
+    return not isinstance(held, dict | list)
+
+
+def _sample(parts: Callable[[], Iterator[Part]]) -> list[Any]:
+    sample: list[Any] = []
+    with closing(parts()) as stream:  # type: ignore[type-var]
+        for part in stream:
+            sample += part.parse().records
+            if len(sample) >= _SAMPLE_RECORDS or any(isinstance(r, dict) for r in sample):
+                break
+    return sample
+
+
+def _columns(sample: Sequence[Any], options: ReadOptions) -> tuple[Columns, str | None]:
+    records = [record for record in sample if isinstance(record, dict)]
+    if not records:
+        return Columns(messages="messages"), None  # each row then gives its own reason
+    for keys, _ in Counter(tuple(record) for record in records).most_common():
+        try:
+            return find_columns(keys, options), None
+        except UnknownColumns:
+            continue
+    records = records[:_SAMPLE_RECORDS]
+    return guess_columns(list({key: 0 for record in records for key in record}), records, options)
+
+
+class _JsonFile:
+    def __init__(self, file: InputFile, encoding: str, options: ReadOptions) -> None:
+        self._open = partial(open_text, file, encoding)
+        self._options, self._limit = options, options.max_row_bytes
+
+    def lines(self) -> Iterator[Part]:
+        with self._open() as text:
+            make = partial(JsonLinesPart, self._limit)
+            yield from cut_at_records(text, self._limit, after_last_line, make)
+
+    def array(self) -> Iterator[Part]:
+        with self._open() as text:
+            while (char := next_char(text)) == b"[":  # joined exports are arrays in a row
+                yield from elements(text, self._limit)
+            if char:
+                raise _trailing_text(text)
+
+    def objects(self) -> Iterator[Part]:
+        with self._open() as text:
+            yield from elements(text, self._limit, enclosed=False)
+
+    def object_layout(self) -> tuple[str, Callable[[], Iterator[Part]]]:
+        """What a file that starts with a brace, and is not JSON Lines, holds."""
+        if key := self._options.records_key:
+            return f"JSON records under {quoted([key])}", partial(
+                self._under, tuple(key.split("."))
+            )
+        with self._open() as text:
+            next_char(text)
+            outline = self._outline(text, depth=1)
+            is_one_object = not next_char(text)
+        if len(outline) > _MAX_KEYS or (outline and all(key.isdigit() for key in outline)):
+            return "JSON records by index", self._by_index
+        if _is_record(outline, self._options):
+            return "JSON objects", self.objects
+        lists = dict(_record_lists(outline, ()))
+        known = [path for path, first in lists.items() if self._has_known_keys(first)]
+        paths = known or list(lists)
+        if self._has_known_keys(outline) or not paths:
+            if is_one_object and all(isinstance(item, dict | list) for item in outline.values()):
+                return "JSON columns", self._by_column
+            return "JSON objects", self.objects
+        if len(paths) > 1:
+            raise DataprepError(
+                f"more than one key holds records: {quoted(map('.'.join, paths))}. "
+                "Name one with --records-key."
+            )
+        return f"JSON records under {quoted(['.'.join(paths[0])])}", partial(self._under, paths[0])
+
+    def _has_known_keys(self, record: dict[str, Any]) -> bool:
+        try:
+            find_columns(list(record), self._options)
+        except UnknownColumns:
+            return False
+        return True
+
+    def _outline(self, text: TextStream, depth: int) -> dict[str, Any]:
+        """An object's keys, with each list cut to its first element and each scalar to ""."""
+        outline: dict[str, Any] = {}
+        for key in members(text):
+            char = next_char(text)
+            first_key = text.peek(64)[1:].lstrip()[1:2]
+            if char == b"[":
+                outline[key] = []
+                for part in elements(text, self._limit):
+                    outline[key] = outline[key] or list(part.parse().records[:1])
+            elif char == b"{" and depth < _MAX_KEY_DEPTH and self._is_small_object(text, first_key):
+                outline[key] = self._outline(text, depth + 1)
+            else:
+                outline[key] = {} if char == b"{" else ""
+                skip_value(text, self._limit)
+            if depth == 1 and len(outline) > _MAX_KEYS and isinstance(outline[key], dict):
+                break
+        return outline
+
+    @staticmethod
+    def _is_small_object(text: TextStream, first_key: bytes) -> bool:
+        """False for a column keyed by row numbers or ids, which has too many keys to walk."""
+        return not first_key.isdigit() and (b"[" in text.peek(4096) or b"}" in text.peek(4096))
+
+    def _under(self, path: KeyPath) -> Iterator[Part]:
+        def descend(text: TextStream, rest: KeyPath) -> Iterator[Part]:
+            keys = []
+            for key in members(text):
+                keys.append(key)
+                if key != rest[0] or next_char(text) != (b"{" if rest[1:] else b"["):
+                    skip_value(text, self._limit)
+                else:
+                    yield from descend(text, rest[1:]) if rest[1:] else elements(text, self._limit)
+            if rest[0] not in keys:
+                raise DataprepError(
+                    f"no key {quoted(rest[:1])} among {quoted(keys)}. Check --records-key."
+                )
+
+        with self._open() as text:
+            while (char := next_char(text)) == b"{":
+                yield from descend(text, path)
+            if char:
+                raise _trailing_text(text)
+
+    def _entries(self, text: TextStream) -> Iterator[tuple[str, int, int, Any]]:
+        """The key, lines and value of each entry of the object or list that opens here."""
+        is_list, count = next_char(text) == b"[", 0
+        for part in elements(text, self._limit):
+            if isinstance(part, Records):
+                yield str(count), part.lines[0], part.last_lines[0], part.records[0]
+                count += 1
+                continue
+            for raw, line, last_line in zip(*part.elements(), strict=True):
+                key, value = str(count), parse_record(raw if is_list else b"{" + raw + b"}")
+                if not is_list and isinstance(value, dict):
+                    key, value = next(iter(value.items()))
+                yield key, line, last_line, value
+                count += 1
+
+    def _by_index(self) -> Iterator[Part]:
+        with self._open() as text:
+            yield from in_parts(entry[1:] for entry in self._entries(text))
+            if next_char(text):
+                raise _trailing_text(text)
+
+    def _by_column(self) -> Iterator[Part]:
+        """pandas' layout holds each column whole, so rows are put together on disk."""
+        with self._open() as text, scratch_database() as database:
+            database.execute("CREATE TABLE cell (label, name, line, value)")
+            next_char(text)
+            for name in members(text):
+                cells = (
+                    (ascii(label), ascii(name), line, pickle.dumps((name, value)))
+                    for label, line, _, value in self._entries(text)
+                )
+                database.executemany("INSERT INTO cell VALUES (?, ?, ?, ?)", cells)
+            database.execute("CREATE INDEX by_label ON cell (label)")
+
+            def rows() -> Iterator[tuple[int, int, Any]]:
+                labels = "SELECT label, min(line) FROM cell GROUP BY label ORDER BY min(rowid)"
+                for label, line in database.execute(labels):
+                    values = database.execute("SELECT value FROM cell WHERE label = ?", (label,))
+                    record = dict(pickle.loads(value) for (value,) in values)
+                    broken = (cell for cell in record.values() if isinstance(cell, Rejection))
+                    yield line, line, next(broken, record)
+
+            yield from in_parts(rows())
+
+
+def _record_lists(outline: dict[str, Any], path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    for key, value in outline.items():
+        if isinstance(value, dict):
+            yield from _record_lists(value, (*path, key))
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            yield (*path, key), value[0]
+
+
+def _trailing_text(text: TextStream) -> DataprepError:
+    return DataprepError(
+        f"line {text.line}: text follows the end of the JSON. Remove it, or mend the brackets."
+    )

@@ -1,0 +1,222 @@
+"""Find the elements of a JSON container of any size, without parsing them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+
+from dataprep.errors import DataprepError
+from dataprep.records import Rejection
+from dataprep.sources import chunks
+from dataprep.sources.chunks import Parsed, Records, too_large
+from dataprep.sources.messages import BadRow, parse_json
+from dataprep.sources.streams import Slice, TextStream, line_ends, load, with_lf
+from dataprep.text import preview
+
+_QUOTE, _COMMA, _OPEN, _CLOSE, _LINE_END = 1, 2, 3, 4, 5
+_KINDS = bytearray(256)
+for _chars, _kind in ((b'"', _QUOTE), (b",", _COMMA), (b"[{", _OPEN), (b"]}", _CLOSE)):
+    for _char in _chars:
+        _KINDS[_char] = _kind
+_KINDS[ord("\n")] = _LINE_END
+_BLANK = b" \t\r\n"
+
+
+def parse_record(raw: bytes) -> Any:
+    """A record by the standard library, which keeps numbers as spelled and accepts NaN."""
+    try:
+        return parse_json(raw.decode(errors="surrogateescape").lstrip("\ufeff"))
+    except BadRow as error:
+        return Rejection(str(error), preview(raw))
+
+
+def _parse_all(raws: list[bytes], lines: list[int], last_lines: list[int], limit: int) -> Parsed:
+    records: list[Any] = []
+    parsed = Parsed(lines, last_lines, records, respell=lambda index: parse_record(raws[index]))
+    for raw in raws:
+        try:
+            records.append(orjson.loads(raw) if len(raw) <= limit else too_large(raw, limit))
+        except orjson.JSONDecodeError:
+            parsed.unchecked.add(len(records))
+            records.append(parse_record(raw))
+    return parsed
+
+
+@dataclass(frozen=True)
+class JsonLinesPart:
+    limit: int
+    data: bytes | Slice
+    line: int
+
+    def parse(self) -> Parsed:
+        raws = with_lf(load(self.data)).split(b"\n")
+        lines = [self.line + index for index, raw in enumerate(raws) if raw and not raw.isspace()]
+        return _parse_all([raws[line - self.line] for line in lines], lines, lines, self.limit)
+
+
+@dataclass(frozen=True)
+class ElementsPart:
+    """Elements of a container. Each of `ends` is the position after an element's separator."""
+
+    limit: int
+    data: bytes | Slice
+    line: int
+    ends: np.ndarray
+    # How many bytes of separator follow each element: a comma or bracket, or none.
+    separator: int
+
+    def elements(self) -> tuple[list[bytes], list[int], list[int]]:
+        data = load(self.data)
+        raws, firsts, lasts = [], [], []
+        start = 0
+        for end in self.ends.tolist():
+            padded = data[start : end - self.separator].lstrip(_BLANK + b",")
+            if raw := padded.rstrip(_BLANK):
+                raws.append(raw)
+                firsts.append(end - self.separator - len(padded))
+                lasts.append(firsts[-1] + len(raw))
+            start = end
+        lines = self.line + np.searchsorted(line_ends(data), [firsts, lasts])
+        return raws, lines[0].tolist(), lines[1].tolist()
+
+    def parse(self) -> Parsed:
+        return _parse_all(*self.elements(), self.limit)
+
+
+def next_char(text: TextStream) -> bytes:
+    """Skip white space, and look at what follows."""
+    while block := text.peek(4096):
+        blank = len(block) - len(block.lstrip(_BLANK))
+        if blank:
+            text.skip(blank)
+        if blank < len(block):
+            return block[blank : blank + 1]
+    return b""
+
+
+def cut_off(text: TextStream) -> DataprepError:
+    return DataprepError(
+        f"line {text.line}: the JSON is cut off, or a quote or bracket from here on is never "
+        "closed, so how much is missing is unknown. Export or download it again."
+    )
+
+
+@dataclass
+class _State:
+    depth: int
+    in_string: bool = False
+
+
+def _scan(block: bytes, state: _State, enclosed: bool) -> tuple[np.ndarray, bool, int | None]:
+    """Where elements end in a block; whether the container does; and the first line end inside
+    a string, which shows a missing quote. Moves `state` on to the end of the block."""
+    if b"\\" in block:
+        block = block.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    all_kinds = np.frombuffer(block.translate(_KINDS), np.uint8)
+    at = np.flatnonzero(all_kinds != 0)
+    kinds = all_kinds[at]
+    inside = (np.cumsum(kinds == _QUOTE, dtype=np.int32) + state.in_string) & 1 == 1
+    steps = ((kinds == _OPEN).astype(np.int8) - (kinds == _CLOSE)) * ~inside
+    depths = state.depth + np.cumsum(steps, dtype=np.int32)
+    if len(at):
+        state.depth, state.in_string = int(depths[-1]), bool(inside[-1])
+    closes = (steps < 0) & (depths <= 0)
+    closed = enclosed and bool(closes.any())
+    stop = int(np.argmax(closes)) + 1 if closed else len(at)
+    is_end = closes | ((kinds == _COMMA) & ~inside & (depths == 1)) if enclosed else closes
+    broken = at[:stop][((kinds == _LINE_END) & inside)[:stop]]
+    return at[:stop][is_end[:stop]] + 1, closed, int(broken[0]) if len(broken) else None
+
+
+def elements(
+    text: TextStream, limit: int, enclosed: bool = True
+) -> Iterator[ElementsPart | Records]:
+    """The elements of the array or object that opens here, leaving `text` after its close.
+    If not `enclosed`, the values that follow one another to the end of the file."""
+    if enclosed:
+        text.skip(1)
+    # Start small: a container may be a short list among thousands.
+    size = min(4096, chunks.CHUNK_BYTES)
+    while enclosed or next_char(text):
+        block = text.peek(size)
+        ends, closed, broken = _scan(block, _State(int(enclosed)), enclosed)
+        if broken is not None:
+            text.skip(broken)
+            raise DataprepError(
+                f"line {text.line}: a JSON string is not closed on its line, so the records after "
+                "it can't be told apart. Write a quote in text as \\\" and a line end as \\n."
+            )
+        whole = text.ends_within(size)
+        if len(ends) and (closed or whole or size >= chunks.CHUNK_BYTES):
+            line = text.line
+            yield ElementsPart(limit, text.take(int(ends[-1])), line, ends, int(enclosed))
+            size = chunks.CHUNK_BYTES
+        elif whole:
+            if not enclosed and not block.strip(_BLANK + b","):
+                return
+            next_char(text)
+            raise cut_off(text)
+        elif size < chunks.CHUNK_BYTES or size <= limit:
+            size = chunks.CHUNK_BYTES if size < chunks.CHUNK_BYTES else size * 2
+        else:
+            line = text.line
+            closed = _skip_element(text, enclosed)
+            yield Records([line], [text.line], [too_large(block, limit)])
+        if closed:
+            return
+
+
+def _skip_element(text: TextStream, enclosed: bool) -> bool:
+    state = _State(int(enclosed))
+    while block := text.peek(2**20):
+        # Leave an odd backslash for the next block, with the character that it escapes.
+        block = block[: len(block) - (len(block) - len(block.rstrip(b"\\"))) % 2]
+        ends, closed, _ = _scan(block, state, enclosed)
+        if len(ends):
+            text.skip(int(ends[0]))
+            return closed and len(ends) == 1
+        if not text.skip(len(block)):
+            break
+    raise DataprepError(
+        f"line {text.line}: a record is larger than --max-row-mib and never ends. "
+        "The JSON is cut off: export or download it again."
+    )
+
+
+_KEY = re.compile(rb'"((?:[^"\\]|\\.){0,1024})"\s*:', re.S)
+
+
+def members(text: TextStream) -> Iterator[str]:
+    """The keys of the object that opens here. At each, the caller must read or skip the value."""
+    text.skip(1)
+    while (char := next_char(text)) != b"}":
+        if char == b",":
+            text.skip(1)
+            continue
+        key = _KEY.match(text.peek(8192))
+        if key is None:
+            if text.ends_within(8192) and b"}" not in text.peek(8192):
+                raise cut_off(text)
+            raise DataprepError(f"line {text.line}: invalid JSON, where a key should be. Mend it.")
+        text.skip(key.end())
+        next_char(text)
+        yield str(parse_record(b'"' + key[1] + b'"'))
+    text.skip(1)
+
+
+def skip_value(text: TextStream, limit: int) -> None:
+    if next_char(text) in (b"[", b"{"):
+        for _ in elements(text, limit):
+            pass
+        return
+    for size in (4096, limit):
+        ends, _, _ = _scan(text.peek(size), _State(1), enclosed=True)
+        if len(ends):
+            text.skip(int(ends[0]) - 1)
+            return
+    if text.ends_within(limit):
+        raise cut_off(text)
+    raise DataprepError(f"line {text.line}: a value is {too_large(b'', limit).reason}.")

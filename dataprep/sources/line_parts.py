@@ -1,0 +1,39 @@
+"""Cut line-based text into pieces that end where a record does."""
+
+from collections.abc import Callable, Iterator
+
+from dataprep.errors import DataprepError
+from dataprep.sources import chunks
+from dataprep.sources.chunks import Part, Records, too_large
+from dataprep.sources.streams import Slice, TextStream, after_last_line
+
+
+def cut_at_records(
+    text: TextStream,
+    limit: int,
+    last_edge: Callable[[bytes], int],
+    make_part: Callable[[bytes | Slice, int], Part],
+    is_stray: Callable[[bytes], bool] = lambda block: False,
+) -> Iterator[Part]:
+    """`last_edge` gives the end of the last whole record in a block, or 0 if there is none.
+    `is_stray` says whether a record that outgrows `limit` is only a line with a stray quote."""
+    size = chunks.CHUNK_BYTES
+    while block := text.peek(size):
+        line = text.line
+        if edge := len(block) if text.ends_within(size) else last_edge(block):
+            yield make_part(text.take(edge), line)
+            size = chunks.CHUNK_BYTES
+        elif size <= limit + 2:
+            size = min(size * 2, limit + 3)
+        elif not after_last_line(block):
+            yield Records([line], [line], [too_large(block, limit)])
+            text.skip_line()
+        elif is_stray(block):
+            first_line = block.replace(b"\r", b"\n").index(b"\n")
+            yield make_part(block[:first_line], line)
+            text.skip_line()
+        else:
+            raise DataprepError(
+                f"line {line}: a quoted cell runs on for more than "
+                f"{limit / 2**20:g} MiB. Close its quote, or raise --max-row-mib."
+            )

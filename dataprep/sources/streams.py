@@ -1,0 +1,176 @@
+"""Open an input as bytes: decompressed, and as UTF-8 whatever it was saved in."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from dataprep.errors import DataprepError
+from dataprep.text import first_line
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}
+_READ_BYTES = 2**20
+LF, CR = 10, 13
+
+# An undecodable byte becomes a lone surrogate, which is invalid UTF-8 and so costs its row.
+codecs.register_error("dataprep.mark", lambda error: ("\udcff", cast(Any, error).end))
+
+
+@dataclass
+class InputFile:
+    """A file to read. `name` is what the user calls it; `shared` says that workers can open it."""
+
+    name: str
+    path: Path
+    shared: bool = True
+    # JSON Lines that we wrote ourselves, from a dataset or a frame.
+    holds_records: bool = False
+    # How far reading has come in the file as stored, for the progress bar.
+    bytes_read: int = 0
+
+    @property
+    def compression(self) -> str | None:
+        with self.path.open("rb") as file:
+            magic = file.read(4)
+        return next((kind for mark, kind in _COMPRESSIONS.items() if magic.startswith(mark)), None)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        compression = self.compression
+        with _Tracked(self) as file:
+            if compression is None:
+                yield file
+                return
+            try:
+                if compression == "gzip":
+                    yield cast(IO[bytes], gzip.GzipFile(fileobj=file))
+                else:
+                    yield pa.CompressedInputStream(pa.PythonFile(file, mode="r"), "zstd")
+            except (EOFError, zlib.error, OSError) as error:
+                if getattr(error, "errno", None):
+                    raise
+                raise DataprepError(
+                    f"the {compression} archive is cut off or damaged "
+                    f"({first_line(error)}). Download or compress it again."
+                ) from None
+
+
+class _Tracked(io.BufferedReader):
+    def __init__(self, source: InputFile) -> None:
+        super().__init__(io.FileIO(source.path))
+        self._source = source
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        self._source.bytes_read = self.tell()
+        return data
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Bytes that a worker reads for itself."""
+
+    path: Path
+    offset: int
+    size: int
+
+
+def load(data: "bytes | Slice") -> bytes:
+    if isinstance(data, bytes):
+        return data
+    with data.path.open("rb") as file:
+        file.seek(data.offset)
+        return file.read(data.size)
+
+
+def with_lf(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def line_ends(data: bytes) -> np.ndarray:
+    """Where lines end: at each LF, and at each CR that no LF follows."""
+    array = np.frombuffer(data, np.uint8)
+    ends = array == LF
+    if b"\r" in data:
+        returns = np.flatnonzero(array == CR)
+        ends[returns[~ends[np.minimum(returns + 1, len(array) - 1)]]] = True
+    return np.flatnonzero(ends)
+
+
+def after_last_line(data: bytes, start: int = 0, end: int | None = None) -> int:
+    """The position after the last whole line in a range, or 0. A final CR may be half a CRLF."""
+    end = len(data) - data.endswith(b"\r") if end is None else end
+    feed = data.rfind(b"\n", start, end)
+    return max(feed, data.rfind(b"\r", max(feed, start), end)) + 1
+
+
+class TextStream:
+    """A window on UTF-8 text that knows its line number and its place in the file."""
+
+    def __init__(self, file: InputFile, stream: IO[bytes], encoding: str) -> None:
+        self.line = 1
+        self.ended = False
+        self._stream, self._buffer, self._offset = stream, b"", 0
+        is_utf8 = encoding in ("utf-8", "utf-8-sig")
+        self._decoder = None if is_utf8 else codecs.getincrementaldecoder(encoding)("dataprep.mark")
+        self._path = file.path if is_utf8 and file.shared and not file.compression else None
+        while self.peek(3) == codecs.BOM_UTF8:
+            self.skip(3)
+
+    def peek(self, size: int) -> bytes:
+        """The next `size` bytes, or all that are left."""
+        parts, held = [self._buffer], len(self._buffer)
+        while held <= size and not self.ended:
+            data = self._stream.read(max(size + 1 - held, _READ_BYTES))
+            self.ended = not data
+            parts.append(self._as_utf8(data))
+            held += len(parts[-1])
+        if len(parts) > 1:
+            self._buffer = b"".join(parts)
+        return self._buffer[:size]
+
+    def _as_utf8(self, data: bytes) -> bytes:
+        if self._decoder is None:
+            return data
+        try:
+            return self._decoder.decode(data, self.ended).encode(errors="surrogatepass")
+        except UnicodeError as error:
+            raise DataprepError(f"{first_line(error)}. Check --encoding.") from None
+
+    def ends_within(self, size: int) -> bool:
+        return self.ended and len(self._buffer) <= size
+
+    def skip(self, size: int) -> bytes:
+        taken, self._buffer = self._buffer[:size], self._buffer[size:]
+        half_crlf = taken.endswith(b"\r") and self.peek(1) == b"\n"
+        self.line += len(line_ends(taken)) - half_crlf
+        self._offset += len(taken)
+        return taken
+
+    def take(self, size: int) -> "bytes | Slice":
+        """Hand the next bytes on: by reference where a worker can read them itself."""
+        offset, taken = self._offset, self.skip(size)
+        return Slice(self._path, offset, len(taken)) if self._path else taken
+
+    def skip_line(self) -> None:
+        while block := self.peek(_READ_BYTES):
+            found = [at for at in (block.find(b"\n"), block.find(b"\r")) if at >= 0]
+            if found:
+                end = min(found)
+                self.skip(end + 1 + (self.peek(end + 2)[end:] == b"\r\n"))
+                return
+            self.skip(len(block))
+
+
+@contextmanager
+def open_text(file: InputFile, encoding: str) -> Iterator[TextStream]:
+    with file.open() as stream:
+        yield TextStream(file, stream, encoding)

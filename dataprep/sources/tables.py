@@ -1,0 +1,98 @@
+"""CSV and TSV: find the dialect and the header, and cut the rest into parts."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from dataprep.errors import DataprepError
+from dataprep.options import DELIMITER_NAMES, ReadOptions
+from dataprep.sources.chunks import Part, Source
+from dataprep.sources.csv_cells import Dialect, Table, TablePart
+from dataprep.sources.headers import known_header, read_header, usual_width
+from dataprep.sources.line_parts import cut_at_records
+from dataprep.sources.streams import InputFile, open_text, with_lf
+
+_SAMPLE_ROWS = 200
+_SEP_LINE = re.compile(r'"?sep=([\t!#-~])"?[,;\t ]*', re.I)
+# With one column there is nothing to separate, and a comma is text.
+_NO_DELIMITER = "\x1f"
+
+
+def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions) -> Source:
+    lines = with_lf(head).decode(errors="replace").split("\n")
+    hint = _SEP_LINE.fullmatch(lines[0])
+    first = 1 if hint else 0
+    given = options.delimiter or (hint[1] if hint else None)
+    dialect = _find_dialect(lines[first:], [given] if given else None, options)
+    records = list(islice(dialect.split(lines, first), _SAMPLE_ROWS))
+    header = read_header([cells or [] for _, _, cells in records], options)
+    if len(header.names) == 1 and not given:
+        dialect = replace(dialect, delimiter=_NO_DELIMITER)
+    table = Table(
+        dialect, header.names, header.columns.names, options.max_row_bytes, header.row >= 0
+    )
+    body_line = records[header.row][1] if table.has_header else first
+
+    def parts() -> Iterator[Part]:
+        with open_text(file, encoding) as text:
+            for _ in range(body_line):
+                text.skip_line()
+            make = partial(TablePart, table)
+            yield from cut_at_records(
+                text, table.max_row_bytes, dialect.last_edge, make, table.is_stray
+            )
+
+    names = {char: f"{name}-separated" for name, char in DELIMITER_NAMES.items()}
+    kind = {**names, _NO_DELIMITER: "one column"}.get(dialect.delimiter, repr(dialect.delimiter))
+    described = f"{encoding}, {kind}{'' if dialect.quoted else ', unquoted'}"
+    return Source(file.name, described, header.columns, parts, warnings=header.warnings)
+
+
+def _sample(dialect: Dialect, lines: list[str]) -> list[list[str]]:
+    return [cells or [] for _, _, cells in islice(dialect.split(lines), _SAMPLE_ROWS)]
+
+
+def _find_dialect(lines: list[str], delimiters: list[str] | None, options: ReadOptions) -> Dialect:
+    """The delimiter that yields known names, or else the one that yields an even table."""
+    ranks: dict[Dialect, tuple[bool, int, bool, float]] = {}
+    for delimiter in delimiters or DELIMITER_NAMES.values():
+        dialect = _with_quoting(delimiter, lines, options)
+        rows = _sample(dialect, lines)
+        header, (width, share) = known_header(rows, options), usual_width(rows)
+        if header is None:
+            ranks[dialect] = False, 0, width > 1, share
+        else:
+            ranks[dialect] = True, -header, len(rows[header]) > 1, share
+    best, *others = sorted(ranks, key=ranks.__getitem__, reverse=True)
+    is_known, _, has_columns, _ = ranks[best]
+    ties = [other.delimiter for other in others if ranks[other] == ranks[best]]
+    if ties and has_columns and not is_known and "\t" not in ties:
+        raise DataprepError(
+            f"the delimiter could be {best.delimiter!r} or {ties[0]!r}. Name it with --delimiter."
+        )
+    # Prose has commas and semicolons, but no tabs.
+    if "\t" in ties and has_columns and not is_known:
+        return next(other for other in others if other.delimiter == "\t")
+    return best
+
+
+def _with_quoting(delimiter: str, lines: list[str], options: ReadOptions) -> Dialect:
+    top = next((line for line in lines if delimiter in line), "")
+    spaced = delimiter != " " and 0 < top.count(delimiter) == top.count(delimiter + " ")
+    dialect = Dialect(delimiter, options.quoting != "none", spaced and not options.no_header)
+    if options.quoting != "auto" or delimiter != "\t":
+        return dialect
+    # A TSV is unquoted if its quotes break the rules and are never doubled to escape one.
+    broken = escaped = False
+    width = top.count("\t")
+    for first, end, cells in dialect.split(lines[:-1] or lines):
+        spans_rows = end - first > 1 and all(row.count("\t") == width for row in lines[first:end])
+        broken |= cells is None or spans_rows
+        if cells and not spans_rows and '"' in lines[first]:
+            escaped |= end - first > 1 or any(
+                '"' in cell and '"{}"'.format(cell.replace('"', '""')) in lines[first]
+                for cell in cells
+            )
+    return replace(dialect, quoted=escaped or not broken)

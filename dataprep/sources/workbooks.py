@@ -1,0 +1,91 @@
+"""Excel workbooks. A sheet is read whole: the format holds a million rows at most."""
+
+import datetime
+from collections.abc import Iterator
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from dataprep.errors import DataprepError
+from dataprep.options import ReadOptions
+from dataprep.records import Rejection
+from dataprep.sources.chunks import Part, Source, in_parts
+from dataprep.sources.columns import normalized
+from dataprep.sources.headers import known_header, read_header
+from dataprep.sources.streams import InputFile
+from dataprep.text import first_line, preview, quoted
+
+_SAMPLE_ROWS = 200
+
+
+def _cell_text(value: Any) -> str:
+    """What Excel shows: it stores 42 as a float, and a date as midnight."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e21 else f"{value:.15g}"
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return str(value.date())
+    return str(value)
+
+
+def _sheets(file: InputFile, only: str | None, rows: int | None) -> dict[str, list[list[str]]]:
+    try:
+        with file.path.open("rb") as stream:
+            book = CalamineWorkbook.from_filelike(stream)
+        if only is not None and only not in book.sheet_names:
+            raise DataprepError(
+                f"no sheet {quoted([only])} among {quoted(book.sheet_names)}. Check --sheet."
+            )
+        return {
+            name: [
+                list(map(_cell_text, cells))
+                for cells in book.get_sheet_by_name(name).to_python(False, rows)
+            ]
+            for name in book.sheet_names
+            if only in (None, name)
+        }
+    except BaseException as error:
+        # A panic in the Rust reader is no Exception.
+        if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
+            raise
+        raise DataprepError(
+            f"not a readable Excel workbook ({first_line(error)}). If it is a zip archive, unpack "
+            "it; if it is cut off or has a password, save it again."
+        ) from None
+
+
+def open_workbook(file: InputFile, options: ReadOptions) -> Source:
+    heads = {
+        name: rows for name, rows in _sheets(file, options.sheet, _SAMPLE_ROWS).items() if rows
+    }
+    known = [name for name, rows in heads.items() if known_header(rows, options) is not None]
+    sheet, *others = known or heads or [""]
+    if others:
+        raise DataprepError(
+            f"more than one sheet could hold the data: {quoted([sheet, *others])}. "
+            "Name one with --sheet."
+        )
+    header = read_header(heads.get(sheet, []), options)
+    wanted = {name: header.names.index(name) for name in header.columns.names}
+    warnings = list(header.warnings)
+    if unread := [name for name in heads if name != sheet]:
+        warnings.append(f"read only the sheet {quoted([sheet])}, not {quoted(unread)}.")
+
+    def records() -> Iterator[tuple[int, int, Any]]:
+        rows = _sheets(file, sheet, None)[sheet]
+        for number, cells in enumerate(rows[header.row + 1 :], header.row + 2):
+            record = {name: cells[index] for name, index in wanted.items()}
+            file.bytes_read = file.path.stat().st_size * number // len(rows)
+            if header.row >= 0 and all(
+                normalized(k) == normalized(v[:80]) for k, v in record.items()
+            ):
+                yield number, number, Rejection("the header again", preview(" ".join(cells)))
+            elif "".join(cells).strip():
+                yield number, number, record
+
+    def parts() -> Iterator[Part]:
+        return in_parts(records())
+
+    described = f"Excel sheet {quoted([sheet])}"
+    return Source(file.name, described, header.columns, parts, "row", warnings=warnings)

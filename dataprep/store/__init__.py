@@ -1,0 +1,1 @@
+"""The prepared folder: shards, ledger and manifest."""

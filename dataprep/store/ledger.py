@@ -1,0 +1,58 @@
+"""The ledger: a record of every input row, one Parquet part a chunk. See docs/format.md."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from dataprep.records import Ints, Outcome
+from dataprep.store.files import Checksum, atomic_file
+
+OUTCOMES = [outcome.name.lower() for outcome in Outcome]
+SCHEMA = pa.schema(
+    {
+        "file": pa.string(),
+        "line": pa.int64(),
+        "last_line": pa.int64(),
+        "outcome": pa.string(),
+        "reason": pa.string(),
+        "notes": pa.int32(),
+        "length": pa.int32(),
+        "answer_length": pa.int32(),
+        "answer_chars": pa.int32(),
+        "answer_bytes": pa.int32(),
+        "unknown_tokens": pa.int32(),
+        "row_hash": pa.uint64(),
+        "prompt_hash": pa.uint64(),
+        "split": pa.string(),
+        "stored_lengths": pa.list_(pa.int32()),
+        "stored_label_lengths": pa.list_(pa.int32()),
+        "preview": pa.string(),
+    }
+)
+
+
+def write_part(path: Path, columns: Mapping[str, Any]) -> Checksum:
+    table = pa.table({name: columns[name] for name in SCHEMA.names}, schema=SCHEMA)
+    repetitive = ["file", "outcome", "reason", "split"]
+    with atomic_file(path) as file:
+        pq.write_table(table, file, compression="zstd", use_dictionary=repetitive)
+    return file.checksum
+
+
+def stored_lengths(parts: Sequence[Path], splits: Sequence[str]) -> dict[str, tuple[Ints, Ints]]:
+    """For each split, the lengths of its examples' input_ids and labels, in stored order."""
+    names = ["stored_lengths", "stored_label_lengths"]
+    found: dict[str, list[list[Ints]]] = {split: [[], []] for split in splits}
+    for path in parts:
+        with pq.ParquetFile(path) as file:
+            table = file.read(["split", *names], use_threads=False)
+        for split, sides in found.items():
+            own = table.filter(pc.equal(table["split"], split)) if len(splits) > 1 else table
+            for side, name in zip(sides, names, strict=True):
+                side.append(pc.list_flatten(own[name]).to_numpy())
+    return {split: (np.concatenate(a), np.concatenate(b)) for split, (a, b) in found.items()}

@@ -1,0 +1,126 @@
+"""The folder in which a build grows, until one rename puts it in its place.
+
+NAME.partial/
+  dataprep.lock       held by the one build that may write NAME
+  IDENTITY/data/      becomes NAME
+  IDENTITY/receipts/  one for each finished chunk
+  replaced/           the old NAME, between the two renames of an overwrite
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from dataprep.errors import DataprepError
+from dataprep.records import SPLITS
+from dataprep.store import manifest
+from dataprep.store.files import TEMPORARY_SUFFIX, sync_folder
+
+_LOCK = "dataprep.lock"
+_FOLDERS = (*SPLITS, "ledger", manifest.TOKENIZER_FOLDER)
+_OUR_ENTRIES = (*_FOLDERS, manifest.NAME, "dataset_dict.json")
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.data, self.receipts = root / "data", root / "receipts"
+        self.receipts.mkdir(parents=True, exist_ok=True)
+        for name in _FOLDERS:
+            (self.data / name).mkdir(parents=True, exist_ok=True)
+
+    def seal(self) -> None:
+        """Clear away what killed workers left, and make the rest durable."""
+        for folder in (self.data / name for name in (*_FOLDERS, ".")):
+            for leftover in folder.glob(f".*{TEMPORARY_SUFFIX}"):
+                leftover.unlink(missing_ok=True)
+            sync_folder(folder)
+            if not any(folder.iterdir()):
+                folder.rmdir()
+
+
+def check_replaceable(out: Path) -> None:
+    if out.exists() and not manifest.is_ours(out) and (not out.is_dir() or any(out.iterdir())):
+        raise DataprepError(
+            f"{out} exists, and dataprep didn't write it, so it stays untouched. "
+            "Name another folder with --out."
+        )
+
+
+class Destination:
+    """The right to write one prepared folder."""
+
+    def __init__(self, out: Path) -> None:
+        self.out, self.partial = out, manifest.work_folder(out)
+        self._replaced = self.partial / "replaced"
+
+    def recover(self) -> None:
+        """Undo, or finish, an overwrite that was killed between its renames."""
+        if not self._replaced.exists():
+            return
+        if not self.out.exists():
+            self._replaced.rename(self.out)
+            return
+        for entry in self._replaced.iterdir():
+            if entry.name not in _OUR_ENTRIES:  # the user's own files move along
+                entry.rename(self.out / entry.name)
+        shutil.rmtree(self._replaced)
+
+    def workspace(self, identity: str) -> Workspace:
+        """The workspace of this build, with its finished chunks. Those of others are deleted."""
+        self.clear(keep=identity)
+        return Workspace(self.partial / identity)
+
+    def clear(self, keep: str = "") -> None:
+        for entry in self.partial.iterdir():
+            if entry.name not in (_LOCK, keep, self._replaced.name):
+                shutil.rmtree(entry, ignore_errors=True)
+
+    def publish(self, workspace: Workspace) -> None:
+        check_replaceable(self.out)
+        if self.out.exists():
+            self.out.rename(self._replaced)
+        workspace.data.rename(self.out)
+        sync_folder(self.out.parent)
+        self.recover()
+        self.clear()
+
+
+@contextmanager
+def claim(out: Path) -> Iterator[Destination]:
+    check_replaceable(out)
+    destination = Destination(out)
+    partial, lock_file = destination.partial, destination.partial / _LOCK
+    if (
+        partial.exists()
+        and not lock_file.exists()
+        and (not partial.is_dir() or any(partial.iterdir()))
+    ):
+        raise DataprepError(
+            f"{partial} is in the way, and dataprep didn't write it. Move it, or change --out."
+        )
+    partial.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise DataprepError(
+            f"{out}: another build is writing this folder. Wait for it, or change --out."
+        ) from None
+    try:
+        destination.recover()
+        yield destination
+    finally:
+        is_spent = [entry.name for entry in partial.iterdir()] == [_LOCK]
+        if is_spent and os.name == "posix":
+            lock_file.unlink()  # while it is held, so that no other build can be holding it
+        lock.release()
+        with suppress(OSError):
+            if not is_spent:
+                lock_file.touch()  # it marks the folder as ours
+            elif os.name != "posix":
+                lock_file.unlink(missing_ok=True)
+            partial.rmdir()

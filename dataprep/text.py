@@ -1,0 +1,55 @@
+"""Wording helpers that every layer shares."""
+
+import re
+from collections.abc import Iterable
+
+# Terminal controls, bidirectional overrides, and surrogates (which no stream can encode).
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+PREVIEW_CHARS = 120
+_ALARMING_SHARE = 0.05
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Spell out the characters that a terminal would act on, except those in `keep`."""
+    return _UNPRINTABLE.sub(lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], text)
+
+
+def preview(text: str | bytes, limit: int = PREVIEW_CHARS) -> str:
+    """The start of a text, on one line."""
+    start = text[: limit * 4]
+    if isinstance(start, bytes):
+        start = start.decode(errors="replace")
+    line = printable(" ".join(start.split()))
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def quoted(names: Iterable[object], most: int = 12) -> str:
+    shown = [f'"{preview(str(name), 40)}"' for name in names]
+    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error as a clause for our own message."""
+    lines = str(error).strip().splitlines()
+    return preview(lines[0], 200).rstrip(".") if lines else type(error).__name__
+
+
+def percent(share: float) -> str:
+    """Never 0% or 100% for a share that is neither."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+
+
+def rejection_alarm(rejected: int, read: int) -> list[str]:
+    """A warning, if so many rows were rejected that the file was more likely misread."""
+    if rejected <= read * _ALARMING_SHARE:
+        return []
+    return [
+        f"{percent(rejected / read)} OF THE ROWS WERE REJECTED ({rejected:,} of {read:,}). "
+        "Check the delimiter, the encoding and the columns before you train."
+    ]

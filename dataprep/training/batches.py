@@ -1,0 +1,53 @@
+"""One split of a prepared folder as batches of tensors: what the loader and Trainer both serve."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dataprep.planning.schedule import Epoch, Schedule
+from dataprep.records import IGNORED_LABEL
+from dataprep.store.shards import ShardReader
+from dataprep.training.collator import Batch, Padder
+
+
+@dataclass(frozen=True)
+class BatchMaker:
+    """Makes a batch from its row indexes. It knows no epoch, so a worker's copy is never stale."""
+
+    reader: ShardReader
+    padder: Padder
+    flatten: bool = False
+
+    def __getitem__(self, rows: list[Any]) -> Batch:
+        example = self.reader.example
+        if isinstance(rows[0], list):
+            return self.padder.pack([list(map(example, row)) for row in rows], self.flatten)
+        return self.padder.pad(list(map(example, rows)))
+
+    def trained_tokens(self, rows: list[Any]) -> int:
+        """How many tokens the loss averages over. Nothing predicts a causal row's first."""
+        indexes = [i for row in rows for i in row] if isinstance(rows[0], list) else rows
+        first = 0 if self.padder.is_seq2seq else 1
+        labels = (self.reader.example(index)[1][first:] for index in indexes)
+        return sum(int(np.count_nonzero(own != IGNORED_LABEL)) for own in labels)
+
+
+@dataclass
+class Feed:
+    """A schedule, with all that decides its order."""
+
+    schedule: Schedule
+    maker: BatchMaker
+    seed: int
+    accumulation: int
+    worst_first: bool
+    # Of the data and every option above, so that a state fits only its own run.
+    fingerprint: str
+    _latest: tuple[int, Epoch] | None = None
+
+    def epoch(self, number: int) -> Epoch:
+        if self._latest is None or self._latest[0] != number:
+            epoch = self.schedule.epoch(self.seed, number, self.accumulation, self.worst_first)
+            self._latest = number, epoch
+        return self._latest[1]

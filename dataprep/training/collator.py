@@ -1,0 +1,204 @@
+"""Dynamic padding, with a hard cap."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from dataprep.encoding.loading import padding_id
+from dataprep.errors import DataprepError, UsageError
+from dataprep.options import BatchOptions
+from dataprep.planning.shapes import BatchShape, padded
+from dataprep.records import IGNORED_LABEL, Ints
+from dataprep.text import preview
+from dataprep.training.extras import require_torch
+
+Example = tuple[Ints, Ints]
+Batch = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Padder:
+    """Turns examples into a batch of tensors."""
+
+    pad_id: int
+    multiple: int
+    max_len: int | None
+    max_target_len: int | None = None
+    is_seq2seq: bool = False
+    decoder_start_id: int | None = None
+    left: bool = False
+
+    def shape(self, examples: Sequence[Example]) -> BatchShape:
+        length, target = (max(len(example[side]) for example in examples) for side in (0, 1))
+        return BatchShape(
+            len(examples),
+            int(padded(length, self.multiple, self.max_len)),
+            int(padded(target, self.multiple, self.max_target_len)) if self.is_seq2seq else 0,
+        )
+
+    def pad(self, examples: Sequence[Example]) -> Batch:
+        shape = self.shape(examples)
+        # Padding is masked by place, never by id: the pad token is often the end token.
+        input_ids, real = _stack([e[0] for e in examples], shape.length, self.pad_id, self.left)
+        labels, _ = _stack(
+            [e[1] for e in examples],
+            shape.target_length or shape.length,
+            IGNORED_LABEL,
+            self.left and not self.is_seq2seq,
+        )
+        batch = {"input_ids": input_ids, "attention_mask": real.astype(np.int64), "labels": labels}
+        if self.left and not self.is_seq2seq:
+            batch["position_ids"] = np.maximum(real.cumsum(axis=1) - 1, 0)
+            labels[np.arange(len(labels)), real.argmax(axis=1)] = (
+                IGNORED_LABEL  # padding can't predict it
+            )
+        if self.is_seq2seq and self.decoder_start_id is not None:
+            # mBART would take its start from the last label, which a cut target lacks.
+            shifted = np.roll(np.where(labels == IGNORED_LABEL, self.pad_id, labels), 1, axis=1)
+            shifted[:, 0] = self.decoder_start_id
+            batch["decoder_input_ids"] = shifted
+        return _tensors(batch)
+
+    def pack(self, rows: Sequence[Sequence[Example]], flatten: bool = False) -> Batch:
+        """Examples end to end. A model keeps them apart by `position_ids`, but only with no
+        attention mask and no cache; and under flash attention only in a batch of one row."""
+        longest = max(sum(len(ids) for ids, _ in row) for row in rows)
+        shape = len(rows), int(padded(longest, self.multiple, self.max_len))
+        input_ids = np.full(shape, self.pad_id, np.int64)
+        labels, positions = np.full(shape, IGNORED_LABEL, np.int64), np.zeros(shape, np.int64)
+        for index, row in enumerate(rows):
+            at = 0
+            for own_ids, own_labels in row:
+                end = at + len(own_ids)
+                input_ids[index, at:end], positions[index, at:end] = own_ids, np.arange(end - at)
+                labels[index, at + 1 : end] = own_labels[1:]
+                at = end
+        batch = {"input_ids": input_ids, "position_ids": positions, "labels": labels}
+        if flatten:
+            batch = {name: values.reshape(1, -1) for name, values in batch.items()}
+        # As a tensor, so that a loop can move every value to its device.
+        return _tensors({**batch, "use_cache": np.array(False)})
+
+
+def _stack(rows: Sequence[Ints], width: int, filler: int, left: bool) -> tuple[Any, Any]:
+    lengths = np.array([len(row) for row in rows])[:, None]
+    real = np.arange(width) >= width - lengths if left else np.arange(width) < lengths
+    stacked = np.full(real.shape, filler, np.int64)
+    stacked[real] = np.concatenate(rows)
+    return stacked, real
+
+
+def _tensors(batch: Mapping[str, Any]) -> Batch:
+    torch = require_torch()
+    return {name: torch.from_numpy(values) for name, values in batch.items()}
+
+
+class Collator:
+    """Pads each batch to its own longest row, and refuses one that is over the budget.
+
+    Rows are dicts with `input_ids` and optionally `labels` and `attention_mask`, or bare
+    sequences of ids, as lists, arrays or tensors. Without labels, a causal row is trained in full.
+    Padding that `attention_mask` marks is removed first. Other keys are left out.
+
+    Args:
+        tokenizer: Gives the pad id (else the end token's) and the default padding side.
+        max_tokens: Raise `DataprepError` if rows × padded length is over this.
+        max_len: Never pad past this; `max_target_len` likewise for seq2seq labels.
+        task: With "seq2seq", labels are targets of their own length, and count toward the cap.
+        decoder_start_id: With it, seq2seq batches get `decoder_input_ids`.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        *,
+        max_tokens: int | None = None,
+        pad_to_multiple_of: int = 8,
+        max_len: int | None = None,
+        max_target_len: int | None = None,
+        padding_side: Literal["left", "right"] | None = None,
+        task: Literal["causal", "seq2seq"] = "causal",
+        decoder_start_id: int | None = None,
+    ) -> None:
+        BatchOptions(max_tokens=max_tokens, pad_to_multiple_of=pad_to_multiple_of)
+        side = padding_side or getattr(tokenizer, "padding_side", "right")
+        if side not in ("left", "right") or task not in ("causal", "seq2seq"):
+            raise UsageError(
+                f"padding_side is {side!r} and task is {task!r}. "
+                "Choose from left and right, and from causal and seq2seq."
+            )
+        self._max_tokens = max_tokens
+        self._padder = Padder(
+            pad_id=padding_id(tokenizer),
+            multiple=pad_to_multiple_of,
+            max_len=max_len or max_tokens,
+            max_target_len=max_target_len or max_len or max_tokens,
+            is_seq2seq=task == "seq2seq",
+            decoder_start_id=decoder_start_id,
+            left=side == "left",
+        )
+
+    def __call__(self, rows: Sequence[Any]) -> Batch:
+        if not len(rows):
+            raise DataprepError("The batch has no rows. Check the sampler.")
+        rows = [row if isinstance(row, Mapping) else {"input_ids": row} for row in rows]
+        examples = [self._example(index, row) for index, row in enumerate(rows)]
+        shape = self._padder.shape(examples)
+        if self._max_tokens is not None and shape.tokens > self._max_tokens:
+            sizes = [len(ids) + len(labels) * self._padder.is_seq2seq for ids, labels in examples]
+            index = int(np.argmax(sizes))
+            raise DataprepError(
+                f"A batch of {shape} = {shape.tokens:,} tokens is over max_tokens="
+                f"{self._max_tokens}. Its longest is {_name(index, rows[index])}, with "
+                f"{sizes[index]:,} tokens that begin {examples[index][0][:8].tolist()}. "
+                "Truncate it, lower the batch size, or batch with dataprep.TokenBudgetSampler."
+            )
+        batch = self._padder.pad(examples)
+        if self._padder.is_seq2seq and not batch["labels"].shape[1]:
+            del batch["labels"]
+        return batch
+
+    def _example(self, index: int, row: Mapping[str, Any]) -> Example:
+        if "input_ids" not in row:
+            raise DataprepError(
+                f"No input_ids in {_name(index, row)}, only {list(row)}. Tokenize the rows first."
+            )
+        ids, labels, mask = (
+            None if row.get(key) is None else _as_ids(row[key], key, index, row)
+            for key in ("input_ids", "labels", "attention_mask")
+        )
+        if ids is None or not len(ids):
+            raise DataprepError(f"input_ids is empty in {_name(index, row)}. Leave that row out.")
+        is_seq2seq = self._padder.is_seq2seq
+        if labels is None:
+            labels = ids[:0] if is_seq2seq else ids
+        for key, values in (("attention_mask", mask), ("labels", None if is_seq2seq else labels)):
+            if values is not None and len(values) != len(ids):
+                remedy = 'For seq2seq, pass task="seq2seq"' if key == "labels" else "Mend the row"
+                raise DataprepError(
+                    f"{len(ids)} input_ids but {len(values)} {key} in {_name(index, row)}. "
+                    f"{remedy}."
+                )
+        if mask is not None and not mask.all():
+            ids, labels = ids[mask != 0], labels if is_seq2seq else labels[mask != 0]
+        if is_seq2seq:
+            trained = np.flatnonzero(labels != IGNORED_LABEL)
+            labels = labels[: trained[-1] + 1 if len(trained) else 0]
+        return ids, labels
+
+
+def _as_ids(values: Any, key: str, index: int, row: Mapping[str, Any]) -> Ints:
+    array = np.asarray(values.cpu() if hasattr(values, "cpu") else values)
+    array = array[0] if array.ndim == 2 and len(array) == 1 else array  # from return_tensors="pt"
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iub"):
+        raise DataprepError(
+            f"{key} in {_name(index, row)} is not a flat list of integers. Give one example a row."
+        )
+    return array.astype(np.int64, copy=False)
+
+
+def _name(index: int, row: Mapping[str, Any]) -> str:
+    key = next((key for key in ("id", "index", "idx") if key in row), None)
+    return f"row {index} of the batch" + (f" ({key} {preview(str(row[key]), 40)})" if key else "")

@@ -1,0 +1,149 @@
+"""Check that a model can train on a prepared folder."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from dataprep.encoding.loading import position_limit, vocabulary_fingerprint
+from dataprep.errors import DataprepError, DataprepWarning
+from dataprep.planning.plan import check_packable
+from dataprep.planning.shapes import BatchShape
+from dataprep.store.manifest import Manifest
+from dataprep.training.extras import require_torch
+
+_PROBE_TOKENS = 8
+
+
+def unwrapped(model: Any) -> Any:
+    """The transformers model inside DDP, torch.compile and PEFT."""
+    for attribute in ("module", "_orig_mod"):
+        model = getattr(model, attribute, model)
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def text_config(model: Any) -> Any:
+    config = unwrapped(model).config
+    return config if config.is_encoder_decoder else config.get_text_config()
+
+
+def uses_flash_attention(model: Any) -> bool:
+    return "flash" in (text_config(model)._attn_implementation or "")
+
+
+def embedding_rows(model: Any) -> int:
+    embeddings = unwrapped(model).get_input_embeddings()
+    return int(getattr(embeddings, "num_embeddings", None) or text_config(model).vocab_size)
+
+
+def model_faults(manifest: Manifest, longest: BatchShape, model: Any) -> list[str]:
+    """Why the model can't take these rows at all. `longest` has their greatest padded lengths."""
+    config, faults = text_config(model), []
+    if bool(config.is_encoder_decoder) != manifest.is_seq2seq:
+        task = "seq2seq" if config.is_encoder_decoder else "causal"
+        faults.append(
+            f"The model is {task}, but the rows are {manifest.encoding['task']}. "
+            "Build again with --model set to this model."
+        )
+    if manifest.highest_id >= (rows := embedding_rows(model)):
+        faults.append(
+            f"The rows hold ids up to {manifest.highest_id:,} from the tokenizer "
+            f"{manifest.tokenizer['name']}, beyond the model's embedding table of {rows:,}. Build "
+            "again with --model set to this model, or call resize_token_embeddings."
+        )
+    length = max(longest.length, longest.target_length)
+    if (limit := position_limit(config.to_dict())) and length > limit:
+        faults.append(
+            f"The longest row is {length:,} tokens, beyond the model's {limit:,} positions. "
+            f"Build again with --max-len {limit}."
+        )
+    return faults
+
+
+def _own_tokenizer(model: Any) -> Any:
+    """The tokenizer that lies beside a model's weights, if it is on this machine."""
+    from huggingface_hub import try_to_load_from_cache
+    from transformers import AutoTokenizer
+
+    name = unwrapped(model).name_or_path
+    try:
+        for file in ("tokenizer.json", "tokenizer_config.json") if name else ():
+            is_folder = Path(name).is_dir()
+            if (
+                Path(name, file).is_file()
+                if is_folder
+                else isinstance(try_to_load_from_cache(name, file), str)
+            ):
+                return AutoTokenizer.from_pretrained(
+                    name, local_files_only=True, trust_remote_code=False
+                )
+    except (OSError, ValueError):
+        pass
+    return None
+
+
+def check_tokenizer(manifest: Manifest, model: Any, tokenizer: Any) -> None:
+    facts = manifest.tokenizer
+    if tokenizer is None and model is not None:
+        if unwrapped(model).name_or_path == facts["name"]:
+            return
+        tokenizer = _own_tokenizer(model)
+    doubt = None
+    if hasattr(tokenizer, "backend_tokenizer"):
+        if vocabulary_fingerprint(tokenizer) != facts["vocabulary_fingerprint"]:
+            name = tokenizer.name_or_path or "the given one"
+            raise DataprepError(
+                f"The rows were made by the tokenizer {facts['name']}, whose vocabulary differs "
+                f"from that of {name}, so the model would read noise. Build again with --model."
+            )
+    elif facts["is_default"]:
+        doubt = (
+            f"These rows were made by the default tokenizer, {facts['name']}, and suit only its "
+            "model. Build with --model, or pass model= or tokenizer= to have that checked."
+        )
+    elif model is not None and embedding_rows(model) > 1.25 * facts["vocabulary_size"] + 1024:
+        doubt = (
+            f"The model embeds {embedding_rows(model):,} tokens, but the tokenizer of these rows, "
+            f"{facts['name']}, has {facts['vocabulary_size']:,}. Pass tokenizer= to check it."
+        )
+    if doubt:
+        warnings.warn(doubt, DataprepWarning, stacklevel=4)
+
+
+def check_packing(model: Any) -> None:
+    """Refuse a model in which a packed example's logits depend on the example before it."""
+    torch, inner = require_torch(), unwrapped(model)
+    check_packable(text_config(model).model_type, is_seq2seq=False)
+    device = inner.get_input_embeddings().weight.device
+    if device.type == "meta" or (device.type == "cpu" and uses_flash_attention(model)):
+        return  # it can't run yet; the list of known types has to do
+    ids = torch.arange(3 * _PROBE_TOKENS, device=device) % embedding_rows(model)
+    first, other, second = ids.split(_PROBE_TOKENS)
+    positions = torch.arange(_PROBE_TOKENS, device=device)
+
+    def logits(*examples: Any) -> Any:
+        row, places = torch.cat(examples)[None], positions.repeat(len(examples))[None]
+        return (
+            inner(input_ids=row, position_ids=places, use_cache=False)
+            .logits[0, -_PROBE_TOKENS:]
+            .float()
+        )
+
+    modes = {module: module.training for module in inner.modules()}
+    try:
+        inner.eval()
+        with torch.no_grad():
+            packed, after_other, alone = (
+                logits(first, second),
+                logits(other, second),
+                logits(second),
+            )
+    finally:
+        for module, training in modes.items():
+            module.training = training
+    is_exact = inner.dtype == torch.float32 and device.type == "cpu"
+    noise = (1e-4 if is_exact else 0.05) * alone.abs().max()
+    if max((packed - after_other).abs().max(), (packed - alone).abs().max()) > noise:
+        raise DataprepError(
+            f"In this {text_config(model).model_type} model, packed examples see each other: one's "
+            "logits changed with the example before it. Leave out pack."
+        )

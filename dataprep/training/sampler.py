@@ -1,0 +1,113 @@
+"""A batch sampler with a token budget, over any lengths."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dataprep.errors import UsageError
+from dataprep.options import BatchOptions
+from dataprep.planning.schedule import Schedule
+from dataprep.planning.shapes import Budget
+from dataprep.records import Ints
+
+
+def launched_as() -> tuple[int, int] | None:
+    """This process's rank and the world size, if torchrun, accelerate or the like started it."""
+    distributed = getattr(sys.modules.get("torch"), "distributed", None)
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
+        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return None
+
+
+def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    own_rank, own_size = launched_as() or (0, 1)
+    world_size = own_size if world_size is None else world_size
+    if rank is None:
+        if world_size not in (1, own_size):
+            raise UsageError(
+                f"world_size is {world_size}, but no launcher says which rank this is. Pass rank."
+            )
+        rank = own_rank if world_size > 1 else 0
+    if not 0 <= rank < world_size:
+        raise UsageError(
+            f"rank is {rank} and world_size {world_size}. Give a rank from 0 to world_size - 1."
+        )
+    return rank, world_size
+
+
+def _as_lengths(values: Any, name: str) -> Ints:
+    lengths = np.asarray(values)
+    if lengths.ndim != 1 or not len(lengths) or lengths.dtype.kind not in "iu" or lengths.min() < 1:
+        raise UsageError(
+            f"{name} must be a sequence of whole numbers of at least 1, one for each row."
+        )
+    return lengths.astype(np.int64)
+
+
+class TokenBudgetSampler:
+    """Yields lists of row indexes, such that rows × padded length is never over `max_tokens`.
+
+    Pass it to a `DataLoader` as `batch_sampler`, with a `Collator` that has the same `max_tokens`,
+    `pad_to_multiple_of` and `max_len`. Call `set_epoch` for a new order. With `target_lengths`,
+    a row costs its padded source and target together. `rank` and `world_size` default to the
+    launcher's; under `accelerator.prepare`, which shards for itself, pass `world_size=1`.
+
+    Attributes:
+        worst_batch: The costliest batch, the same for every seed and epoch.
+    """
+
+    def __init__(
+        self,
+        lengths: Any,
+        *,
+        max_tokens: int,
+        target_lengths: Any = None,
+        batch_size: int | None = None,
+        pad_to_multiple_of: int = 8,
+        max_len: int | None = None,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        worst_first: bool = True,
+    ) -> None:
+        BatchOptions(
+            max_tokens=max_tokens,
+            batch_size=batch_size,
+            pad_to_multiple_of=pad_to_multiple_of,
+            seed=seed,
+        )
+        lengths = _as_lengths(lengths, "lengths")
+        targets = None if target_lengths is None else _as_lengths(target_lengths, "target_lengths")
+        if targets is not None and len(targets) != len(lengths):
+            raise UsageError(
+                f"{len(lengths)} lengths but {len(targets)} target_lengths. Give one a row."
+            )
+        self._rank, world_size = resolve_rank(rank, world_size)
+        limit = max_len or max_tokens
+        budget = Budget(
+            max_tokens=max_tokens,
+            max_rows=batch_size,
+            multiple=pad_to_multiple_of,
+            max_len=limit,
+            max_target_len=limit,
+        )
+        self._schedule = Schedule(lengths, targets, budget, world_size=world_size)
+        self._seed, self._worst_first, self._epoch = seed, worst_first, 0
+        shapes = self._schedule.shapes
+        self.worst_batch = shapes[shapes.heaviest(1)[0]]
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def __len__(self) -> int:
+        return len(self._schedule) // self._schedule.world_size
+
+    def __iter__(self) -> Iterator[list[int]]:
+        epoch = self._schedule.epoch(self._seed, self._epoch, worst_first=self._worst_first)
+        for index in range(self._rank, len(epoch), self._schedule.world_size):
+            yield epoch[index]
