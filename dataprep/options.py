@@ -122,6 +122,8 @@ class ReadOptions(Options):
                     f"--encoding {self.encoding!r} is unknown. Try utf-8, cp1251, cp949 or cp1252."
                 ) from None
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+        if self.max_row_mib > 1024:  # a chunk's tokens are counted in 32 bits
+            raise UsageError(f"--max-row-mib is {self.max_row_mib:g}. Give at most 1024.")
         if self.role_column and not self.dialog_column:
             raise UsageError("--role-column needs --dialog-column, to tell the dialogs apart.")
         pair_named = self.prompt_column or self.response_column

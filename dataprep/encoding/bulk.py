@@ -154,8 +154,9 @@ class BulkEncoder:
         ids, engine_sure = self._tokenize(rendered)
         engine_sure[self._awkward_rows(rendered, texts)] = False
         # reach[i] is the number of characters that start before token i.
-        reach = np.zeros(len(ids.values) + 1, np.int64)
-        np.cumsum(self._vocabulary.widths.take(ids.values), out=reach[1:])
+        reach = np.zeros(len(ids.values) + 1, np.int32)
+        self._vocabulary.widths.take(ids.values, out=reach[1:], mode="clip")
+        np.cumsum(reach, out=reach, dtype=np.int32)
         bulk = Bulk(ids, np.zeros(len(roles), bool), {})
         prefix_lengths, prefix = np.zeros(len(roles), np.int64), None
         for own, layout in layouts.items():
@@ -180,7 +181,7 @@ class BulkEncoder:
     def _token_spans(self, ids: Ragged, reach: Ints, rows: Ints, chars: Ints) -> Ints:
         """From characters to the tokens that overlap them, both counted from each row's start."""
         firsts = ids.offsets[rows, None, None]
-        chars = chars + reach[firsts]
+        chars = chars.astype(np.int32) + reach[firsts]
         spans = np.searchsorted(reach, chars, "right") - 1
         ends = spans[:, :, 1:]
         following = ids.values[np.minimum(ends, len(ids.values) - 1)] if len(rows) else ends

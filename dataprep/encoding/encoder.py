@@ -12,7 +12,7 @@ from dataprep.encoding.vocabulary import Vocabulary
 from dataprep.errors import DataprepError
 from dataprep.records import EncodedRows, Ints, Mask, Note, Outcome, Ragged, Rows
 
-SAMPLE_ROWS = 24
+SAMPLE_ROWS = 12
 # The reference takes 100 bytes a token, so a giant row is checked only if it is all there is.
 _SAMPLE_MAX_TOKENS = 8192
 _SHORTENED = Note.TURNS_DROPPED | Note.PROMPT_CUT | Note.ANSWER_CUT

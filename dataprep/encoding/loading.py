@@ -131,7 +131,7 @@ def load_tokenizer(options: EncodeOptions, folder: Path, given: Any = None) -> T
         name=name,
         fingerprint=xxhash.xxh3_128_hexdigest((folder / "tokenizer.json").read_bytes()),
         vocabulary_fingerprint=vocabulary_fingerprint(tokenizer),
-        vocabulary_size=max(tokenizer.get_vocab().values()) + 1,
+        vocabulary_size=len(tokenizer),
         special_tokens={
             k: v for k, v in tokenizer.special_tokens_map.items() if isinstance(v, str)
         },

@@ -18,11 +18,11 @@ _ALIAS_MARK = "\ufdd0"
 _FIRST_SURROGATE = 0xD800
 
 
-def _continuation_chars() -> str:
+def _continuation_chars() -> list[int]:
     """How byte-level BPE spells the bytes 0x80 to 0xBF, which continue a character."""
     visible = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
     shifted = [byte for byte in range(256) if byte not in visible]
-    return "".join(chr(b if b in visible else 256 + shifted.index(b)) for b in range(0x80, 0xC0))
+    return [b if b in visible else 256 + shifted.index(b) for b in range(0x80, 0xC0)]
 
 
 def any_of(words: Iterable[str]) -> re.Pattern[str]:
@@ -57,10 +57,11 @@ class Vocabulary:
     def _makeup(self) -> tuple[Ints, Mask]:
         tokens = [self.tokenizer.id_to_token(id_) or "?" for id_ in range(self.size)]
         if self.is_byte_level:
-            continuations = _continuation_chars()
-            without = dict.fromkeys(map(ord, continuations))
-            widths = np.array([len(token.translate(without)) for token in tokens], np.int32)
-            continues = np.array([token[0] in continuations for token in tokens])
+            chars = np.frombuffer("".join(tokens).encode("utf-32-le"), np.uint32)
+            continuing = np.isin(chars, _continuation_chars())
+            starts = np.cumsum([0, *map(len, tokens[:-1])])
+            widths = np.add.reduceat(~continuing, starts, dtype=np.int32)
+            continues = continuing[starts]
         else:
             widths = np.array([len(token) for token in tokens], np.int32)
             continues = np.zeros(self.size, bool)

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
@@ -13,7 +14,7 @@ from dataprep.encoding.causal import CausalEncoder
 from dataprep.encoding.encoder import Encoder
 from dataprep.encoding.seq2seq import Seq2SeqEncoder
 from dataprep.encoding.spec import EncodingSpec
-from dataprep.pipeline.traits import Hashes, Traits, traits_of
+from dataprep.pipeline.traits import Hashes, Traits, in_validation, traits_of
 from dataprep.records import SPLITS, EncodedRows, Ints, Mask, Note, Outcome, Ragged, Rows
 from dataprep.sources.chunks import Chunk
 from dataprep.store import ledger, shards
@@ -72,22 +73,19 @@ def hash_rows(chunk: Chunk) -> Hashes:
 def run(task: Task) -> Receipt:
     rows, encoder = task.chunk.read(), encoder_for(task.spec)
     encoded = encoder.encode(rows, dict.fromkeys(task.duplicates.tolist(), DUPLICATE))
-    traits = traits_of(rows)
-    held_out = traits.in_validation(task.spec.options.val_size)
-    files, examples = {}, {}
-    for split, is_own in zip(SPLITS, (~held_out, held_out), strict=True):
-        if len(own := np.flatnonzero(is_own[encoded.owners])):
-            examples[split] = len(own)
-            if task.write_shards:
-                name = shard_name(split, task.index)
-                sides = encoded.input_ids.take(own), encoded.labels.take(own)
-                files[name] = shards.write_shard(task.folder / name, *sides)
-    name = ledger_name(task.index)
-    files[name] = ledger.write_part(task.folder / name, _ledger(rows, encoded, traits, held_out))
+    held_out = in_validation(rows, task.spec.options.val_size)
+    splits = zip(SPLITS, (~held_out, held_out), strict=True)
+    examples = {s: own for s, mask in splits if len(own := np.flatnonzero(mask[encoded.owners]))}
+    # Writing a shard is mostly waiting for the disk, so the ledger is made meanwhile.
+    with ThreadPoolExecutor(1) as writer:
+        written = writer.submit(_write_shards, task, encoded, examples if task.write_shards else {})
+        name, columns = ledger_name(task.index), _ledger(rows, encoded, traits_of(rows), held_out)
+        checksum = ledger.write_part(task.folder / name, columns)
+        files = {**written.result(), name: checksum}
     counts = np.bincount(encoded.outcomes, minlength=len(Outcome)).tolist()
     receipt = Receipt(
         outcomes=dict(zip(ledger.OUTCOMES, counts, strict=True)),
-        examples=examples,
+        examples={split: len(own) for split, own in examples.items()},
         files=files,
         highest_id=max(int(s.values.max(initial=0)) for s in (encoded.input_ids, encoded.labels)),
         engine=encoder.engine_name,
@@ -98,6 +96,18 @@ def run(task: Task) -> Receipt:
     )
     write_json(task.receipt_file, receipt)
     return receipt
+
+
+def _write_shards(
+    task: Task, encoded: EncodedRows, examples: dict[str, Ints]
+) -> dict[str, Checksum]:
+    names = {shard_name(split, task.index): own for split, own in examples.items()}
+    return {
+        name: shards.write_shard(
+            task.folder / name, encoded.input_ids.take(own), encoded.labels.take(own)
+        )
+        for name, own in names.items()
+    }
 
 
 def commonest_reason(rows: Rows, reasons: dict[int, str]) -> str | None:

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
@@ -34,14 +34,22 @@ class Traits:
     row_hashes: Hashes
     # Of all that comes before the last answer.
     prompt_hashes: Hashes
-    # Of the first user message: dialogs that begin alike land on the same side of a split.
-    opening_hashes: Hashes
     answer_chars: Ints
     answer_bytes: Ints
     mojibake: Mask
 
-    def in_validation(self, share: float) -> Mask:
-        return self.opening_hashes < np.uint64(share * 2**64)
+
+def in_validation(rows: Rows, share: float) -> Mask:
+    """By the hash of the first user message alone: rows that begin alike land on one side, and
+    stay there when rows are added."""
+    if not share:
+        return np.zeros(len(rows), bool)
+    openings = (
+        texts[roles.index("user") if "user" in roles else 0] if texts else ""
+        for roles, texts in zip(rows.roles, rows.texts, strict=True)
+    )
+    hashes = np.fromiter(map(xxh3_64_intdigest, map(str.encode, openings)), np.uint64, len(rows))
+    return hashes < np.uint64(share * 2**64)
 
 
 def _mixed(values: Hashes) -> Hashes:
@@ -70,17 +78,18 @@ def traits_of(rows: Rows) -> Traits:
     is_answer = roles == _ASSISTANT
     last_answer = np.zeros(len(rows), np.int64)
     np.maximum.at(last_answer, owners[is_answer], places[is_answer])
-    first_user = np.where(counts > 1, counts, 0)
-    np.minimum.at(first_user, owners[roles == _USER], places[roles == _USER])
-    binary = pa.array(encoded, pa.large_binary())
-    garbled = pc.match_substring_regex(binary.view(pa.large_string()), _MOJIBAKE)
+    chars, sizes = (np.fromiter(map(len, own), np.int64, len(texts)) for own in (texts, encoded))
+    beyond_ascii = chars != sizes
+    suspects = pa.array(list(compress(encoded, beyond_ascii.tolist())), pa.large_binary())
+    garbled = np.zeros(len(texts), bool)
+    found = pc.match_substring_regex(suspects.view(pa.large_string()), _MOJIBAKE)
+    garbled[beyond_ascii] = found.to_numpy(zero_copy_only=False)
     traits = Traits(
         row_hashes=by_row(placed, np.uint64),
         prompt_hashes=by_row(placed * (places < last_answer[owners]), np.uint64),
-        opening_hashes=by_row(hashes * (places == first_user[owners]), np.uint64),
-        answer_chars=by_row(np.fromiter(map(len, texts), np.int64, len(texts)) * is_answer),
-        answer_bytes=by_row(pc.binary_length(binary).to_numpy() * is_answer),
-        mojibake=by_row(garbled.to_numpy(zero_copy_only=False)) > 0,
+        answer_chars=by_row(chars * is_answer),
+        answer_bytes=by_row(sizes * is_answer),
+        mojibake=by_row(garbled) > 0,
     )
     for row, (messages, tools) in rows.rich.items():
         for own, part in (

@@ -14,6 +14,11 @@ ENVIRONMENT = {
     "RAYON_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each chunk's buffers back to the kernel, and fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    # loky would take a tokenizer's warm cache for a leak, and restart the worker.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
     "TRANSFORMERS_VERBOSITY": "error",
     "HF_HUB_VERBOSITY": "error",

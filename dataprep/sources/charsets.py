@@ -13,7 +13,7 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-_BLOCK_BYTES = 2**18
+_BLOCK_BYTES = 2**16
 _EVIDENCE_BYTES = 2**15
 _NON_ASCII_WORD = re.compile(rb"[A-Za-z]?[\x80-\xff][\x80-\xffA-Za-z]*")
 _NON_ASCII = re.compile(r"[^\x00-\x7f]")

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 
 from dataprep.records import Rejection
 from dataprep.sources.chunks import Parsed, too_large
@@ -132,11 +130,18 @@ class Table:
         lines = with_lf(block).split(b"\n", 21)[1:-1]
         return self.look_like_rows([line.decode(errors="replace") for line in lines])
 
-    def may_have_swallowed(self, cell: str) -> bool:
-        """Prose puts a space after its commas, and rows that a stray quote took in don't."""
-        lines = cell.split("\n")[1:]
-        tight = re.compile(re.escape(self.dialect.delimiter) + r"[^\s\d]")
-        return self.look_like_rows(lines) and any(map(tight.search, lines))
+    def may_have_swallowed(self, cells: tuple[str, ...]) -> bool:
+        """Whether a cell goes on in lines that are rows. Prose puts a space after its commas."""
+        delimiter = self.dialect.delimiter
+        for cell in cells:
+            last = cell[cell.rfind("\n") :].partition(delimiter)[2]
+            if last[:1].strip() and self.look_like_rows(lines := cell.split("\n")[1:]):
+                around = re.compile(
+                    rf"(?<!\d){re.escape(delimiter)}\S|{re.escape(delimiter)}[^\s\d]"
+                )
+                if all(around.search(line) for line in lines if line):
+                    return True
+        return False
 
 
 @dataclass(frozen=True)
@@ -151,58 +156,47 @@ class TablePart:
         return self._parse_regular(data) or self._parse_any(data)
 
     def _parse_regular(self, data: bytes) -> Parsed | None:
-        """Arrow's reader is three times as fast, and wrong on irregular text. It gets only parts
-        with regular quotes, and must find the very records that counting those quotes does."""
-        table = self.table
+        """Where quotes are regular and every row is whole, counting quotes finds each cell at a
+        quarter of the reader's cost. Gives None for a part with anything else in it."""
+        table, array = self.table, np.frombuffer(data, np.uint8)
         quotes = table.dialect.regular_quotes(data)
-        if quotes is None or len(quotes) % 2 or table.dialect.spaced or b"\0" in data:
+        if quotes is None or len(quotes) % 2 or table.dialect.spaced:
             return None
-        feeds = np.flatnonzero(np.frombuffer(data, np.uint8) == LF)
+        feeds, delimiters = (np.flatnonzero(array == c) for c in (LF, ord(table.dialect.delimiter)))
         last_lines = np.flatnonzero(np.searchsorted(quotes, feeds) % 2 == 0)
-        lines = np.r_[0, last_lines[:-1] + 1]
-        sizes = np.diff(feeds[last_lines], prepend=-1) - 1
-        lines, last_lines = lines[sizes > 0], last_lines[sizes > 0]
-        names = [str(index) for index in range(len(table.header))]
-        wanted = [str(table.header.index(name)) for name in table.wanted]
-        unnamed = names[table.width :]
-        if sizes.max() > table.max_row_bytes or data.startswith(b"\xef\xbb\xbf"):
+        lines, ends = np.r_[0, last_lines[:-1] + 1], feeds[last_lines]
+        starts = np.r_[0, ends[:-1] + 1]
+        lines, last_lines, starts, ends = (
+            a[ends > starts] for a in (lines, last_lines, starts, ends)
+        )
+        between, gaps = (
+            delimiters[np.searchsorted(quotes, delimiters) % 2 == 0],
+            len(table.header) - 1,
+        )
+        is_even = (np.diff(np.searchsorted(between, ends), prepend=0) == gaps).all()
+        if not len(ends) or not is_even or (ends - starts).max() > table.max_row_bytes:
+            return None
+        # Cell j of row i lies strictly between edges[i, j] and edges[i, j + 1].
+        edges = np.column_stack([starts - 1, between.reshape(len(ends), gaps), ends])
+        if (np.diff(edges[:, table.width :]) > 1).any():
             return None
         try:
-            read = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(
-                    column_names=names, use_threads=False, block_size=len(data) + 1
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=table.dialect.delimiter,
-                    quote_char='"' if table.dialect.quoted else False,
-                    newlines_in_values=True,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()), include_columns=wanted + unnamed
-                ),
-            )
-        except pa.ArrowInvalid:
+            wanted = (table.header.index(name) for name in table.wanted)
+            columns = [_cells(data, quotes, edges[:, j] + 1, edges[:, j + 1]) for j in wanted]
+        except UnicodeDecodeError:
             return None
-        if len(read) != len(lines) or any(any(read[name].to_pylist()) for name in unnamed):
-            return None
-        columns = [read[name].to_pylist() for name in wanted]
         records = list(zip(*columns, strict=True))
         # Blank rows and repeated headers both have a last cell no longer than a name.
         short = len(table.wanted[-1]) + 8
         for cells in (cells for cells in records if len(cells[-1]) <= short):
             if not "".join(cells).strip() or table.is_header(cells):
                 return None
-        parsed = Parsed(
-            (lines + self.line).tolist(), (last_lines + self.line).tolist(), records, table.wanted
-        )
-        delimiter = table.dialect.delimiter
-        for index in np.flatnonzero(last_lines > lines).tolist():
-            for cell in records[index]:
-                tail = cell[cell.rfind("\n") :]
-                if delimiter in tail and table.may_have_swallowed(cell):
-                    parsed.swallowing.append(index)
-                    break
+        firsts, lasts = (lines + self.line).tolist(), (last_lines + self.line).tolist()
+        parsed = Parsed(firsts, lasts, records, table.wanted)
+        tight = delimiters[array[delimiters + 1] != ord(" ")]
+        held = np.diff(np.searchsorted(tight, ends), prepend=0)
+        suspects = np.flatnonzero((last_lines > lines) & (held > last_lines - lines))
+        parsed.swallowing = [i for i in suspects.tolist() if table.may_have_swallowed(records[i])]
         return parsed
 
     def _parse_any(self, data: bytes) -> Parsed:
@@ -217,7 +211,7 @@ class TablePart:
             if not isinstance(record, Rejection):
                 if damaged:
                     parsed.unchecked.add(len(records))
-                if end - first > 1 and any(map(self.table.may_have_swallowed, record)):
+                if end - first > 1 and self.table.may_have_swallowed(record):
                     parsed.swallowing.append(len(records))
             firsts.append(self.line + first)
             lasts.append(self.line + end - 1)
@@ -254,3 +248,12 @@ class TablePart:
                 yield first, end, Rejection(reason, preview(lines[first])) if reason else picked
                 if resume is not None:
                     break
+
+
+def _cells(data: bytes, quotes: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> list[str]:
+    counts = np.searchsorted(quotes, ends) - np.searchsorted(quotes, starts)
+    bounds = zip((starts + (counts > 0)).tolist(), (ends - (counts > 0)).tolist(), strict=True)
+    cells = [data[start:end].decode() for start, end in bounds]
+    for index in np.flatnonzero(counts > 2).tolist():
+        cells[index] = cells[index].replace('""', '"')
+    return cells

@@ -92,7 +92,12 @@ def load(data: "bytes | Slice") -> bytes:
 
 
 def with_lf(data: bytes) -> bytes:
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    if b"\r" not in data:
+        return data
+    array = np.frombuffer(data, np.uint8)
+    if (array.take(np.flatnonzero(array == CR) + 1, mode="clip") == LF).all():
+        return data.replace(b"\r", b"")  # five times as fast as a search for two bytes
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def line_ends(data: bytes) -> np.ndarray:

@@ -40,7 +40,9 @@ def write_part(path: Path, columns: Mapping[str, Any]) -> Checksum:
     table = pa.table({name: columns[name] for name in SCHEMA.names}, schema=SCHEMA)
     repetitive = ["file", "outcome", "reason", "split"]
     with atomic_file(path) as file:
-        pq.write_table(table, file, compression="zstd", use_dictionary=repetitive)
+        pq.write_table(
+            table, file, compression="lz4", use_dictionary=repetitive, write_statistics=False
+        )
     return file.checksum
 
 

@@ -1,0 +1,68 @@
+"""`dataprep build` beside batched `datasets.map`, as whole processes, start-up included.
+
+python -m benchmarks.build_speed [PAIRS] --tokenizer NAME [--dialogs] [--trl]
+"""
+
+import argparse
+import os
+import shutil
+import tempfile
+from itertools import islice
+from pathlib import Path
+
+from benchmarks import corpus, measure
+from benchmarks.rivals import MAX_LEN
+
+TRIAL_ROWS = 50_000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pairs", nargs="?", type=Path, help="Any pair file. Default: made here.")
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--dialogs", action="store_true", help="Recut each pair as a dialog.")
+    parser.add_argument("--trl", action="store_true", help="Also time trl on the trial rows.")
+    args = parser.parse_args()
+    measure.print_machine()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+
+        def write(stem: str, rows: int) -> Path:
+            pairs = corpus.read_pairs(args.pairs) if args.pairs else corpus.made_pairs(rows)
+            if args.dialogs:
+                dialogs = map(corpus.as_dialog, islice(pairs, rows))
+                return corpus.write_records(dialogs, folder / f"{stem}.jsonl")
+            return corpus.write_pairs(islice(pairs, rows), folder / f"{stem}.csv")
+
+        def rival(kind: str, path: Path, processes: int) -> float:
+            return measure.run(
+                "-m", "benchmarks.rivals", kind, path, args.tokenizer, processes
+            ).seconds
+
+        def ours(path: Path) -> measure.Run:
+            flags = "--tokenizer", args.tokenizer, "--max-len", MAX_LEN, "--out", folder / "out"
+            run = measure.dataprep("build", path, *flags)
+            shutil.rmtree(folder / "out")
+            return run
+
+        trial, whole = write("trial", min(TRIAL_ROWS, args.rows)), write("whole", args.rows)
+        trials = {count: rival("map", trial, count) for count in (1, os.cpu_count() or 1)}
+        best = min(trials, key=trials.__getitem__)
+        print("trial, by num_proc:", {count: f"{own:.1f} s" for count, own in trials.items()})
+        if args.trl:
+            print(
+                f"trial: trl {rival('trl', trial, max(trials)):.1f} s, dataprep {ours(trial).seconds:.1f} s"
+            )
+        # On both sides of the long run, since a shared machine's speed drifts.
+        before, theirs, after = ours(whole), rival("map", whole, best), ours(whole)
+        mean = (before.seconds + after.seconds) / 2
+        print(
+            f"{args.tokenizer}, {whole.stat().st_size / 1e6:.0f} MB: datasets.map {theirs:.1f} s "
+            f"(num_proc {best}); dataprep {before.seconds:.1f} and {after.seconds:.1f} s, "
+            f"{max(before.megabytes, after.megabytes):.0f} MB; {theirs / mean:.1f}× as fast"
+        )
+
+
+if __name__ == "__main__":
+    main()

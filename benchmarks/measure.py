@@ -1,0 +1,45 @@
+"""Time whole processes, and sum the memory of all that they start."""
+
+import os
+import platform
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from importlib.metadata import version
+from typing import NamedTuple
+
+import psutil
+
+
+class Run(NamedTuple):
+    seconds: float
+    # The peak of the resident memory of the process and its children, summed.
+    megabytes: float
+
+
+def run(*arguments: object) -> Run:
+    """Run Python with these arguments."""
+    os.sync()  # so that no run pays for the writes of the one before
+    started, peak = time.perf_counter(), 0
+    command = [sys.executable, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+        root = psutil.Process(child.pid)
+        while child.poll() is None:
+            with suppress(psutil.Error):
+                family = [root, *root.children(recursive=True)]
+                peak = max(peak, sum(process.memory_info().rss for process in family))
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(0.2)
+    if child.returncode:
+        raise SystemExit(f"{' '.join(command)} exited with {child.returncode}")
+    return Run(time.perf_counter() - started, peak / 1e6)
+
+
+def dataprep(*arguments: object) -> Run:
+    return run("-m", "dataprep", *arguments)
+
+
+def print_machine() -> None:
+    libraries = ", ".join(f"{n} {version(n)}" for n in ("transformers", "datasets", "tokenizers"))
+    print(f"{platform.machine()}, {os.cpu_count()} cores; {libraries}", flush=True)
