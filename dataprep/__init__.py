@@ -6,22 +6,26 @@ from typing import TYPE_CHECKING, Any
 from dataprep.errors import DataprepError, DataprepWarning
 
 if TYPE_CHECKING:
-    from dataprep.api import audit, build, convert, load, report, show, verify
+    from dataprep.api import audit, build, convert, fit, load, preflight, report, show, verify
     from dataprep.prepared import Prepared
     from dataprep.training.collator import Collator
     from dataprep.training.sampler import TokenBudgetSampler
+    from dataprep.training.watch import MemoryWatch
 
 __version__ = "0.1.0"
 __all__ = [
     "Collator",
     "DataprepError",
     "DataprepWarning",
+    "MemoryWatch",
     "Prepared",
     "TokenBudgetSampler",
     "audit",
     "build",
     "convert",
+    "fit",
     "load",
+    "preflight",
     "report",
     "show",
     "verify",
@@ -29,6 +33,7 @@ __all__ = [
 # Each name is imported on first use, so that `import dataprep` and --help are instant.
 _HOMES = {
     "Collator": "training.collator",
+    "MemoryWatch": "training.watch",
     "Prepared": "prepared",
     "TokenBudgetSampler": "training.sampler",
 }

@@ -10,10 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dataprep import fitting
 from dataprep.errors import DataprepError, DataprepWarning, UsageError
 from dataprep.options import (
     BatchOptions,
     EncodeOptions,
+    FitOptions,
     GateOptions,
     ReadOptions,
     RunOptions,
@@ -27,9 +29,13 @@ from dataprep.sources.inputs import as_list, stem
 from dataprep.store.files import atomic_file
 from dataprep.store.manifest import Manifest
 from dataprep.text import counted
+from dataprep.training.compatibility import model_faults
+from dataprep.training.extras import require_torch
 
 if TYPE_CHECKING:
+    from dataprep.reporting.fit_view import Fit
     from dataprep.reporting.report import Report
+    from dataprep.training.preflight import Preflight
 
 PathLike = str | os.PathLike[str]
 
@@ -57,6 +63,8 @@ def build(
     """
     data, _ = build_folder(inputs, out, overwrite, executor, progress, options)
     _warn(data._manifest.all_warnings)
+    if data._fit and data._fit[1]["verdict"] != "fits":
+        _warn([data._fit[1]["summary"]])
     return data
 
 
@@ -127,6 +135,56 @@ def convert(
     return {"rows": converted.rows}
 
 
+def fit(
+    path: PathLike | None = None,
+    *,
+    model: PathLike | None = None,
+    shape: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> "Fit":
+    """Predict GPU memory for a prepared folder, or for one `shape` like "1x2048".
+
+    Needs only the model's config.json. `options` are `gpu`, the recipe, and batching options.
+    """
+    answer = fit_quietly(path, model, shape, progress, options)
+    _warn(answer._figures["warnings"])
+    return answer
+
+
+def preflight(
+    model: Any,
+    data: Prepared,
+    args: Any = None,
+    *,
+    optimizer: str | None = None,
+    gradient_checkpointing: bool = False,
+    **batching: Any,
+) -> "Preflight":
+    """Run the plan's worst batches forward and backward, measure the peak, and warn of mistakes.
+
+    Gradients, and buffers the size of the optimizer's state, are held meanwhile. Weights,
+    gradients and random state stay as they were. Move the model to its device first.
+
+    Args:
+        args: `TrainingArguments`, for their optimizer, mixed precision and checkpointing.
+        optimizer: As in `fit`. Default: that of `args`, or AdamW.
+        gradient_checkpointing: Say that you expect it, to have that checked.
+    """
+    require_torch()
+    from dataprep.training.preflight import Preflight, optimizer_of, run_preflight
+
+    recipe = FitOptions(optimizer=optimizer or optimizer_of(args))  # type: ignore[arg-type]
+    options = data._options(batching)
+    if faults := model_faults(data._manifest, data._plan(options).fixed_batch_bound, model):
+        result = Preflight(problems=faults)  # on a GPU, running would end in a device-side assert
+    else:
+        batches = data._feed("train", options, model, 1, False).worst_batches()
+        result = run_preflight(model, batches, args, recipe.optimizer, gradient_checkpointing)
+    _warn(result.problems)
+    return result
+
+
 def verify(path: PathLike) -> list[str]:
     """A line for each file of a prepared folder that is missing or damaged. None if it is whole."""
     return list(Manifest.read(Path(path)).faults(Path(path), by_content=True))
@@ -145,17 +203,22 @@ def build_folder(
 ) -> tuple[Prepared, str]:
     """The folder, and a sentence that says what became of it."""
     folder = Path(out).expanduser() if out else Path(f"{stem(inputs)}.prepared")
-    with _request(inputs, executor, progress, options) as (request, given):
+    verdict = None
+    with _request(inputs, executor, progress, options) as (request, given, recipe):
 
         def batching(built: Path, manifest: Manifest) -> dict[str, Any]:
-            Prepared(built, replace(manifest, batching=given)).plan()
-            return given
+            nonlocal verdict
+            data = _planned(built, manifest, given, request, recipe)
+            verdict = data._fit
+            return data._manifest.batching
 
         built = driver.build(request, folder, overwrite, batching)
     said = f"{folder} is up to date." if built.was_up_to_date else f"Wrote {folder}."
     if built.resumed_chunks:
         said += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
-    return load(folder), said
+    data = load(folder)
+    data._fit = verdict
+    return data, said
 
 
 def audit_inputs(
@@ -164,10 +227,47 @@ def audit_inputs(
     gates = {name: options.pop(name) for name in vars(GateOptions()) if name in options}
     GateOptions(**gates)
     with (
-        _request(inputs, executor, progress, options) as (request, batching),
+        _request(inputs, executor, progress, options) as (request, batching, recipe),
         driver.audit(request) as (folder, manifest),
     ):
-        return Prepared(folder, manifest)._report({**batching, **gates}, is_audit=True)
+        return _planned(folder, manifest, batching, request, recipe)._report(gates, is_audit=True)
+
+
+def _planned(
+    folder: Path, manifest: Manifest, batching: dict[str, Any], request: Request, recipe: FitOptions
+) -> Prepared:
+    """The rows under batching options that work. Given a GPU, with its budget and its verdict."""
+    data = Prepared(folder, replace(manifest, batching=batching))
+    options = data._options({})
+    data._plan(options)
+    if recipe.gpu and request.encoding.model:
+        request.progress("Tracing the model", 0, 0, 0)
+        choose = options.max_tokens is None
+        figures, options = fitting.fit_folder(data, request.encoding.model, recipe, options, choose)
+        data._manifest.batching, data._fit = options.changed(), (options, figures)
+    return data
+
+
+def fit_quietly(
+    path: PathLike | None,
+    model: PathLike | None,
+    shape: str | None,
+    progress: bool,
+    options: dict[str, Any],
+) -> "Fit":
+    from dataprep.reporting.fit_view import Fit
+
+    recipe, batching = sort_keywords(options, FitOptions, BatchOptions)
+    if (path is None) == (shape is None) or (shape and batching):
+        raise UsageError("Give either a prepared folder, with any batching flags, or --shape.")
+    name = os.fspath(model or "")
+    with progress_bar(progress) as update:
+        update("Tracing the model", 0, 0, 0)
+        if path is None:
+            return Fit(fitting.fit_shape(shape or "", name, FitOptions(**recipe)))
+        data = load(path)
+        name = name or data._manifest.tokenizer["model"]
+        return Fit(fitting.fit_folder(data, name, FitOptions(**recipe), data._options(batching))[0])
 
 
 def convert_inputs(
@@ -206,11 +306,13 @@ class _Stdout:
 @contextmanager
 def _request(
     inputs: Any, executor: Executor | None, progress: bool, options: dict[str, Any]
-) -> Iterator[tuple[Request, dict[str, Any]]]:
-    """The job that the options describe, and the batching options among them."""
-    classes = ReadOptions, EncodeOptions, RunOptions, BatchOptions
-    reading, encoding, running, batching = sort_keywords(options, *classes)
+) -> Iterator[tuple[Request, dict[str, Any], FitOptions]]:
+    """The job that the options describe, and the batching options and the recipe among them."""
+    classes = ReadOptions, EncodeOptions, RunOptions, BatchOptions, FitOptions
+    reading, encoding, running, batching, recipe = sort_keywords(options, *classes)
     encoding = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in encoding.items()}
+    if recipe:
+        fitting.checked_capacity(FitOptions(**recipe), encoding.get("model"))
     tokenizer = None
     if not isinstance(encoding.get("tokenizer", ""), str):
         tokenizer = encoding["tokenizer"]
@@ -225,7 +327,7 @@ def _request(
             executor=executor,
             progress=update,
         )
-        yield request, BatchOptions(**batching).changed()
+        yield request, BatchOptions(**batching).changed(), FitOptions(**recipe)
 
 
 def _warn(messages: list[str]) -> None:

@@ -233,6 +233,33 @@ class GateOptions(Options):
                 raise UsageError(f"{flag(name)} is {share:g}. Give a share up to 1, like 0.01.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(Options):
+    """The GPU, and the recipe that will train on it. The defaults are Trainer's and PEFT's."""
+
+    gpu: str | None = option(None, "GPU memory, like 24GiB, or a card, like 4090.", metavar="SIZE")
+    method: Literal["full", "lora", "qlora"] = option("full", "What is trained.")
+    lora_rank: int = option(8, "LoRA's rank.", least=1)
+    lora_targets: str | None = option(
+        None, "Layers with commas between, or all-linear. Default: PEFT's.", metavar="NAMES"
+    )
+    lora_dropout: float = option(0.0, "LoRA's dropout.", least=0)
+    optimizer: Literal[
+        "adamw", "adamw-foreach", "adamw-8bit", "paged-adamw", "paged-adamw-8bit", "adafactor"
+    ] = option("adamw", "adamw is torch's fused one.")
+    precision: Literal["fp32", "bf16", "fp16"] = option(
+        "fp32", "The dtype that the model loads in."
+    )
+    autocast: Literal["none", "bf16", "fp16"] = option(
+        "none", "Mixed precision, as Trainer's bf16=."
+    )
+    gradient_checkpointing: bool = option(False, "Recompute each layer in the backward pass.")
+    attention: Literal["sdpa", "eager"] = option("sdpa", "The attention implementation.")
+    accumulation: int = option(1, "Batches in an optimizer step.", least=1)
+    kbit_preparation: bool = option(True, "QLoRA: prepare_model_for_kbit_training is called.")
+    double_quantization: bool = option(False, "QLoRA: the scales are quantized too.")
+
+
 def sort_keywords(keywords: Mapping[str, Any], *classes: type[Options]) -> list[dict[str, Any]]:
     """Deal keywords out to the classes that own them. `None` stands for "not given"."""
     names = [[spec.name for spec in fields(kind)] for kind in classes]

@@ -39,6 +39,7 @@ class Prepared:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self._manifest = path, manifest
         self._latest_plan: tuple[BatchOptions, Plan] | None = None
+        self._fit: tuple[BatchOptions, dict[str, Any]] | None = None
 
     def __repr__(self) -> str:
         examples = ", ".join(f"{n:,} {split}" for split, n in self._manifest.examples.items() if n)
@@ -189,7 +190,9 @@ class Prepared:
         statistics = Statistics(
             self.path, self._manifest, self._options(batching), self._plan, self._lengths["train"]
         )
-        return Report(statistics, GateOptions(**gates), is_audit)
+        # A verdict is of one plan, and says nothing of another.
+        fit = self._fit[1] if self._fit and self._fit[0] == self._options(batching) else None
+        return Report(statistics, GateOptions(**gates), is_audit, fit)
 
     def _check(self, model: Any, tokenizer: Any, options: BatchOptions) -> None:
         if model is not None:

@@ -10,6 +10,8 @@ import typer
 from dataprep.options import Options, flag
 
 Command = TypeVar("Command", bound=Callable[..., None])
+# Switches that may be on without being given: by default, or stored in a folder.
+_NEGATABLE = ("pack", "kbit_preparation", "gradient_checkpointing", "double_quantization")
 
 
 def with_flags(**panels: type[Options]) -> Callable[[Command], Command]:
@@ -21,7 +23,8 @@ def with_flags(**panels: type[Options]) -> Callable[[Command], Command]:
         for title, kind in panels.items():
             for spec in fields(kind):
                 option = typer.Option(
-                    flag(spec.name),
+                    flag(spec.name)
+                    + (f"/{flag(f'no_{spec.name}')}" if spec.name in _NEGATABLE else ""),
                     help=spec.metadata["help"],
                     metavar=spec.metadata["metavar"],
                     rich_help_panel=title,

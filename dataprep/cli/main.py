@@ -12,7 +12,14 @@ from dataprep import __version__
 from dataprep.cli import output
 from dataprep.cli.flags import given, with_flags
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import BatchOptions, EncodeOptions, GateOptions, ReadOptions, RunOptions
+from dataprep.options import (
+    BatchOptions,
+    EncodeOptions,
+    FitOptions,
+    GateOptions,
+    ReadOptions,
+    RunOptions,
+)
 
 app = typer.Typer(
     help="Prepare fine-tuning data, and know the worst batch before training starts.",
@@ -37,6 +44,7 @@ pass_flags = with_flags(
     Reading=ReadOptions,
     Running=RunOptions,
     Gates=GateOptions,
+    GPU=FitOptions,
 )
 
 
@@ -178,6 +186,39 @@ def convert(
     output.say("{read:,} read: {kept:,} kept, {rejected:,} rejected.".format(**converted.rows))
     if as_json:
         output.print_json({"rows": converted.rows})
+
+
+@app.command()
+@with_flags(GPU=FitOptions, Batching=BatchOptions)
+def fit(
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="A prepared folder.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Hub name, folder or config.json. Default: DIR's."),
+    ] = None,
+    shape: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ROWSxLENGTH", help="One batch in the place of DIR: 1x2048, 2x512+128."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Say whether the worst batch fits a GPU, and the largest budget that does."""
+    from dataprep import api
+    from dataprep.reporting.terminal import make_console
+
+    answer = api.fit_quietly(folder, model, shape, True, given(options))
+    if as_json:
+        output.print_json(answer.to_dict())
+    else:
+        answer._print(make_console())
+    output.warn(answer._figures["warnings"])
+    if answer.verdict == "does not fit":
+        raise typer.Exit(output.EXIT_VERDICT)
 
 
 @app.command()

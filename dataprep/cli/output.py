@@ -51,5 +51,5 @@ def print_report(report: "Report", as_json: bool, html: Path | None, details: bo
 
 
 def exit_by(report: "Report") -> None:
-    if report.failed_gates:
+    if report.failed_gates or report._figures.get("fit", {}).get("verdict") == "does not fit":
         raise typer.Exit(EXIT_VERDICT)

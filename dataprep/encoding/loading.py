@@ -87,7 +87,7 @@ def _pretrained(name: str, what: str, offline: bool) -> Any:
 
 
 def read_config(name: str, offline: bool) -> dict[str, Any]:
-    """A model's config.json with its text model's fields on top, or {} where it has none."""
+    """A model's config.json with its text model's fields added, or {} where it has none."""
     from transformers.utils import cached_file
 
     try:
@@ -95,7 +95,7 @@ def read_config(name: str, offline: bool) -> dict[str, Any]:
         config = json.loads(Path(path).read_text(encoding="utf-8")) if path else {}
     except (OSError, ValueError):
         return {}
-    return {**config, **(config.get("text_config") or {})}
+    return {**(config.get("text_config") or {}), **config}
 
 
 def load_tokenizer(options: EncodeOptions, folder: Path, given: Any = None) -> TokenizerFacts:
@@ -141,7 +141,7 @@ def load_tokenizer(options: EncodeOptions, folder: Path, given: Any = None) -> T
         unk_id=None if _is_byte_level(tokenizer) else tokenizer.unk_token_id,
         source_wrap=source_wrap,
         target_wrap=target_wrap,
-        is_seq2seq=_is_seq2seq(config) if config else has_codes or is_t5,
+        is_seq2seq=is_seq2seq(config) if config else has_codes or is_t5,
         # mBART and its kin start the decoder with the token that ends a whole target.
         decoder_start_id=target_wrap[1][-1] if has_codes else config.get("decoder_start_token_id"),
         position_limit=position_limit(config),
@@ -174,7 +174,7 @@ def position_limit(config: dict[str, Any]) -> int | None:
     return next((config[key] for key in keys if isinstance(config.get(key), int)), None)
 
 
-def _is_seq2seq(config: dict[str, Any]) -> bool:
+def is_seq2seq(config: dict[str, Any]) -> bool:
     return bool(config.get("is_encoder_decoder", "decoder_layers" in config or "d_kv" in config))
 
 
@@ -233,18 +233,18 @@ def _wraps(tokenizer: Any) -> list[list[list[int]]]:
 
 def resolve(options: EncodeOptions, facts: TokenizerFacts) -> EncodeOptions:
     """Fill in the options whose defaults come from the model."""
-    is_seq2seq = facts.is_seq2seq if options.task == "auto" else options.task == "seq2seq"
+    has_target = facts.is_seq2seq if options.task == "auto" else options.task == "seq2seq"
     max_len = options.max_len or min(DEFAULT_MAX_LEN, facts.position_limit or DEFAULT_MAX_LEN)
-    if not is_seq2seq and options.max_target_len:
+    if not has_target and options.max_target_len:
         raise UsageError("--max-target-len is for seq2seq. Add --task seq2seq, or leave it out.")
-    if is_seq2seq and (options.chat_template or options.train_on == "all"):
+    if has_target and (options.chat_template or options.train_on == "all"):
         raise UsageError(
             "Seq2seq trains on the target, with no chat template. "
             "Leave out --chat-template and --train-on, or add --task causal."
         )
     return replace(
         options,
-        task="seq2seq" if is_seq2seq else "causal",
+        task="seq2seq" if has_target else "causal",
         max_len=max_len,
-        max_target_len=options.max_target_len or max_len if is_seq2seq else None,
+        max_target_len=options.max_target_len or max_len if has_target else None,
     )

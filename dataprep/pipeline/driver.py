@@ -50,7 +50,12 @@ def build(request: Request, out: Path, overwrite: bool, batching: Batching) -> B
                 if not isinstance(error, Interrupted):  # with other input, no chunk is of use
                     destination.clear()
                 raise
-            manifest.batching = batching(workspace.data, manifest)
+            try:
+                manifest.batching = batching(workspace.data, manifest)
+            except DataprepError:
+                if len(manifest.chunks) == 1:  # more are worth keeping for the corrected command
+                    destination.clear()
+                raise
             by_split = {
                 split: {n: c for n, c in manifest.files.items() if n.startswith(f"{split}/")}
                 for split in manifest.splits

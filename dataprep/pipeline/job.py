@@ -290,9 +290,7 @@ class Job:
 def _finished(receipt_file: Path, folder: Path) -> Receipt | None:
     try:
         receipt: Receipt = json.loads(receipt_file.read_bytes())
-        sizes = (
-            (folder / name).stat().st_size == c["bytes"] for name, c in receipt["files"].items()
-        )
-        return receipt if all(sizes) else None
+        whole = (files.checksum(folder / name) == own for name, own in receipt["files"].items())
+        return receipt if all(whole) else None
     except (OSError, ValueError):
         return None

@@ -75,8 +75,10 @@ def run(task: Task) -> Receipt:
     encoded = encoder.encode(rows, dict.fromkeys(task.duplicates.tolist(), DUPLICATE))
     held_out = in_validation(rows, task.spec.options.val_size)
     splits = zip(SPLITS, (~held_out, held_out), strict=True)
-    examples = {s: own for s, mask in splits if len(own := np.flatnonzero(mask[encoded.owners]))}
-    # Writing a shard is mostly waiting for the disk, so the ledger is made meanwhile.
+    examples: dict[str, Ints] = {
+        s: own for s, mask in splits if len(own := np.flatnonzero(mask[encoded.owners]))
+    }
+    # Writing a shard may wait for the disk, so the ledger is made meanwhile.
     with ThreadPoolExecutor(1) as writer:
         written = writer.submit(_write_shards, task, encoded, examples if task.write_shards else {})
         name, columns = ledger_name(task.index), _ledger(rows, encoded, traits_of(rows), held_out)
@@ -94,7 +96,7 @@ def run(task: Task) -> Receipt:
         warnings=encoder.warnings,
         trouble=commonest_reason(rows, encoded.reasons),
     )
-    write_json(task.receipt_file, receipt)
+    write_json(task.receipt_file, receipt, durable=False)
     return receipt
 
 

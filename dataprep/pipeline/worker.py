@@ -36,7 +36,11 @@ class _WithoutPandas:
 
 def start_loader(parent: int) -> None:
     # transformers imports these where they are installed: 3 s and 250 MB, for nothing.
-    for module in ("torch", "scipy", "sklearn"):
+    start_without(parent, "torch", "scipy", "sklearn")
+
+
+def start_without(parent: int, *modules: str) -> None:
+    for module in modules:
         sys.modules.setdefault(module, None)  # type: ignore[arg-type]
     _start(parent)
 

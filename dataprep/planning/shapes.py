@@ -72,9 +72,16 @@ class Shapes:
     def longest(self, count: int) -> Ints:
         return _top(self.lengths, self.tokens, count)
 
-    def distinct(self) -> list[BatchShape]:
-        found = np.unique(np.stack(list(vars(self).values()), axis=1), axis=0)
-        return [BatchShape(*shape) for shape in found.tolist()]
+    def distinct(self) -> Ints:
+        """Each (rows, length, target length) that occurs."""
+        return distinct_rows(*vars(self).values())
+
+
+def distinct_rows(*columns: Ints) -> Ints:
+    """As `np.unique(..., axis=0)`, which takes seconds for millions of rows."""
+    spans = [int(column.max()) + 1 for column in columns]
+    keys = np.unique(np.ravel_multi_index(columns, spans))
+    return np.column_stack(np.unravel_index(keys, spans))
 
 
 def _top(first: Ints, second: Ints, count: int) -> Ints:

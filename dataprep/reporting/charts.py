@@ -43,9 +43,11 @@ def histogram(name: str, bins: list[Json], span: tuple[int, int], limit: int | N
         marks.append(_label(_LEFT - 1, y(rows) + 4, _short(rows), "end"))
     for bin_ in (bin_ for bin_ in bins if bin_["rows"]):
         left, right, top = x(bin_["from"] - 1), x(bin_["to"]), y(bin_["rows"])
+        kind = "over" if limit and bin_["from"] > limit else "bar"
         marks.append(
-            f'<rect class="{"over" if limit and bin_["from"] > limit else "bar"}" x="{left:.2f}%" '
-            f'width="{max(right - left - 0.15, 0.3):.2f}%" y="{top:.1f}" height="{_BOTTOM - top:.1f}">'
+            f'<rect class="{kind}" x="{left:.2f}%" '
+            f'width="{max(right - left - 0.15, 0.3):.2f}%" '
+            f'y="{top:.1f}" height="{_BOTTOM - top:.1f}">'
             f"<title>{bin_['from']:,}–{bin_['to']:,} tokens: {bin_['rows']:,} rows</title></rect>"
         )
     for power in range(math.ceil(low), int(high) + 1, math.ceil((high - low) / 7)):

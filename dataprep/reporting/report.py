@@ -22,9 +22,13 @@ class Report:
         failed_gates: A sentence for each of `max_truncated` and `max_rejected` that is exceeded.
     """
 
-    def __init__(self, statistics: Statistics, gates: GateOptions, is_audit: bool = False) -> None:
+    def __init__(
+        self, statistics: Statistics, gates: GateOptions, is_audit: bool, fit: Json | None
+    ) -> None:
         self._statistics: Statistics | None = statistics
         self._figures, self._is_audit = statistics.summary(), is_audit
+        if fit:
+            self._figures |= {"fit": fit, "warnings": self._figures["warnings"] + fit["warnings"]}
         rows = self._figures["rows"]
         self.failed_gates = [
             f"Failed: {percent(rows[kind] / rows['read'])} of rows are {kind} ({rows[kind]:,}), "

@@ -72,11 +72,11 @@ def _marked_or_wide(head: bytes) -> str | None:
 
 
 def _korean(evidence: bytes) -> float:
-    """The share of characters that are everyday Hangul or Korean punctuation."""
+    """The share of characters that are everyday Hangul, or among its symbols and alphabets."""
     chars = _NON_ASCII.findall(evidence.decode("cp949", "replace"))
     codes = [char.encode("cp949", "replace") for char in chars]
     common = sum(
-        len(code) == 2 and code[1] >= 0xA1 and (0xB0 <= code[0] <= 0xC8 or 0xA1 <= code[0] <= 0xA4)
+        len(code) == 2 and code[1] >= 0xA1 and (0xB0 <= code[0] <= 0xC8 or 0xA1 <= code[0] <= 0xAC)
         for code in codes
     )
     return common / max(len(chars), 1)

@@ -139,7 +139,7 @@ class Table:
                 around = re.compile(
                     rf"(?<!\d){re.escape(delimiter)}\S|{re.escape(delimiter)}[^\s\d]"
                 )
-                if all(around.search(line) for line in lines if line):
+                if all(around.search(line) for line in lines):
                     return True
         return False
 
@@ -195,7 +195,7 @@ class TablePart:
         parsed = Parsed(firsts, lasts, records, table.wanted)
         tight = delimiters[array[delimiters + 1] != ord(" ")]
         held = np.diff(np.searchsorted(tight, ends), prepend=0)
-        suspects = np.flatnonzero((last_lines > lines) & (held > last_lines - lines))
+        suspects = np.flatnonzero((last_lines > lines) & (held >= last_lines - lines))
         parsed.swallowing = [i for i in suspects.tolist() if table.may_have_swallowed(records[i])]
         return parsed
 

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.columns import Columns, UnknownColumns, find_columns, guess_columns
+from dataprep.sources.columns import (
+    Columns,
+    UnknownColumns,
+    find_columns,
+    guess_columns,
+    normalized,
+)
 from dataprep.text import counted, quoted
 
 MAX_TITLE_ROWS = 30
@@ -26,6 +32,8 @@ class Header:
 def known_header(rows: Sequence[list[str]], options: ReadOptions) -> int | None:
     """The first row that names known columns."""
     for index, cells in enumerate(() if options.no_header else rows[:MAX_TITLE_ROWS]):
+        if index == 0 and [normalized(cell) for cell in cells] == ["text"]:
+            return index
         try:
             find_columns(cells, options)
         except UnknownColumns:
@@ -54,8 +62,7 @@ def read_header(rows: Sequence[list[str]], options: ReadOptions) -> Header:
     else:
         is_known = row is not None
         if row is None:
-            is_text = (cells[0].strip().casefold() == "text" for cells in rows if len(cells) == 1)
-            least = 1 if next(is_text, False) else min(2, width, max(filled))
+            least = min(2, width, max(filled))
             row = next(index for index, count in enumerate(filled) if count >= least)
         names = rows[row]
         named = options.prompt_column or options.text_column or options.dialog_column

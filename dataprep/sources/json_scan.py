@@ -162,9 +162,10 @@ def elements(
         elif size < chunks.CHUNK_BYTES or size <= limit:
             size = chunks.CHUNK_BYTES if size < chunks.CHUNK_BYTES else size * 2
         else:
+            next_char(text)
             line = text.line
             closed = _skip_element(text, enclosed)
-            yield Records([line], [text.line], [too_large(block, limit)])
+            yield Records([line], [text.line], [too_large(block.lstrip(), limit)])
         if closed:
             return
 

@@ -28,7 +28,9 @@ def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions
     dialect = _find_dialect(lines[first:], [given] if given else None, options)
     records = list(islice(dialect.split(lines, first), _SAMPLE_ROWS))
     header = read_header([cells or [] for _, _, cells in records], options)
-    if len(header.names) == 1 and not given:
+    extras = [cells[1:] for _, _, cells in records[header.row + 1 :] if cells]
+    has_trailing_delimiters = bool(extras) and all(own and not any(own) for own in extras)
+    if len(header.names) == 1 and not given and not has_trailing_delimiters:
         dialect = replace(dialect, delimiter=_NO_DELIMITER)
     table = Table(
         dialect, header.names, header.columns.names, options.max_row_bytes, header.row >= 0
@@ -61,6 +63,7 @@ def _find_dialect(lines: list[str], delimiters: list[str] | None, options: ReadO
         dialect = _with_quoting(delimiter, lines, options)
         rows = _sample(dialect, lines)
         header, (width, share) = known_header(rows, options), usual_width(rows)
+        share *= sum(map(bool, rows)) / max(len(rows), 1)  # a row that breaks the quoting is empty
         if header is None:
             ranks[dialect] = False, 0, width > 1, share
         else:
@@ -82,7 +85,7 @@ def _with_quoting(delimiter: str, lines: list[str], options: ReadOptions) -> Dia
     top = next((line for line in lines if delimiter in line), "")
     spaced = delimiter != " " and 0 < top.count(delimiter) == top.count(delimiter + " ")
     dialect = Dialect(delimiter, options.quoting != "none", spaced and not options.no_header)
-    if options.quoting != "auto" or delimiter != "\t":
+    if options.quoting != "auto" or delimiter != "\t" or not top:
         return dialect
     # A TSV is unquoted if its quotes break the rules and are never doubled to escape one.
     broken = escaped = False

@@ -38,33 +38,38 @@ class HashingWriter:
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[HashingWriter]:
+def atomic_file(path: Path, durable: bool = True) -> Iterator[HashingWriter]:
+    """Unless `durable`, the disk is only asked to start writing: waiting for each shard made a
+    build a quarter slower. Such a file needs a `sync`, or after a power cut a check of its hash."""
     # A unique name, since a cluster may run one task twice at once.
     temporary = path.with_name(f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}")
     try:
         with temporary.open("wb") as file:
             yield HashingWriter(file)
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
+            elif hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, data: bytes) -> Checksum:
-    with atomic_file(path) as file:
+def write_bytes(path: Path, data: bytes, durable: bool = True) -> Checksum:
+    with atomic_file(path, durable) as file:
         file.write(data)
     return file.checksum
 
 
-def write_json(path: Path, value: Any) -> Checksum:
-    return write_bytes(path, json.dumps(value, indent=1).encode() + b"\n")
+def write_json(path: Path, value: Any, durable: bool = True) -> Checksum:
+    return write_bytes(path, json.dumps(value, indent=1).encode() + b"\n", durable)
 
 
-def sync_folder(folder: Path) -> None:
-    """Make the renames in a folder survive a power cut. Windows has no such call."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
+def sync(path: Path) -> None:
+    """Make a file, or the renames in a folder, survive a power cut. Windows can't sync a folder."""
+    if os.name == "posix" or path.is_file():
+        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
         try:
             os.fsync(descriptor)
         finally:

@@ -39,7 +39,7 @@ SCHEMA = pa.schema(
 def write_part(path: Path, columns: Mapping[str, Any]) -> Checksum:
     table = pa.table({name: columns[name] for name in SCHEMA.names}, schema=SCHEMA)
     repetitive = ["file", "outcome", "reason", "split"]
-    with atomic_file(path) as file:
+    with atomic_file(path, durable=False) as file:
         pq.write_table(
             table, file, compression="lz4", use_dictionary=repetitive, write_statistics=False
         )

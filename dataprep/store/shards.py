@@ -23,7 +23,7 @@ def as_arrow(rows: Ragged) -> pa.ListArray:
 def write_shard(path: Path, input_ids: Ragged, labels: Ragged) -> Checksum:
     mask = input_ids._replace(values=np.ones(len(input_ids.values), np.int8))
     batch = pa.record_batch([as_arrow(rows) for rows in (input_ids, labels, mask)], schema=_SCHEMA)
-    with atomic_file(path) as file, pa.ipc.new_stream(file, _SCHEMA) as stream:
+    with atomic_file(path, durable=False) as file, pa.ipc.new_stream(file, _SCHEMA) as stream:
         stream.write_batch(batch)
     return file.checksum
 

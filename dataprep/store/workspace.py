@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from dataprep.errors import DataprepError
 from dataprep.records import SPLITS
 from dataprep.store import manifest
-from dataprep.store.files import TEMPORARY_SUFFIX, sync_folder
+from dataprep.store.files import TEMPORARY_SUFFIX, sync
 
 _LOCK = "dataprep.lock"
 _FOLDERS = (*SPLITS, "ledger", manifest.TOKENIZER_FOLDER)
@@ -37,7 +37,8 @@ class Workspace:
         for folder in (self.data / name for name in (*_FOLDERS, ".")):
             for leftover in folder.glob(f".*{TEMPORARY_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
-            sync_folder(folder)
+            for path in (*folder.iterdir(), folder):
+                sync(path)
             if not any(folder.iterdir()):
                 folder.rmdir()
 
@@ -84,7 +85,7 @@ class Destination:
         if self.out.exists():
             self.out.rename(self._replaced)
         workspace.data.rename(self.out)
-        sync_folder(self.out.parent)
+        sync(self.out.parent)
         self.recover()
         self.clear()
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dataprep.planning.schedule import Epoch, Schedule
+from dataprep.planning.shapes import BatchShape, Shapes
 from dataprep.records import IGNORED_LABEL
 from dataprep.store.shards import ShardReader
 from dataprep.training.collator import Batch, Padder
@@ -51,3 +52,15 @@ class Feed:
             epoch = self.schedule.epoch(self.seed, number, self.accumulation, self.worst_first)
             self._latest = number, epoch
         return self._latest[1]
+
+    def worst_batches(self) -> list[tuple[BatchShape, Batch]]:
+        """The heaviest and the longest; in seq2seq also those with most in their targets, since
+        that is where the logits are."""
+        shapes, epoch = self.schedule.shapes, self.epoch(0)
+        targets = Shapes(shapes.rows, shapes.target_lengths, np.zeros_like(shapes.rows))
+        views = [shapes, targets] if self.maker.padder.is_seq2seq else [shapes]
+        chosen = dict.fromkeys(
+            int(top(1)[0]) for own in views for top in (own.heaviest, own.longest)
+        )
+        places = np.argsort(epoch.order)
+        return [(shapes[batch], self.maker[epoch[places[batch]]]) for batch in chosen]

@@ -44,7 +44,7 @@ class Padder:
         input_ids, real = _stack([e[0] for e in examples], shape.length, self.pad_id, self.left)
         labels, _ = _stack(
             [e[1] for e in examples],
-            shape.target_length or shape.length,
+            shape.target_length if self.is_seq2seq else shape.length,
             IGNORED_LABEL,
             self.left and not self.is_seq2seq,
         )
@@ -57,7 +57,7 @@ class Padder:
         if self.is_seq2seq and self.decoder_start_id is not None:
             # mBART would take its start from the last label, which a cut target lacks.
             shifted = np.roll(np.where(labels == IGNORED_LABEL, self.pad_id, labels), 1, axis=1)
-            shifted[:, 0] = self.decoder_start_id
+            shifted[:, :1] = self.decoder_start_id
             batch["decoder_input_ids"] = shifted
         return _tensors(batch)
 
@@ -157,7 +157,7 @@ class Collator:
             )
         batch = self._padder.pad(examples)
         if self._padder.is_seq2seq and not batch["labels"].shape[1]:
-            del batch["labels"]
+            return {name: batch[name] for name in ("input_ids", "attention_mask")}
         return batch
 
     def _example(self, index: int, row: Mapping[str, Any]) -> Example:

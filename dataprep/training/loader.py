@@ -120,3 +120,7 @@ class Loader(DataLoader):
             )
         self._device = state.device
         return True
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, value: bool) -> None:
+        """accelerate sets it on all that it returns."""

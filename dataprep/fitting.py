@@ -1,0 +1,79 @@
+"""Put a prepared folder, or one shape, before the memory predictor."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dataprep.encoding.loading import is_seq2seq
+from dataprep.errors import DataprepError, UsageError
+from dataprep.memory.budgeting import Judge, Workload
+from dataprep.memory.cards import capacity
+from dataprep.memory.estimate import estimate, parse_shape
+from dataprep.memory.predictor import open_predictor
+from dataprep.options import BatchOptions, FitOptions
+from dataprep.planning.shapes import distinct_rows
+from dataprep.prepared import Prepared
+
+Json = dict[str, Any]
+
+
+def checked_capacity(recipe: FitOptions, model: str | None) -> int:
+    if not recipe.gpu or not model:
+        raise UsageError("A prediction needs both --model and --gpu, such as --gpu 24GiB.")
+    return capacity(recipe.gpu)
+
+
+def fit_shape(text: str, model: str, recipe: FitOptions) -> Json:
+    shape, room = parse_shape(text), checked_capacity(recipe, model)
+    with open_predictor(model) as predictor:
+        if is_seq2seq(predictor.config):
+            shape = replace(shape, target_length=shape.target_length or shape.length)
+        elif shape.target_length:
+            raise UsageError(
+                f"{model} is causal, and has no target length. Write --shape like 1x2048."
+            )
+        return estimate(Judge(predictor, recipe, room), Workload.of_shape(shape), model)
+
+
+def fit_folder(
+    data: Prepared,
+    model: str,
+    recipe: FitOptions,
+    options: BatchOptions,
+    choose_budget: bool = False,
+) -> tuple[Json, BatchOptions]:
+    """The estimate, and the batching options that it is for."""
+    room, manifest = checked_capacity(recipe, model), data._manifest
+    with open_predictor(model) as predictor:
+        if is_seq2seq(
+            predictor.config
+        ) != manifest.is_seq2seq or manifest.highest_id >= predictor.config.get(
+            "vocab_size", np.inf
+        ):
+            raise DataprepError(
+                f"{model} can't train on these {manifest.encoding['task']} rows from the tokenizer "
+                f"{manifest.tokenizer['name']}. Build again with --model {model}."
+            )
+        predictor.masking = "packed" if options.pack else "padded"
+        for one_row in (False, True):
+            predictor.start([recipe], one_row)
+        judge = Judge(predictor, recipe, room)
+        if choose_budget and (budget := judge.largest_budget(_workload(data, options))):
+            options = replace(options, max_tokens=budget)
+        return estimate(judge, _workload(data, options), model), options
+
+
+def _workload(data: Prepared, options: BatchOptions) -> Workload:
+    def shapes_at(budget: int | None) -> np.ndarray:
+        return data._plan(replace(options, max_tokens=budget))._shapes.distinct()
+
+    budget = data._plan(options)._budget
+    rows = [
+        distinct_rows(*budget.pad(lengths, lengths * 0 if targets is None else targets))
+        for lengths, targets in data._lengths.values()
+    ]
+    shapes = shapes_at(options.max_tokens)
+    row_shapes = np.concatenate([*rows, shapes[:, 1:]] if options.pack else rows).astype(np.int64)
+    examples = max(data._manifest.examples.values())
+    return Workload(shapes, shapes_at, row_shapes, options.batch_size or examples)

@@ -1,0 +1,1 @@
+"""Batch shapes to GPU bytes. docs/fit.md has the method."""

@@ -1,0 +1,107 @@
+"""A replay of PyTorch's CUDA caching allocator, with its default settings."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+_MIB = 2**20
+
+
+class Peaks(NamedTuple):
+    allocated: int
+    reserved: int
+    out_of_memory: bool
+
+
+@dataclass(slots=True, eq=False)
+class _Block:
+    address: int
+    size: int
+    is_small: bool
+    is_free: bool = True
+    before: "_Block | None" = None
+    after: "_Block | None" = None
+
+
+def _key(block: _Block) -> tuple[int, int]:
+    return block.size, block.address
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+class _Allocator:
+    def __init__(self, capacity: int | None) -> None:
+        self.allocated = self.reserved = self._next_address = 0
+        self._capacity = capacity
+        self._pools: dict[bool, list[_Block]] = {True: [], False: []}
+
+    def allocate(self, size: int) -> _Block | None:
+        size = _round_up(size, 512)
+        pool = self._pools[size <= _MIB]
+        best = bisect_left(pool, (size, 0), key=_key)
+        block = pool.pop(best) if best < len(pool) else self._new_segment(size)
+        if block is None:
+            return None
+        spare = block.size - size
+        if spare >= 512 if block.is_small else spare > _MIB:
+            rest = _Block(block.address + size, spare, block.is_small, True, block, block.after)
+            if block.after:
+                block.after.before = rest
+            block.size, block.after = size, rest
+            insort(pool, rest, key=_key)
+        block.is_free = False
+        self.allocated += block.size
+        return block
+
+    def _new_segment(self, request: int) -> _Block | None:
+        size = 20 * _MIB if _MIB < request < 10 * _MIB else _round_up(request, 2 * _MIB)
+        if self._capacity is not None and self.reserved + size > self._capacity:
+            for pool in self._pools.values():  # give back the segments that are wholly free
+                self.reserved -= sum(b.size for b in pool if not (b.before or b.after))
+                pool[:] = [b for b in pool if b.before or b.after]
+            if self.reserved + size > self._capacity:
+                return None
+        self.reserved += size
+        self._next_address += size
+        return _Block(self._next_address - size, size, request <= _MIB)
+
+    def free(self, block: _Block) -> None:
+        self.allocated -= block.size
+        pool, block.is_free = self._pools[block.is_small], True
+        if (before := block.before) and before.is_free:
+            del pool[bisect_left(pool, _key(before), key=_key)]
+            block.address, block.size, block.before = (
+                before.address,
+                block.size + before.size,
+                before.before,
+            )
+            if block.before:
+                block.before.after = block
+        if (after := block.after) and after.is_free:
+            del pool[bisect_left(pool, _key(after), key=_key)]
+            block.size, block.after = block.size + after.size, after.after
+            if block.after:
+                block.after.before = block
+        insort(pool, block, key=_key)
+
+
+def replay(events: Iterable[tuple[int, int]], start: int = 0, capacity: int | None = None) -> Peaks:
+    """Each event is (name, bytes) to allocate, or (name, a negative number) to free. The peak of
+    allocated bytes is taken from event `start` on."""
+    allocator = _Allocator(capacity)
+    live: dict[int, _Block] = {}
+    allocated = reserved = 0
+    for index, (name, size) in enumerate(events):
+        if size < 0:
+            allocator.free(live.pop(name))
+        elif size:
+            block = allocator.allocate(size)
+            if block is None:
+                return Peaks(allocated, reserved, True)
+            live[name], reserved = block, max(reserved, allocator.reserved)
+            if index >= start:
+                allocated = max(allocated, allocator.allocated)
+    return Peaks(allocated, reserved, False)

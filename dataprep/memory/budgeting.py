@@ -1,0 +1,112 @@
+"""Whether batches fit a GPU, and the largest budget whose batches do."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dataprep.memory.allocator import Peaks
+from dataprep.memory.cards import GIB
+from dataprep.memory.predictor import Predictor
+from dataprep.options import FitOptions
+from dataprep.planning.shapes import BatchShape
+
+# Published runs show 0.14 to 1.3 GiB for the CUDA context, by driver and card.
+CUDA_CONTEXT = int(0.75 * GIB)
+# Room for the fragments that batches of changing shape leave, after the worst has come first.
+HEADROOM = 0.06
+_STEP = 8
+
+
+class Judgement(NamedTuple):
+    verdict: str
+    shape: BatchShape
+    peaks: Peaks
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Shapes are arrays of (rows, length, target length)."""
+
+    shapes: np.ndarray
+    # The shapes under another budget.
+    shapes_at: Callable[[int], np.ndarray]
+    # The padded (length, target length) of a row, for each that occurs.
+    row_shapes: np.ndarray
+    max_rows: int
+
+    @classmethod
+    def of_shape(cls, shape: BatchShape) -> "Workload":
+        _, length, target = astuple(shape)
+        return cls(
+            np.array([astuple(shape)]),
+            lambda budget: np.array([[budget // (length + target), length, target]]),
+            np.array([[length, target]]),
+            max_rows=2**20,
+        )
+
+
+@dataclass(frozen=True)
+class Judge:
+    predictor: Predictor
+    recipe: FitOptions
+    capacity: int
+
+    @property
+    def usable(self) -> int:
+        return self.capacity - CUDA_CONTEXT
+
+    def judge(self, shapes: np.ndarray) -> Judgement:
+        shape, _ = self.predictor.worst(self.recipe, shapes)
+        run = self.predictor.run(self.recipe, shape.rows == 1)
+        peaks = run.replay(shape)
+        verdict = "fits"
+        if max(peaks.reserved, peaks.allocated * (1 + HEADROOM)) > self.usable:
+            # A full allocator gives its cache back and tries again, which may be enough.
+            verdict = "does not fit" if run.replay(shape, self.usable).out_of_memory else "tight"
+        return Judgement(verdict, shape, peaks)
+
+    def _largest(
+        self,
+        least: int,
+        most: int,
+        bound: Callable[[int], np.ndarray],
+        real: Callable[[int], np.ndarray],
+    ) -> int:
+        """The greatest size from `least` to `most` that fits, or 0. Live bytes rise with the size
+        and can be bisected; what the allocator reserves does not, so from there it steps down."""
+
+        def is_over(size: int) -> bool:
+            return self.predictor.worst(self.recipe, bound(size))[1] * (1 + HEADROOM) > self.usable
+
+        sizes = range(least, max(most, least) + 1, _STEP)
+        index = bisect_left(sizes, True, key=is_over) - 1
+        while index >= 0 and self.judge(real(sizes[index])).verdict != "fits":
+            index = max(index - 1 - sizes[index] // _STEP // 40, 0 if index else -1)
+        return sizes[index] if index >= 0 else 0
+
+    def largest_budget(self, workload: Workload) -> int:
+        """0 if the longest row doesn't fit alone."""
+        costs = workload.row_shapes.sum(axis=1)
+
+        def full_batches(budget: int) -> np.ndarray:
+            return np.column_stack(
+                [np.minimum(budget // costs, workload.max_rows), workload.row_shapes]
+            )
+
+        least = int(costs.max())
+        budget = self._largest(least, least * workload.max_rows, full_batches, workload.shapes_at)
+        # A budget above the costliest batch that it makes would promise room that wasn't judged.
+        shapes = workload.shapes_at(budget) if budget else np.zeros((1, 3), int)
+        return int((shapes[:, 0] * shapes[:, 1:].sum(axis=1)).max())
+
+    def longest_row(self, workload: Workload) -> int:
+        """The greatest --max-len at which a row fits alone, or 0."""
+        longest = workload.row_shapes.max(axis=0)
+
+        def one_row(limit: int) -> np.ndarray:
+            return np.array([[1, *np.minimum(longest, limit)]])
+
+        return self._largest(_STEP, int(longest.max()), one_row, one_row)

@@ -1,0 +1,109 @@
+"""Build a model from its config alone, out of fake tensors."""
+
+from typing import Any
+
+import torch
+import transformers
+
+from dataprep.errors import DataprepError
+from dataprep.memory.stand_ins import Linear4bit
+from dataprep.memory.trace import Network, Weight
+from dataprep.text import first_line
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def _config(raw: dict[str, Any]) -> Any:
+    # Layer drop reads a random value, and in the worst case drops nothing.
+    fields = {name: 0.0 if name.endswith("layerdrop") else value for name, value in raw.items()}
+    fields.pop("quantization_config", None)
+    if fields.get("model_type") not in transformers.CONFIG_MAPPING:
+        raise DataprepError(
+            f"transformers {transformers.__version__} has no model of type "
+            f"{fields.get('model_type')!r}. Upgrade it, or measure with dataprep.preflight."
+        )
+    config = transformers.CONFIG_MAPPING[fields["model_type"]].from_dict(fields)
+    config.use_cache = False
+    if config.is_encoder_decoder and getattr(config, "decoder_start_token_id", None) is None:
+        config.decoder_start_token_id = 0
+    return config
+
+
+def build_model(network: Network) -> Any:
+    """The model as the recipe would load it, on the current device."""
+    config = _config(network.config)
+    auto = (
+        transformers.AutoModelForSeq2SeqLM
+        if config.is_encoder_decoder
+        else transformers.AutoModelForCausalLM
+    )
+    # sdpa is transformers' own choice, and a model that lacks it falls back to eager.
+    attention = "eager" if network.attention == "eager" else None
+    model = auto.from_config(config, dtype=DTYPES[network.precision], attn_implementation=attention)
+    head = model.get_output_embeddings()
+    if network.config.get("tie_word_embeddings") is False and head is not None:
+        head.weight = torch.nn.Parameter(head.weight.clone())  # T5Config ties them by force
+    if network.method == "qlora":
+        kept = getattr(model, "_keep_in_fp32_modules", None) or ()
+        for name, module in model.named_modules():
+            is_kept = network.precision == "fp16" and name.rpartition(".")[2] in kept
+            if type(module) is torch.nn.Linear and module is not head and not is_kept:
+                module.__class__ = Linear4bit
+                module.compute_dtype = DTYPES[network.precision]
+                module.is_double_quantized = network.double_quantization
+    if network.gradient_checkpointing:
+        model.gradient_checkpointing_enable()
+    return (model if network.method == "full" else _with_lora(model, network)).train()
+
+
+def _with_lora(model: Any, network: Network) -> Any:
+    import peft
+
+    targets: Any = network.lora_targets
+    if targets and targets != "all-linear":
+        targets = [name.strip() for name in targets.split(",")]
+    config = peft.LoraConfig(
+        r=network.lora_rank, target_modules=targets, lora_dropout=network.lora_dropout
+    )
+    try:
+        return peft.get_peft_model(model, config)
+    except ValueError as error:
+        layers = {
+            n.rpartition(".")[2] for n, m in model.named_modules() if isinstance(m, torch.nn.Linear)
+        }
+        raise DataprepError(
+            f"LoRA finds no layer to adapt ({first_line(error)}). "
+            f"Give --lora-targets all-linear, or some of {','.join(sorted(layers))}."
+        ) from None
+
+
+def materialize(model: Any, network: Network) -> list[Weight]:
+    """Swap a meta model's tensors for fake ones, keeping those that are tied, and list them."""
+    swapped: dict[int, Any] = {}
+    weights, originals = [], []
+    is_widened = network.method == "qlora" and network.kbit_preparation
+    for path, module in model.named_modules():
+        parameters = dict(module.named_parameters(recurse=False, remove_duplicate=False))
+        for name, old in {**parameters, **dict(module.named_buffers(recurse=False))}.items():
+            if id(old) not in swapped:
+                originals.append(old)  # so that no id is used again
+                is_quantized = isinstance(module, Linear4bit) and name == "weight"
+                widens = is_widened and name in parameters and not is_quantized
+                new = torch.empty(old.shape, dtype=torch.float32 if widens else old.dtype)
+                swapped[id(old)] = (
+                    torch.nn.Parameter(new, old.requires_grad) if name in parameters else new
+                )
+                weights.append(
+                    Weight(
+                        tuple(old.shape),
+                        old.numel(),
+                        old.element_size(),
+                        new.element_size(),
+                        old.requires_grad,
+                        is_quantized,
+                        is_adapter="lora_" in path,
+                        is_buffer=name not in parameters,
+                    )
+                )
+            setattr(module, name, swapped[id(old)])
+    return weights

@@ -1,0 +1,136 @@
+"""Stand-ins that allocate on fake CPU tensors what CUDA's kernels and bitsandbytes do."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import torch.nn.functional as functional
+
+from dataprep.memory import internals
+from dataprep.memory.trace import QUANTIZATION_BLOCK
+
+# CUDA's autocast runs these in fp32, and the CPU's doesn't.
+_UPCAST = {
+    functional: ("softmax", "log_softmax", "layer_norm", "rms_norm"),
+    torch: ("softmax", "pow", "exp"),
+    torch.Tensor: ("softmax", "pow", "exp"),
+}
+
+
+class _FusedAttention(torch.autograd.Function):
+    """Flash and memory-efficient attention keep their inputs and one number a query."""
+
+    @staticmethod
+    def forward(context: Any, query: Any, key: Any, value: Any, mask: Any) -> Any:
+        rows, heads, length, _ = query.shape
+        output = query.new_empty(rows, length, heads, value.shape[-1]).transpose(1, 2)
+        sums = query.new_empty(rows, heads, length, dtype=torch.float32)
+        context.save_for_backward(query, key, value, mask, output, sums)
+        return output
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        query, key, value, mask, _, _ = context.saved_tensors
+        gradients = [
+            torch.empty_like(own.transpose(1, 2), memory_format=torch.contiguous_format).transpose(
+                1, 2
+            )
+            for own in (query, key, value)
+        ]
+        # T5's mask holds its trained position bias, whose gradient is as large as the scores.
+        scores = (*query.shape[:-1], key.shape[-2])
+        bias = query.new_empty(scores) if context.needs_input_grad[3] else None
+        torch.empty_like(query, dtype=torch.float32)  # the kernel's workspace
+        return *gradients, None if bias is None else bias.sum_to_size(mask.shape)
+
+
+def _attention(expands_heads: bool) -> Callable[..., Any]:
+    def attention(
+        query: Any,
+        key: Any,
+        value: Any,
+        attn_mask: Any = None,
+        dropout_p: float = 0.0,
+        is_causal: bool = False,
+        scale: float | None = None,
+        enable_gqa: bool = False,
+    ) -> Any:
+        if torch.is_autocast_enabled("cpu"):
+            query, key, value = (t.to(torch.get_autocast_dtype("cpu")) for t in (query, key, value))
+        if attn_mask is not None and attn_mask.dtype != query.dtype:
+            attn_mask = attn_mask.to(query.dtype)
+        groups = query.shape[1] // key.shape[1]
+        if groups > 1 and expands_heads:
+            key, value = (t.repeat_interleave(groups, dim=1) for t in (key, value))
+        elif groups > 1 and query.dtype == torch.float32:  # no fused kernel takes both
+            return internals.math_attention(
+                query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=True
+            )
+        return _FusedAttention.apply(query, key, value, attn_mask)
+
+    return attention
+
+
+def _dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
+    """CUDA's mask takes one byte an element, and the CPU's as much as the input."""
+    return torch.native_dropout(input, p, True)[0] if training and p > 0 else input
+
+
+def _in_fp32(function: Callable[..., Any]) -> Callable[..., Any]:
+    def upcast(input: Any, *args: Any, **kwargs: Any) -> Any:
+        if (
+            torch.is_autocast_enabled("cpu")
+            and torch.is_tensor(input)
+            and input.is_floating_point()
+        ):
+            input, *rest = (a.float() if torch.is_tensor(a) else a for a in (input, *args))
+            return function(input, *rest, **kwargs)
+        return function(input, *args, **kwargs)
+
+    return upcast
+
+
+@contextmanager
+def as_on_cuda(expands_heads: bool) -> Iterator[None]:
+    with ExitStack() as stack:
+        replaced: dict[str, Any] = {
+            "scaled_dot_product_attention": _attention(expands_heads),
+            "dropout": _dropout,
+        }
+        stack.enter_context(patch.multiple(functional, **replaced))
+        for owner, names in _UPCAST.items():
+            for name in names:
+                stack.enter_context(patch.object(owner, name, _in_fp32(getattr(owner, name))))
+        yield
+
+
+class _Dequantizing(torch.autograd.Function):
+    """bitsandbytes unpacks the weight anew in each pass, and saves no input."""
+
+    @staticmethod
+    def forward(context: Any, input: Any, layer: Any) -> Any:
+        context.layer = layer
+        return functional.linear(input, layer.unpacked(input.dtype))
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        return gradient @ context.layer.unpacked(gradient.dtype), None
+
+
+class Linear4bit(torch.nn.Linear):
+    """Its `weight` is never counted: the packed one is, from the list of weights."""
+
+    compute_dtype: Any
+    is_double_quantized: bool
+
+    def unpacked(self, dtype: Any) -> Any:
+        blocks = self.weight.numel() // QUANTIZATION_BLOCK
+        scales = torch.empty(blocks if self.is_double_quantized else 0)
+        weight = torch.empty(self.weight.shape, dtype=self.compute_dtype)
+        del scales
+        return weight.to(dtype)
+
+    def forward(self, input: Any) -> Any:
+        return _Dequantizing.apply(input.to(self.compute_dtype), self).to(input.dtype)

@@ -1,0 +1,162 @@
+"""Run one forward and backward pass on fake tensors, and record what it allocates.
+
+The batch's rows and lengths are primes that divide none of the model's dimensions. So the way in
+which each tensor grows with the batch can be read off its shape, and one trace serves all shapes.
+"""
+
+import gc
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+from dataprep.errors import DataprepError
+from dataprep.memory import internals, modeling, stand_ins
+from dataprep.memory.trace import (
+    ALLOCATE,
+    BACKWARD_DONE,
+    FORWARD_DONE,
+    FREE,
+    GRADIENT_DONE,
+    Network,
+    Size,
+    Trace,
+)
+from dataprep.text import first_line
+
+# No two are neighbours, so that a length shifted by one is still recognized.
+_PRIMES = (251, 233, 223, 211, 199, 181, 173, 167, 157)
+
+
+class _Recorder:
+    def __init__(
+        self, trace: Trace, shape: tuple[int, int, int], vocabulary: int, cuda: bool
+    ) -> None:
+        self.trace, self._shape, self._vocabulary, self._cuda = trace, shape, vocabulary, cuda
+        self._indexes: dict[int, int] = {}
+        # Just after autograd has added two gradients: the place of the event, and the first term.
+        self._sum: tuple[int, int | None] = (-1, None)
+
+    def _size(self, tensor: Any) -> Size:
+        powers, factor = [0, 0, 0], 1
+        for dimension in tensor.shape:
+            for axis, prime in enumerate(self._shape):
+                is_shifted = axis > 0 and abs(dimension - prime) == 1
+                while prime > 1 and dimension and (dimension % prime == 0 or is_shifted):
+                    step = dimension if is_shifted else prime
+                    dimension, factor, is_shifted = dimension // step, factor * step, False
+                    powers[axis] += 1
+        is_logits = any(powers) and tensor.shape[-1] == self._vocabulary
+        size = tensor.untyped_storage().nbytes() / factor
+        return Size(
+            size, (powers[0], powers[1], powers[2]), "logits" if is_logits else "activations"
+        )
+
+    def _add(self, size: Size) -> int:
+        self.trace.sizes.append(size)
+        self.mark(ALLOCATE, len(self.trace.sizes) - 1)
+        return len(self.trace.sizes) - 1
+
+    def mark(self, kind: int, index: int = 0) -> None:
+        self.trace.events.append((kind, index))
+
+    def on_new(self, tensor: Any, operator: Any, arguments: Any) -> Callable[[], None]:
+        size = self._size(tensor)
+        index = self._indexes[internals.storage_key(tensor)] = self._add(size)
+        self._sum = (-1, None)
+        if self._cuda and internals.is_softmax_backward(operator):
+            self.mark(FREE, self._add(size))  # CUDA's kernel first multiplies its two inputs
+        if internals.sums_gradients(operator) and arguments[0].shape == tensor.shape:
+            first = self._indexes.get(internals.storage_key(arguments[0]))
+            self._sum = len(self.trace.events) - 1, first
+        return lambda: self._free(index)
+
+    def _free(self, index: int) -> None:
+        place, first_term = self._sum
+        self.trace.events.insert(
+            place if index == first_term else len(self.trace.events), (FREE, index)
+        )
+
+    def on_gradient(self, parameter: Any) -> None:
+        index = self._indexes[internals.storage_key(parameter.grad)]
+        self.trace.sizes[index] = self.trace.sizes[index]._replace(category="gradients")
+        self.mark(GRADIENT_DONE, index)
+
+
+def _batch(shape: tuple[int, int, int], is_seq2seq: bool, masking: str) -> dict[str, Any]:
+    rows, length, target = shape
+    sides = {"input_ids": length, "labels": target if is_seq2seq else length}
+    sides |= {"decoder_input_ids": target} if is_seq2seq else {}
+    sides |= {"padded": {"attention_mask": length}, "packed": {"position_ids": length}}.get(
+        masking, {}
+    )
+    return {name: torch.empty(rows, size, dtype=torch.int64) for name, size in sides.items()}
+
+
+def trace_pass(network: Network) -> Trace:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _trace_pass(network)
+    except DataprepError:
+        raise
+    except Exception as error:  # a model's code may do anything that fake tensors can't
+        raise DataprepError(
+            f"A {network.config.get('model_type')} model can't be traced with this recipe "
+            f"({first_line(error)}). "
+            f"{internals.version_notice() or 'Measure it with dataprep.preflight.'}"
+        ) from error
+
+
+def _trace_pass(network: Network) -> Trace:
+    with torch.device("meta"):
+        model = modeling.build_model(network)
+    config = model.config if model.config.is_encoder_decoder else model.config.get_text_config()
+    with ExitStack() as stack:
+        stack.enter_context(internals.fake_tensors())
+        trace = Trace(
+            modeling.materialize(model, network),
+            config._attn_implementation,
+            config.is_encoder_decoder,
+        )
+        dimensions = {size for weight in trace.weights for size in weight.shape if size}
+        length, target, rows, *_ = (
+            p for p in _PRIMES if all(d % p and abs(d - p) > 1 for d in dimensions)
+        )
+        shape = 1 if network.one_row else rows, length, target
+        recorder = _Recorder(trace, shape, config.vocab_size, network.cuda)
+        for parameter in (own for own in model.parameters() if own.requires_grad):
+            parameter.register_post_accumulate_grad_hook(recorder.on_gradient)
+        if network.cuda:
+            stack.enter_context(stand_ins.as_on_cuda(network.expands_heads))
+        if network.masking != "packed":  # it would read the positions, which have no values
+            stack.enter_context(
+                patch("transformers.masking_utils.find_packed_sequence_indices", lambda _: None)
+            )
+        # The collector would free tensors at moments that a real run doesn't share.
+        gc.disable()
+        stack.callback(gc.enable)
+        stack.enter_context(
+            internals.StorageWatcher([*model.parameters(), *model.buffers()], recorder.on_new)
+        )
+        batch = _batch(shape, trace.is_seq2seq, network.masking)
+        dtype = modeling.DTYPES.get(network.autocast)
+        with torch.autocast("cpu", dtype=dtype, enabled=dtype is not None):
+            outputs = model(**batch, use_cache=False)
+        if dtype is not None:
+            outputs.logits = outputs.logits.float()  # as accelerate does
+        loss = outputs.loss
+        held = [value for name, value in outputs.items() if name != "loss"]
+        del outputs
+        if not network.keeps_outputs:
+            held.clear()
+        recorder.mark(FORWARD_DONE)
+        loss.backward()
+        del batch
+        recorder.mark(BACKWARD_DONE)
+        del loss, held
+        return Trace(
+            trace.weights, trace.attention, trace.is_seq2seq, trace.sizes[:], trace.events[:]
+        )
