@@ -1,0 +1,110 @@
+import io
+import itertools
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import dataprep
+from dataprep import fitting
+from dataprep.cli.main import main
+from dataprep.encoding.loading import hub_answers
+from dataprep.memory.predictor import Predictor
+from dataprep.sources import chunks
+from tests import tiny
+from tests.helpers import require
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def tokenizers():
+    return {
+        "chatml": tiny.byte_level(),
+        "plain": tiny.byte_level(template=None),
+        "inst": tiny.sentencepiece(),
+        "bos": tiny.sentencepiece(template=None),
+        "t5": tiny.t5(),
+        "mbart": tiny.mbart(),
+    }
+
+
+@pytest.fixture(scope="session")
+def chatml(tokenizers, tmp_path_factory):
+    """A tokenizer's folder."""
+    folder = tmp_path_factory.mktemp("chatml")
+    tokenizers["chatml"].save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def build(tokenizers, tmp_path_factory):
+    """`dataprep.build` with a tiny tokenizer, from a file or from pairs, dialogs or records."""
+    folder, numbers = tmp_path_factory.mktemp("built"), itertools.count()
+
+    def build(rows, kind="chatml", **options):
+        if isinstance(rows, list) and isinstance(rows[0], tuple):
+            rows = [{"question": question, "answer": answer} for question, answer in rows]
+        if kind == "mbart":
+            options = {"source_lang": "ru_RU", "target_lang": "en_XX", **options}
+        defaults = {"tokenizer": tokenizers[kind], "out": folder / str(next(numbers)), "workers": 1}
+        return dataprep.build(rows, **{**defaults, **options})
+
+    return build
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 2048)
+
+
+@pytest.fixture(scope="session")
+def hub():
+    require(hub_answers(), "the Hugging Face Hub can't be reached")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command line in this process."""
+
+    def run(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "argv", ["dataprep", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        monkeypatch.setenv("COLUMNS", "80")
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=ended.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Saves each prediction the seconds that a new process takes to import torch."""
+    predictors = {}
+
+    def open_predictor(model):
+        if model not in predictors:
+            predictors[model] = Predictor(pool, model)
+        return nullcontext(predictors[model])
+
+    with ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(fitting, "open_predictor", open_predictor)
+        yield

@@ -1,0 +1,116 @@
+import csv
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dataprep.options import ReadOptions
+from dataprep.sources.dataset import open_dataset
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "sample_data"
+WORDS = [
+    "the",
+    "order",
+    "parcel",
+    "is",
+    "late",
+    "refund",
+    "my",
+    "card",
+    "заказ",
+    "доставка",
+    "где",
+    "배송",
+    "환불",
+    "😀",
+    "48",
+    '27"',
+    "a,",
+    "b.",
+    "é",
+]
+
+
+def require(condition, reason):
+    """Skip where something outside is missing, but never in CI."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def dialog(*texts, system=None):
+    roles = ("user", "assistant")
+    opening = [{"role": "system", "content": system}] if system else []
+    return opening + [{"role": roles[i % 2], "content": text} for i, text in enumerate(texts)]
+
+
+def random_pairs(count, seed=0, longest=40):
+    generator = random.Random(seed)
+
+    def text():
+        return " ".join(generator.choices(WORDS, k=1 + int(longest * generator.random() ** 3)))
+
+    return [(f"{text()} #{row}", text()) for row in range(count)]
+
+
+def write_csv(path, pairs, header=("question", "answer"), encoding="utf-8", **dialect):
+    with open(path, "w", encoding=encoding, newline="") as file:
+        csv.writer(file, **dialect).writerows([header, *pairs] if header else pairs)
+    return path
+
+
+def write_jsonl(path, records):
+    path.write_text("".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8")
+    return path
+
+
+def read(inputs, **options):
+    """The conversations, and the rejected rows as (line, reason)."""
+    conversations, rejected = [], []
+    with open_dataset(inputs, ReadOptions(**options)) as dataset:
+        for _, chunk, _ in dataset.chunks():
+            rows = chunk.read()
+            conversations += [own.as_json() for own in rows.conversations()]
+            rejected += [(rows.lines[row], own.reason) for row, own in rows.rejected.items()]
+    return conversations, rejected
+
+
+def read_texts(inputs, **options):
+    conversations, rejected = read(inputs, **options)
+    return [tuple(m["content"] for m in own["messages"]) for own in conversations], rejected
+
+
+def stored(data, split="train"):
+    """Each example's (input_ids, labels), as lists."""
+    columns = data.dataset(split).to_dict()
+    return list(zip(columns["input_ids"], columns["labels"], strict=True))
+
+
+def trained_texts(tokenizer, ids, labels):
+    """The text of each run of trained tokens."""
+    runs, previous = [], -100
+    for id_, label in zip(ids, labels, strict=True):
+        assert label in (id_, -100)
+        if label != -100:
+            runs += [[]] if previous == -100 else []
+            runs[-1].append(id_)
+        previous = label
+    return [tokenizer.decode(run) for run in runs]
+
+
+def folder_bytes(folder):
+    files = (path for path in sorted(Path(folder).rglob("*")) if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def python(*arguments, env=None, **options):
+    """A real process."""
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, encoding="utf-8", env=environment, timeout=240, **options
+    )

@@ -1,0 +1,212 @@
+"""The folder that a build writes, and what a second build does with it."""
+
+import errno
+import json
+import shutil
+from pathlib import Path
+
+import datasets
+import pyarrow.parquet as pq
+import pytest
+
+import dataprep
+from dataprep import DataprepError, DataprepWarning
+from dataprep.pipeline import task
+from dataprep.store import shards
+from dataprep.store.workspace import claim
+from tests.helpers import ROOT, dialog, folder_bytes, random_pairs, stored, write_csv
+
+
+@pytest.fixture
+def table(tmp_path, small_chunks):
+    return write_csv(tmp_path / "data.csv", random_pairs(200))
+
+
+def test_the_folder_opens_with_datasets_and_its_ledger_with_arrow(build, table):
+    data = build(table, val_size=0.2, max_len=128)
+    (data.path / "train/cache-0.arrow").write_bytes(b"left by trl")
+    opened = datasets.load_from_disk(data.path)
+    assert {split: len(own) for split, own in opened.items()} == data._manifest.examples
+    kinds = {name: own.feature.dtype for name, own in opened["train"].features.items()}
+    assert kinds == {"input_ids": "int32", "labels": "int32", "attention_mask": "int8"}
+    ledger = pq.read_table(data.path / "ledger").to_pylist()
+    assert [row["line"] for row in ledger] == list(range(2, 202))
+    for split, own in opened.items():
+        lengths = [n for row in ledger if row["split"] == split for n in row["stored_lengths"]]
+        assert (
+            lengths
+            == [len(ids) for ids in own["input_ids"]]
+            == list(map(sum, own["attention_mask"]))
+        )
+
+
+def test_the_validation_split_is_by_prompt_and_stable(build, tokenizers):
+    def prompts(pairs):
+        data = build(pairs, val_size=0.25)
+        return [
+            {
+                tokenizers["chatml"].decode(ids).split("<|im_end|>")[0]
+                for ids, _ in stored(data, split)
+            }
+            for split in ("train", "validation")
+        ]
+
+    pairs = [(f"Question {n % 200}", f"Answer {n}") for n in range(600)]
+    train, validation = prompts(pairs)
+    assert not train & validation
+    assert 35 <= len(validation) <= 65
+    later_train, later_validation = prompts(random_pairs(100) + pairs[::-1])
+    assert train <= later_train
+    assert validation <= later_validation
+
+
+def test_dedupe_works_across_chunks_and_files(build, table, tmp_path):
+    pairs = random_pairs(200)
+    again = write_csv(
+        tmp_path / "again.csv",
+        [pairs[150], ("new", "row"), pairs[0], ("row", "new"), ("new", "row")],
+    )
+    data = build([table, again], dedupe=True)
+    dropped = dataprep.show(data.path, dropped=True)
+    assert [(Path(row["file"]).name, row["line"]) for row in dropped] == [
+        ("again.csv", n) for n in (2, 4, 6)
+    ]
+    assert stored(data) == stored(build([*pairs, ("new", "row"), ("row", "new")]))
+
+
+def test_an_unchanged_rerun_tokenizes_nothing(cli, chatml, table, monkeypatch):
+    command = "build", table, "--tokenizer", chatml, "--workers", 1
+    assert "Wrote data.prepared" in cli(*command).err
+    monkeypatch.setattr(task, "run", None)
+    assert "data.prepared is up to date" in cli(*command, "--max-tokens", 4096).err
+    assert dataprep.load("data.prepared").plan().max_tokens == 4096
+    assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "data.prepared"]
+
+
+def test_other_input_or_options_need_overwrite(build, table):
+    before = folder_bytes(build(table, out="out").path)
+    with pytest.raises(DataprepError, match=r"its options differed.*--overwrite"):
+        build(table, out="out", max_len=99)
+    table.write_bytes(table.read_bytes().replace(b"order", b"ORDER", 1))  # of the same size
+    with pytest.raises(DataprepError, match="its input differed"):
+        build(table, out="out")
+    with pytest.raises(DataprepError, match="over --max-len"):
+        build(table, out="out", overwrite=True, max_len=40, overflow="error")
+    assert folder_bytes("out") == before
+    Path("out/notes.txt").write_text("mine")
+    assert folder_bytes(build(table, out="out", overwrite=True).path) != before
+    assert Path("out/notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["out", "out.partial"])
+def test_a_folder_of_the_user_is_never_touched(name, build, table):
+    Path(name).mkdir()
+    Path(name, "manifest.json").write_text("{}")
+    with pytest.raises(DataprepError, match="didn't write it"):
+        build(table, out="out", overwrite=True)
+    assert folder_bytes(name) == {"manifest.json": b"{}"}
+
+
+def test_two_builds_cannot_mix(build, table, tmp_path):
+    with claim(tmp_path / "out"), pytest.raises(DataprepError, match="another build"):
+        build(table, out="out")
+
+
+@pytest.mark.parametrize(
+    "failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")]
+)
+def test_a_rerun_keeps_finished_chunks_and_ends_with_the_same_bytes(
+    failure, build, table, monkeypatch
+):
+    clean, written, real = folder_bytes(build(table).path), [], shards.write_shard
+
+    def write_shard(path, *rows):
+        written.append(path.name)
+        if len(written) == 4:
+            raise failure
+        return real(path, *rows)
+
+    monkeypatch.setattr(shards, "write_shard", write_shard)
+    with pytest.raises((KeyboardInterrupt, DataprepError)):
+        build(table, out="out")
+    with pytest.raises(DataprepError, match="unfinished"):
+        dataprep.load("out")
+    [lost_in_a_power_cut] = Path("out.partial").glob("*/data/train/000001.arrow")
+    lost_in_a_power_cut.write_bytes(bytes(lost_in_a_power_cut.stat().st_size))
+    assert folder_bytes(build(table, out="out").path) == clean
+    assert written[4:6] == ["000001.arrow", "000003.arrow"]
+    assert not Path("out.partial").exists()
+
+
+def test_an_overwrite_killed_between_its_renames_loses_nothing(build, table):
+    before = folder_bytes(build(table, out="out").path)
+    Path("out.partial").mkdir()
+    Path("out.partial/dataprep.lock").touch()
+    Path("out").rename("out.partial/replaced")
+    with pytest.raises(DataprepError, match="--overwrite"):
+        build(table, out="out", max_len=99)
+    assert folder_bytes("out") == before
+
+
+def test_an_input_that_changes_during_the_build_is_noticed(build, table, monkeypatch):
+    real = task.run
+
+    def run(own):
+        if own.index == 2:
+            table.write_bytes(table.read_bytes().replace(b"order", b"ORDER"))
+        return real(own)
+
+    monkeypatch.setattr(task, "run", run)
+    with pytest.raises(DataprepError, match="changed while it was read"):
+        build(table, out="out")
+
+
+def test_verify_names_each_damaged_file_and_a_rerun_mends_them(build, table, cli):
+    clean = folder_bytes(build(table, out="out").path)
+    assert cli("verify", "out").code == 0
+    Path("out/train/000001.arrow").write_bytes(clean["train/000001.arrow"][::-1])
+    Path("out/ledger/000000.parquet").unlink()
+    run = cli("verify", "out")
+    assert (run.code, run.out.splitlines()) == (
+        1,
+        ["ledger/000000.parquet is missing", "train/000001.arrow is damaged: its hash differs"],
+    )
+    with pytest.raises(DataprepError, match="is missing"):
+        dataprep.load("out")
+    assert folder_bytes(build(table, out="out").path) == clean
+
+
+def test_a_newer_format_is_refused(build):
+    path = build([("a", "b")]).path / "manifest.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), "format": 2}))
+    with pytest.raises(DataprepError, match=r"format is 2.*Upgrade"):
+        dataprep.load(path.parent)
+
+
+def test_a_limit_beyond_the_models_positions_is_warned_of(chatml, tmp_path):
+    shutil.copytree(chatml, "model")
+    Path("model/config.json").write_text('{"model_type": "gpt2", "n_positions": 64}')
+    assert dataprep.build([dialog("a", "b")], model="model").plan().max_tokens == 64
+    with pytest.warns(DataprepWarning, match="64 positions"):
+        dataprep.build([dialog("a", "b")], model="model", max_len=99, overwrite=True)
+
+
+def test_format_1_opens_whole():
+    """Never rebuild this fixture: every release must open it as it is."""
+    folder = ROOT / "tests/fixtures/format1.prepared"
+    data = dataprep.load(folder)
+    assert dataprep.verify(folder) == []
+    figures = data.report().to_dict()
+    assert figures["rows"] == {"read": 6, "kept": 4, "truncated": 1, "dropped": 1, "rejected": 1}
+    assert figures["examples"] == {"train": 3, "validation": 1}
+    assert sum(len(batch["input_ids"]) for batch in data.loader()) == 3
+    texts = {
+        data.tokenizer().decode(ids) for s in figures["examples"] for ids, _ in stored(data, s)
+    }
+    assert (
+        "<|im_start|>user\nГде заказ?<|im_end|>\n<|im_start|>assistant\nВ пути.<|im_end|>\n"
+        in texts
+    )
+    assert [(row["line"], row["reason"]) for row in dataprep.show(folder, rejected=True)] == [
+        (7, "empty answer")
+    ]

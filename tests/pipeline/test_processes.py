@@ -1,0 +1,153 @@
+"""Real worker processes, a real cluster on loopback, and real kills."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import LocalCluster
+
+import dataprep
+from tests.helpers import folder_bytes, python, random_pairs, write_csv, write_jsonl
+
+
+@pytest.fixture
+def inputs(tmp_path, small_chunks):
+    records = [{"q": question, "a": answer} for question, answer in random_pairs(600, seed=1)]
+    return [
+        write_csv(tmp_path / "a.csv", random_pairs(600)),
+        write_jsonl(tmp_path / "b.jsonl", records),
+    ]
+
+
+def once_chunks_are_done(count, out, action):
+    def watch():
+        deadline = time.monotonic() + 120
+        while len(list(Path(f"{out}.partial").glob("*/receipts/*.json"))) < count:
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.002)
+        action()
+
+    thread = threading.Thread(target=watch, daemon=True)
+    thread.start()
+    return thread
+
+
+def test_every_executor_writes_the_same_bytes_even_if_a_worker_is_killed(build, inputs):
+    options = {"max_len": 100, "val_size": 0.1, "dedupe": True}
+    clean, killed = folder_bytes(build(inputs, **options).path), []
+
+    def kill(pid):
+        os.kill(pid, signal.SIGKILL)
+        killed.append(pid)
+
+    with ThreadPoolExecutor(3) as threads:
+        assert folder_bytes(build(inputs, executor=threads, **options).path) == clean
+
+    def kill_local_worker():
+        children = psutil.Process().children()
+        kill(next(child.pid for child in children if "LokyProcess" in " ".join(child.cmdline())))
+
+    once_chunks_are_done(5, "local", kill_local_worker)
+    assert folder_bytes(build(inputs, workers=3, out="local", **options).path) == clean
+
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, processes=True, silence_logs=50, **loopback
+    ) as cluster:
+        once_chunks_are_done(5, "dask", lambda: kill(cluster.workers[0].pid))
+        data = build(inputs, scheduler=cluster.scheduler_address, out="dask", **options)
+        assert folder_bytes(data.path) == clean
+    assert len(killed) == 2
+
+
+# Dies at the nth time that it renames or removes something, which is where a build's state changes.
+DYING_BUILDS = """
+import os, signal, sys
+import dataprep.api, dataprep.sources.chunks, transformers
+transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast
+dataprep.sources.chunks.CHUNK_BYTES = 2048
+
+def build(point):
+    steps = iter(range(point))
+    def mortal(real):
+        def step(*arguments, **options):
+            if next(steps, None) is None:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return real(*arguments, **options)
+        return step
+    os.replace, os.rename, os.rmdir = map(mortal, (os.replace, os.rename, os.rmdir))
+    dataprep.build("data.csv", tokenizer=sys.argv[1], out=f"out{point}", overwrite=True, workers=1)
+
+for point in range(int(sys.argv[2])):
+    if (child := os.fork()) == 0:
+        build(point)
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+"""
+
+
+def test_a_kill_at_any_point_leaves_the_old_folder_or_the_new(chatml, small_chunks):
+    points = 44
+    write_csv(Path("data.csv"), random_pairs(45))
+    options = {"tokenizer": chatml, "workers": 1}
+    old = folder_bytes(dataprep.build("data.csv", out="old", max_len=64, **options).path)
+    new = folder_bytes(dataprep.build("data.csv", out="new", **options).path)
+    for point in range(points):
+        shutil.copytree("old", f"out{point}")
+    run = python("-c", DYING_BUILDS, chatml, points, env={"TMPDIR": os.getcwd()})
+    codes = list(map(int, run.stdout.split()))
+    assert (codes[0], codes[-1], len(codes)) == (-signal.SIGKILL, 0, points), run.stderr
+    assert codes.count(-signal.SIGKILL) > 25
+    for point in range(codes.index(0)):
+        out = f"out{point}"
+        assert not Path(out).exists() or folder_bytes(out) in (old, new)
+        assert (
+            folder_bytes(dataprep.build("data.csv", out=out, overwrite=True, **options).path) == new
+        )
+        assert not Path(f"{out}.partial").exists()
+
+
+UNGUARDED = """
+import sys, dataprep, dataprep.sources.chunks
+dataprep.sources.chunks.CHUNK_BYTES = 2048
+print("started", flush=True)
+dataprep.build(["a.csv", "b.jsonl"], tokenizer=sys.argv[1], out="out", workers=2)
+print(sorted({"torch", "transformers"} & set(sys.modules)))
+"""
+
+
+def test_a_script_with_no_main_guard_is_killed_and_resumes(inputs, chatml):
+    clean = folder_bytes(dataprep.build(["a.csv", "b.jsonl"], tokenizer=chatml, workers=1).path)
+    Path("script.py").write_text(UNGUARDED)
+    environment, family = {**os.environ, "TMPDIR": os.getcwd()}, []
+    command = [sys.executable, "script.py", chatml]
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment
+    ) as driver:
+
+        def kill():
+            family.extend(psutil.Process(driver.pid).children())
+            driver.kill()
+
+        once_chunks_are_done(5, "out", kill).join()
+    assert driver.returncode == -signal.SIGKILL
+    _, alive = psutil.wait_procs(family, timeout=10)
+    assert family
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+    assert not Path("out").exists()
+    run = python("script.py", chatml)
+    assert (run.stdout, run.stderr) == ("started\n[]\n", "")
+    assert folder_bytes("out") == clean

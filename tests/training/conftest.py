@@ -1,0 +1,19 @@
+import pytest
+
+from tests.helpers import random_pairs
+
+TOKENIZERS = {"t5": "t5", "mbart": "mbart"}
+
+
+@pytest.fixture(scope="session")
+def prepared(build):
+    """For an architecture, a folder of 60 rows of very unequal lengths, some of them cut."""
+    built = {}
+
+    def prepared(architecture):
+        kind = TOKENIZERS.get(architecture, "chatml")
+        if kind not in built:
+            built[kind] = build(random_pairs(60, longest=25), kind, max_len=90, val_size=0.2)
+        return built[kind]
+
+    return prepared

@@ -1,0 +1,104 @@
+import itertools
+
+import peft
+import pytest
+import torch
+import transformers
+
+import dataprep
+from dataprep import DataprepWarning
+from dataprep.training import watch
+from tests import tiny
+from tests.helpers import stored
+from tests.training.harness import make_trainer
+from tests.training.oracle import BUDGET, examples_of
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")
+
+
+@pytest.mark.parametrize("kind", ["qwen2", "t5"])
+def test_it_runs_the_worst_batches_and_leaves_no_trace(kind, prepared):
+    data, model = prepared(kind), tiny.model(kind, attention_dropout=0.5, dropout_rate=0.5).eval()
+    model(**next(iter(data.loader()))).loss.backward()
+    before = [(p.clone(), p.grad.clone()) for p in model.parameters()]
+    random_state = torch.get_rng_state()
+    args = transformers.TrainingArguments("run", use_cpu=True, gradient_checkpointing=True)
+    result = dataprep.preflight(model, data, args, max_tokens=BUDGET)
+    assert result.ok
+    assert result.batches[0].tokens == data.plan(max_tokens=BUDGET).worst_batch.tokens
+    assert max(s.length for s in result.batches) == data.plan().longest_batch.length
+    assert torch.equal(random_state, torch.get_rng_state())
+    assert not model.training
+    assert not model.is_gradient_checkpointing
+    for parameter, (weights, gradient) in zip(model.parameters(), before, strict=True):
+        assert torch.equal(parameter, weights)
+        assert torch.equal(parameter.grad, gradient)
+
+
+def test_the_peak_includes_gradients_and_optimizer_state(prepared):
+    data, model = prepared("qwen2"), tiny.model("qwen2")
+    weights = sum(parameter.nbytes for parameter in model.parameters())
+    adamw, adafactor = (
+        dataprep.preflight(model, data, optimizer=o).peak_bytes for o in ("adamw", "adafactor")
+    )
+    assert adamw - adafactor == pytest.approx(2 * weights, rel=0.05)
+    assert adamw > 4 * weights + 3 * 90 * 1000 * 4
+
+
+def checkpointed(**changes):
+    model = tiny.model("qwen2", **changes)
+    model.gradient_checkpointing_enable()
+    return model
+
+
+def unfrozen():
+    return peft.get_peft_model(tiny.model("qwen2"), peft.LoraConfig()).requires_grad_(True)
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "said"),
+    [
+        (
+            lambda: tiny.model("qwen2", use_cache=False),
+            {"gradient_checkpointing": True},
+            "asked for, but not active",
+        ),
+        (lambda: checkpointed(use_cache=False).eval(), {}, "not active in evaluation mode"),
+        (checkpointed, {}, "use_cache is on"),
+        (unfrozen, {}, "base weights are not frozen under LoRA"),
+        (lambda: tiny.model("qwen2").requires_grad_(False), {}, "The loss has no gradient"),
+        (lambda: tiny.model("qwen2", vocab_size=100), {}, "beyond the model's embedding table"),
+        (lambda: tiny.model("gpt2"), {}, "beyond the model's 64 positions"),
+    ],
+)
+def test_it_names_the_classic_mistakes(make, options, said, prepared):
+    with pytest.warns(DataprepWarning, match=said):
+        result = dataprep.preflight(make(), prepared("qwen2"), **options)
+    assert (result.ok, len(result.problems)) == (False, 1)
+
+
+@pytest.mark.parametrize("leak", [0, 2**22])
+def test_the_watch_warns_of_memory_that_keeps_rising(leak, prepared, monkeypatch, recwarn):
+    monkeypatch.setattr(watch, "_allocated", itertools.count(2**30, leak).__next__)
+    trainer, _ = make_trainer(prepared("qwen2"), tiny.model("qwen2"), num_train_epochs=4)
+    trainer.add_callback(dataprep.MemoryWatch(trainer))
+    trainer.train()
+    assert sum("keeps tensors alive" in str(own.message) for own in recwarn) == bool(leak)
+
+
+def test_the_watch_names_the_batch_that_ran_out_of_memory(prepared):
+    data, model = prepared("qwen2"), tiny.model("qwen2")
+    trainer, recorder = make_trainer(data, model, gradient_accumulation_steps=3)
+    trainer.add_callback(dataprep.MemoryWatch(trainer))
+
+    def run_out(gradient):
+        if len(recorder.batches) == data.plan(max_tokens=BUDGET).batches + 5:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model.lm_head.weight.register_hook(run_out)
+    with pytest.raises(torch.OutOfMemoryError) as error:
+        trainer.train()
+    last, indexes = recorder.batches[-1], {tuple(ids): i for i, (ids, _) in enumerate(stored(data))}
+    [note] = error.value.__notes__
+    assert "{} × {}".format(*last["input_ids"].shape) in note
+    assert str([indexes[ids] for ids in examples_of(last)]) in note
