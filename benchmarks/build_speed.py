@@ -51,9 +51,8 @@ def main() -> None:
         best = min(trials, key=trials.__getitem__)
         print("trial, by num_proc:", {count: f"{own:.1f} s" for count, own in trials.items()})
         if args.trl:
-            print(
-                f"trial: trl {rival('trl', trial, max(trials)):.1f} s, dataprep {ours(trial).seconds:.1f} s"
-            )
+            by_trl = rival("trl", trial, max(trials))
+            print(f"trial: trl {by_trl:.1f} s, dataprep {ours(trial).seconds:.1f} s")
         # On both sides of the long run, since a shared machine's speed drifts.
         before, theirs, after = ours(whole), rival("map", whole, best), ours(whole)
         mean = (before.seconds + after.seconds) / 2

@@ -22,14 +22,16 @@ def main(small: str, large: str) -> None:
             few, many = runs
             print(
                 f"{command} {Path(large).name}: {many.seconds:.1f} s, {many.megabytes:.0f} MB; "
-                f"{many.seconds / few.seconds:.1f}× the time and {many.megabytes / few.megabytes:.2f}× "
+                f"{many.seconds / few.seconds:.1f}× the time and "
+                f"{many.megabytes / few.megabytes:.2f}× "
                 f"the memory of {Path(small).name} ({few.seconds:.1f} s, {few.megabytes:.0f} MB)",
                 flush=True,
             )
             for options in ((), ("--json",)) if command == "build" else ():
                 report = measure.dataprep("report", Path(folder, "large"), *options)
                 print(
-                    f"report {' '.join(options)}: {report.seconds:.1f} s, {report.megabytes:.0f} MB; "
+                    f"report {' '.join(options)}: {report.seconds:.1f} s, "
+                    f"{report.megabytes:.0f} MB; "
                     f"{report.seconds / many.seconds:.3f} of the build's time"
                 )
     print(f"--help: {min(measure.dataprep('--help').seconds for _ in range(5)):.2f} s")

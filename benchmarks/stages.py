@@ -1,0 +1,55 @@
+"""Where one worker's time goes: python -m benchmarks.stages PAIRS [TOKENIZER]"""
+
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import dataprep
+from dataprep.encoding import loading
+from dataprep.encoding.encoder import Encoder
+from dataprep.pipeline import task
+from dataprep.sources.chunks import Chunk
+
+STAGES = {
+    "load": (task, "encoder_for"),
+    "read": (Chunk, "read"),
+    "encode": (Encoder, "encode"),
+    "of which the engine": (Encoder, "run_engine"),
+    "hashes and checks for the ledger": (task, "traits_of"),
+    "write shards, in a thread": (task, "_write_shards"),
+    "all tasks": (task, "run"),
+}
+
+
+def main(path: str, tokenizer: str = loading.DEFAULT_MODEL) -> None:
+    spent: Counter[str] = Counter()
+
+    def timed(stage: str, function: Any) -> Any:
+        def run(*arguments: Any) -> Any:
+            started = time.perf_counter()
+            result = function(*arguments)
+            spent[stage] += time.perf_counter() - started
+            return result
+
+        return run
+
+    with ExitStack() as stack:
+        for stage, (owner, name) in STAGES.items():
+            stack.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
+        out = Path(stack.enter_context(tempfile.TemporaryDirectory()), "out")
+        timed(
+            "the build",
+            lambda: dataprep.build(path, tokenizer=tokenizer, max_len=1536, workers=1, out=out),
+        )()
+    for stage in (*STAGES, "the build"):
+        print(f"{stage:34} {spent[stage]:5.1f} s")
+    print(f"Bare engine: {Path(path).stat().st_size / 1e6 / spent['of which the engine']:.0f} MB/s")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
