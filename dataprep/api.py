@@ -45,6 +45,7 @@ def build(
     *,
     out: PathLike | None = None,
     overwrite: bool = False,
+    html: PathLike | None = None,
     executor: Executor | None = None,
     progress: bool = True,
     **options: Any,
@@ -56,12 +57,16 @@ def build(
             frame; an iterable of dicts; or a list of any of these.
         out: The folder. Default: `<stem>.prepared` in the current one.
         overwrite: Replace a folder that was built from other input or options.
+        html: Also write the report to this page.
         executor: Run the chunks on this, in the place of local workers.
         progress: Show a bar if stderr is a terminal.
         **options: The flags of `dataprep build` as keywords, such as `model`, `max_len` and
-            `max_tokens`. `tokenizer` may also be a loaded tokenizer.
+            `max_tokens`. `tokenizer` may also be a loaded tokenizer. A failed gate is a warning.
     """
+    gates = _take_gates(options)
     data, _ = build_folder(inputs, out, overwrite, executor, progress, options)
+    if html or gates:
+        _warn(_with_page(data.report(**gates), html).failed_gates)
     _warn(data._manifest.all_warnings)
     if data._fit and data._fit[1]["verdict"] != "fits":
         _warn([data._fit[1]["summary"]])
@@ -69,27 +74,32 @@ def build(
 
 
 def audit(
-    inputs: Any, *, executor: Executor | None = None, progress: bool = True, **options: Any
+    inputs: Any,
+    *,
+    html: PathLike | None = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+    **options: Any,
 ) -> "Report":
     """The pass and the report of `build`, with no shards. Also takes the gates `max_truncated`
     and `max_rejected`, whose failures are in `Report.failed_gates`."""
     report = audit_inputs(inputs, executor, progress, options)
     _warn(report._figures["warnings"])
-    return report
+    return _with_page(report, html)
 
 
 def load(path: PathLike) -> Prepared:
     """Open a prepared folder. Checks that every file is there at its size; `verify` reads them."""
-    folder = Path(path)
+    folder = Path(path).expanduser()
     manifest = Manifest.read(folder)
     for fault in manifest.faults(folder, by_content=False):
         raise DataprepError(f"{folder}: {fault}. Run the build again to mend the folder.")
     return Prepared(folder, manifest)
 
 
-def report(path: PathLike, **options: Any) -> "Report":
+def report(path: PathLike, *, html: PathLike | None = None, **options: Any) -> "Report":
     """The report of a prepared folder under any batching options and gates, with no tokenizing."""
-    return load(path).report(**options)
+    return _with_page(load(path).report(**options), html)
 
 
 def show(
@@ -187,7 +197,8 @@ def preflight(
 
 def verify(path: PathLike) -> list[str]:
     """A line for each file of a prepared folder that is missing or damaged. None if it is whole."""
-    return list(Manifest.read(Path(path)).faults(Path(path), by_content=True))
+    folder = Path(path).expanduser()
+    return list(Manifest.read(folder).faults(folder, by_content=True))
 
 
 # The commands call these, to print what the functions above give as warnings.
@@ -224,8 +235,7 @@ def build_folder(
 def audit_inputs(
     inputs: Any, executor: Executor | None, progress: bool, options: dict[str, Any]
 ) -> "Report":
-    gates = {name: options.pop(name) for name in vars(GateOptions()) if name in options}
-    GateOptions(**gates)
+    gates = _take_gates(options)
     with (
         _request(inputs, executor, progress, options) as (request, batching, recipe),
         driver.audit(request) as (folder, manifest),
@@ -328,6 +338,17 @@ def _request(
             progress=update,
         )
         yield request, BatchOptions(**batching).changed(), FitOptions(**recipe)
+
+
+def _take_gates(options: dict[str, Any]) -> dict[str, Any]:
+    gates = {name: options.pop(name) for name in vars(GateOptions()) if name in options}
+    return GateOptions(**gates).changed()
+
+
+def _with_page(report: "Report", html: PathLike | None) -> "Report":
+    if html:
+        report.to_html(html)
+    return report
 
 
 def _warn(messages: list[str]) -> None:

@@ -63,6 +63,15 @@ class ReadOptions(Options):
 
     prompt_column: str | None = option(None, "Column with the prompt.", metavar="NAME")
     response_column: str | None = option(None, "Column with the answer.", metavar="NAME")
+    input_column: str | None = option(
+        None, "Column to append to the prompt, or none. Default: Alpaca's.", metavar="NAME"
+    )
+    system_column: str | None = option(
+        None, "Column with the system message, or none. Default: system.", metavar="NAME"
+    )
+    tools_column: str | None = option(
+        None, "Column with tool definitions, or none. Default: tools.", metavar="NAME"
+    )
     messages_column: str | None = option(None, "Column with a list of messages.", metavar="NAME")
     text_column: str | None = option(
         None, "Column trained in full; with --dialog-column, a message's text.", metavar="NAME"
@@ -96,6 +105,9 @@ class ReadOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name, value in self.changed().items():
+            if name.endswith("_column"):  # a frame's columns may be numbers
+                object.__setattr__(self, name, str(value))
         if isinstance(self.role, Mapping):
             object.__setattr__(self, "role", [f"{k}={v}" for k, v in self.role.items()])
         else:
@@ -127,10 +139,11 @@ class ReadOptions(Options):
         if self.role_column and not self.dialog_column:
             raise UsageError("--role-column needs --dialog-column, to tell the dialogs apart.")
         pair_named = self.prompt_column or self.response_column
-        if sum(map(bool, (pair_named, self.messages_column, self.text_column))) > 1:
+        by_message = self.text_column or self.dialog_column
+        if sum(map(bool, (pair_named, self.messages_column, by_message))) > 1:
             raise UsageError(
                 "Rows have one layout. Give either --prompt-column and --response-column, "
-                "or --messages-column, or --text-column."
+                "or --messages-column, or --text-column and --dialog-column."
             )
 
     @property

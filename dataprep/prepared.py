@@ -1,7 +1,8 @@
 """A prepared folder, opened for training."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
+from inspect import signature
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal
@@ -37,7 +38,7 @@ class Prepared:
     """
 
     def __init__(self, path: Path, manifest: Manifest) -> None:
-        self.path, self._manifest = path, manifest
+        self.path, self._manifest = path.absolute(), manifest
         self._latest_plan: tuple[BatchOptions, Plan] | None = None
         self._fit: tuple[BatchOptions, dict[str, Any]] | None = None
 
@@ -111,14 +112,15 @@ class Prepared:
             model, tokenizer: Checked against the rows, if given.
             **options: Batching options, and DataLoader's own, such as `num_workers`.
         """
-        require_torch()
+        torch = require_torch()
         from dataprep.training.loader import Loader
 
         self._check_split(split)
         if accumulation < 1:
             raise UsageError(f"accumulation is {accumulation}. Give a whole number of at least 1.")
         rank, world_size = resolve_rank(rank, world_size)
-        batching = {name: options.pop(name) for name in asdict(BatchOptions()) if name in options}
+        passed_on = signature(torch.utils.data.DataLoader).parameters.keys() - vars(BatchOptions())
+        batching = {name: options.pop(name) for name in options.keys() - passed_on}
         chosen = self._options({**batching, "world_size": world_size})
         self._check(model, tokenizer, chosen)
         return Loader(self._feed(split, chosen, model, accumulation, worst_first), rank, **options)
@@ -224,7 +226,7 @@ class Prepared:
         self, split: str, options: BatchOptions, model: Any, accumulation: int, worst_first: bool
     ) -> Feed:
         flatten = model is not None and compatibility.uses_flash_attention(model)
-        reader = self._manifest.shard_reader(self.path.resolve(), split)
+        reader = self._manifest.shard_reader(self.path, split)
         maker = BatchMaker(reader, self._padder(options, model), flatten)
         plan = self._plan(options)
         shards = [own for name, own in self._manifest.files.items() if name.endswith(".arrow")]

@@ -103,7 +103,9 @@ class CausalEncoder(Encoder):
             )
             try:
                 if options.overflow == "split" and options.train_on != "last":
-                    parts = truncator.split(rows.conversation(row), tokens)
+                    parts = truncator.split(
+                        rows.conversation(row), tokens, options.train_on != "all"
+                    )
                 else:
                     parts = [truncator.trim(rows.conversation(row), tokens)]
             except Unusable as unusable:

@@ -45,6 +45,11 @@ class Seq2SeqEncoder(Encoder):
                     f"{flag} {limit} is too small: special tokens and the prompt format take "
                     f"{fixed}. Raise {flag} to well over {fixed}."
                 )
+        if spec.options.overflow == "split":
+            self.warnings.append(
+                "--overflow split is for causal models. A seq2seq row is one source and one "
+                "target, so long ones were trimmed."
+            )
         if spec.use_fast_path:
             self.engine = choose_engine(self.vocabulary)
 

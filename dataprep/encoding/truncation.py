@@ -48,7 +48,7 @@ class Truncator:
             tokens = tokens._replace(notes=tokens.notes | Note.TURNS_DROPPED)
         return self._cut(tokens)
 
-    def split(self, conversation: Conversation, tokens: Tokens) -> list[Tokens]:
+    def split(self, conversation: Conversation, tokens: Tokens, with_context: bool) -> list[Tokens]:
         """Rows that train each answer once, each with as much of what came before as fits."""
         if conversation.messages[0]["role"] == TEXT_ROLE:
             return self._split_text(tokens)
@@ -59,7 +59,7 @@ class Truncator:
         parts, done = [], 0
         while done < len(exchanges):
             end = window.latest_end(done)
-            part = window.encode(window.earliest_start(end, done), end)
+            part = window.encode(window.earliest_start(end, done) if with_context else done, end)
             new = sum(m["role"] == "assistant" for turn in exchanges[done:end] for m in turn)
             part = self._cut(part._replace(answers=part.answers[-new:]))
             parts.append(part._replace(notes=part.notes | Note.SPLIT))

@@ -23,7 +23,7 @@ from dataprep.options import EncodeOptions, ReadOptions, RunOptions
 from dataprep.pipeline import task, worker
 from dataprep.pipeline.executors import Runner, local_pool, open_runner
 from dataprep.pipeline.task import Receipt, Task
-from dataprep.records import Ints
+from dataprep.records import SPLITS, Ints
 from dataprep.sources import chunks
 from dataprep.sources.dataset import Dataset, open_dataset
 from dataprep.store import files
@@ -228,7 +228,10 @@ class Job:
                 [file.name for file in self.dataset.files], outcomes.total(), trouble
             )
         if not any("train" in receipt["examples"] for receipt in receipts):
-            raise DataprepError("Every row fell to validation. Lower --val-size, or add rows.")
+            raise DataprepError(
+                "Every row fell to validation, as rows with one first user message go together. "
+                "Lower --val-size, or add rows."
+            )
         facts = asdict(self.facts)
         prints_date = any("strftime_now" in text for text in facts.pop("templates").values())
         inputs = [
@@ -276,8 +279,16 @@ class Job:
                 f"The fast path differed from the reference in {counted(redone, 'chunk')}, which "
                 "the reference then redid. To have it do all rows, add --engine reference."
             )
-        if self.options.val_size and not any("validation" in r["examples"] for r in receipts):
-            warnings.append("No row fell to validation. Raise --val-size, or add rows.")
+        held_out, train = (sum(r["examples"].get(s, 0) for r in receipts) for s in SPLITS[::-1])
+        expected = self.options.val_size * (held_out + train)
+        if expected and (
+            not held_out or abs(held_out - expected) > 4 * expected**0.5 + expected / 4
+        ):
+            warnings.append(
+                f"{counted(held_out, 'row')} fell to validation, where --val-size asks for about "
+                f"{expected:,.0f}. Rows with the same first user message go to one side: if many "
+                "share one, remove it; if the rows are few, raise --val-size."
+            )
         longest = max(self.options.max_len or 0, self.options.max_target_len or 0)
         if (limit := self.facts.position_limit) and longest > limit and not self.facts.is_default:
             warnings.append(

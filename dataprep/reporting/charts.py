@@ -50,7 +50,7 @@ def histogram(name: str, bins: list[Json], span: tuple[int, int], limit: int | N
             f'y="{top:.1f}" height="{_BOTTOM - top:.1f}">'
             f"<title>{bin_['from']:,}–{bin_['to']:,} tokens: {bin_['rows']:,} rows</title></rect>"
         )
-    for power in range(math.ceil(low), int(high) + 1, math.ceil((high - low) / 7)):
+    for power in range(int(high), math.ceil(low) - 1, -math.ceil((high - low) / 8)):
         label = f"{2 ** (power - 10)}k" if power >= 10 else str(2**power)
         marks.append(_label(x(2**power), _HEIGHT - 6, label, "middle"))
     if limit:

@@ -102,7 +102,7 @@ def _repeats(ledger: LedgerView) -> Iterator[Finding]:
         yield Finding(
             "duplicates",
             count,
-            f"{counted(count, 'row')} that repeat an earlier row exactly",
+            f"{counted(count, 'row')} repeating an earlier row exactly",
             "Add --dedupe to drop them.",
             rows[is_repeat][:EXAMPLES].tolist(),
         )

@@ -60,6 +60,6 @@ def log_edges(longest: int, limits: list[int]) -> list[int]:
     """Edges a quarter of a doubling apart, which show the bulk and the tail alike. The limits
     are edges too, so no bin straddles one."""
     top = max(longest, *limits)
-    steps = {size * 2**power for power in range(30) for size in (4, 5, 6, 7)}
+    steps = {round(2 ** (quarter / 4)) for quarter in range(128)}
     last = min(edge for edge in steps | set(limits) if edge >= top)
-    return [-1, *sorted(edge for edge in {1, 2, 3} | steps | set(limits) if edge <= last)]
+    return [-1, *sorted(edge for edge in steps | set(limits) if edge <= last)]

@@ -130,8 +130,10 @@ def _histogram(figures: Json, width: int, details: bool) -> Iterator[RenderableT
         for low, high in pairwise(edges)
     ]
     most = max(map(max, counts))
+    edges[-1] = max(part["max"] for part in parts.values())
     labels = [
-        f"{low + 1:,}–{high:,}" if low > 0 else f"≤ {high:,}" for low, high in pairwise(edges)
+        f"≤ {high:,}" if low < 1 else f"{low + 1:,}" + f"–{high:,}" * (high > low + 1)
+        for low, high in pairwise(edges)
     ]
     label_width, count_width = max(*map(len, labels), 12), max(len(f"{most:,}"), 6)
     bar_width = max((width - label_width) // len(parts) - count_width - 3, 1)
@@ -190,7 +192,7 @@ def _coarse_edges(parts: list[Json], limits: list[int], most_bins: int) -> list[
 
 def _findings(figures: Json, details: bool) -> Iterator[RenderableType]:
     for finding in figures["findings"]:
-        line = plain("! ", "yellow") + plain(finding["summary"])
+        line = Text.assemble(plain("! ", "yellow"), plain(finding["summary"]))
         if details:
             yield line + plain(f". {finding['remedy']}")
             for row in finding["examples"]:

@@ -32,6 +32,7 @@ _WEAK_PAIRS = _pairs(
     "input_text/target_text input/response input/answer user/assistant human/assistant "
     "problem/solution"
 )
+_PROMPT_PARTS = ["input", "context", "instruction", "passage", "history"]
 _MESSAGES = ["messages", "conversations"]
 _WEAK_MESSAGES = ["conversation", "dialog", "dialogue", "chat"]
 _SPEAKERS = ["role", "speaker", "author", "sender", "from"]
@@ -110,6 +111,13 @@ class _Header:
             )
         return found
 
+    def optional(self, options: ReadOptions, option: str, *keys: str) -> str | None:
+        """A column that a row need not have: the named one, none, or one of a usual name."""
+        wanted = getattr(options, option)
+        if wanted is None:
+            return self.get(*keys)
+        return None if wanted == "none" else self.get(normalized(wanted))
+
     def only(self, keys: Sequence[str], job: str, option: str, besides: str | None = None) -> str:
         found = [name for key in keys if (name := self.get(key)) and name != besides]
         if len(found) > 1:
@@ -134,7 +142,10 @@ def find_columns(names: Sequence[str], options: ReadOptions) -> Columns:
         return Columns(dialog=dialog, role=role, text=text)
     if text is not None:
         return Columns(text=text)
-    shared = Columns(system=header.get("system", "system_prompt"), tools=header.get("tools"))
+    shared = Columns(
+        system=header.optional(options, "system_column", "system", "system_prompt"),
+        tools=header.optional(options, "tools_column", "tools", "functions"),
+    )
     messages = header.named(options, "messages_column")
     pair_named = options.prompt_column or options.response_column
     if messages or (not pair_named and (messages := header.get(*_MESSAGES))):
@@ -146,14 +157,14 @@ def find_columns(names: Sequence[str], options: ReadOptions) -> Columns:
             return replace(shared, messages=messages)
         raise
     is_alpaca = normalized(prompt) == "instruction"
-    extra = header.get("input", "context") if is_alpaca else None
+    extra = header.optional(options, "input_column", *("input", "context") * is_alpaca)
     return replace(
         shared,
         prompt=prompt,
         answer=answer,
         system=None if shared.system in (prompt, answer) else shared.system,
         input=None if extra == answer else extra,
-        history=header.get("history") if is_alpaca else None,
+        history=header.get("history") if normalized(prompt) in ("instruction", "query") else None,
     )
 
 
@@ -184,8 +195,10 @@ def guess_columns(
     names: Sequence[str], sample: Sequence[Mapping[str, Any]], options: ReadOptions
 ) -> tuple[Columns, str | None]:
     """Columns by name, or else by what the sample holds, with a warning where that is a guess."""
+    check_optional_columns(names, options)
     try:
-        return find_columns(names, options), None
+        columns = find_columns(names, options)
+        return columns, unread_prompt_parts(names, sample, columns, options)
     except UnknownColumns:
         header, texts = _Header(names), [name for name in names if _holds_text(name, sample)]
         if options.dialog_column or options.messages_column or options.text_column:
@@ -216,9 +229,37 @@ def guess_columns(
     header.get(normalized(first))  # refuses two columns of one name
     warning = (
         f"took {quoted([first])} as the prompt and {quoted([second])} as the answer. "
-        "If that is wrong, use --prompt-column and --response-column."
+        "If that is wrong, use --prompt-column and --response-column, or --no-header."
     )
     return Columns(prompt=first, answer=second), None if options.no_header else warning
+
+
+def check_optional_columns(names: Sequence[str], options: ReadOptions) -> None:
+    """A single record may lack a named column, but not the whole input."""
+    for option in ("input_column", "system_column", "tools_column"):
+        if getattr(options, option) != "none":
+            _Header(names).named(options, option)
+
+
+def unread_prompt_parts(
+    names: Sequence[str],
+    sample: Sequence[Mapping[str, Any]],
+    columns: Columns,
+    options: ReadOptions,
+) -> str | None:
+    unread = [
+        name
+        for name in names
+        if normalized(name) in _PROMPT_PARTS
+        and name not in columns.names
+        and any(record.get(name) for record in sample)
+    ]
+    if not unread or not columns.prompt or options.input_column:
+        return None
+    return (
+        f"{quoted(unread)} is not read. If it belongs to the prompt, name it with --input-column; "
+        "if not, say --input-column none."
+    )
 
 
 def _holds_text(name: str, sample: Sequence[Mapping[str, Any]]) -> bool:

@@ -24,6 +24,7 @@ from dataprep.sources.workbooks import open_workbook
 _HEAD_BYTES = 2**20
 _PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(\{\s*["}\']|\[\s*[\[{\]]|[\[{]\s*$)')
+_REMARKS = re.compile(rb"(\s*(```|//|/\*|# )[^\n]*\n)+")
 _NOT_DATA = {
     rb"(?is)\s*(<\?xml[^>]*>\s*|<!--.*?-->\s*)*<(!doctype html|html|head|body)\b": (
         "this is an HTML page, not data: a download link often leads to a sign-in or preview "
@@ -107,6 +108,11 @@ def _open(file: InputFile, finder: InputFinder, options: ReadOptions) -> tuple[I
 
 def _is_json(head: bytes) -> bool:
     """By the first line, or by the next ones, since the first may be the broken one."""
+    if (remarks := _REMARKS.match(head)) and _JSON.match(head, remarks.end()):
+        raise DataprepError(
+            "line 1: a comment or a Markdown fence stands before the JSON, which has neither. "
+            "Delete it, and any at the end."
+        )
     lines = head.split(b"\n", 4)[1:4]
     is_object = (line.startswith(b'{"') and line.rstrip().endswith(b"}") for line in lines if line)
     return bool(_JSON.match(head)) or (b'"' in head.split(b"\n", 1)[0] and sum(is_object) >= 2)

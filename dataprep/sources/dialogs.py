@@ -16,7 +16,7 @@ from dataprep.sources.scratch import scratch_database
 from dataprep.text import counted, preview, quoted
 
 _IN_DIALOG_ORDER = """
-    SELECT start, line, last_line, speaker, text, fault FROM message
+    SELECT start, message.rowid, line, last_line, lost, speaker, text, fault FROM message
     JOIN (SELECT dialog, min(rowid) AS start FROM message GROUP BY dialog) USING (dialog)
     ORDER BY start, message.rowid
 """
@@ -34,8 +34,10 @@ def grouped(source: Source, options: ReadOptions, owners: sqlite3.Connection) ->
 
     def parts() -> Iterator[Part]:
         with scratch_database() as database:
-            database.execute("CREATE TABLE message (dialog, line, last_line, speaker, text, fault)")
-            insert = "INSERT INTO message VALUES (?, ?, ?, ?, ?, ?)"
+            database.execute(
+                "CREATE TABLE message (dialog, line, last_line, lost, speaker, text, fault)"
+            )
+            insert = "INSERT INTO message VALUES (?, ?, ?, ?, ?, ?, ?)"
             database.executemany(insert, _messages(source, reader))
             empty = "SELECT count(*), min(line) FROM message WHERE text = '' AND fault IS NULL"
             count, line = database.execute(empty).fetchone()
@@ -59,7 +61,8 @@ def grouped(source: Source, options: ReadOptions, owners: sqlite3.Connection) ->
 
 
 def _messages(source: Source, reader: MessageReader) -> Iterator[tuple[Any, ...]]:
-    """Rows for the database. One whose dialog is unknown gets a number as a dialog of its own."""
+    """Rows for the database. One whose dialog is unknown gets a number as a dialog of its own,
+    and each row has the count of such rows so far."""
     columns, orphans = source.columns, 0
     for part in source.parts():
         parsed = part.parse()
@@ -71,11 +74,11 @@ def _messages(source: Source, reader: MessageReader) -> Iterator[tuple[Any, ...]
                 if not (dialog := reader.text(record.get(columns.dialog)).strip()):
                     raise BadRow("the message names no dialog")
                 said = (reader.text(record.get(name)) for name in (columns.role, columns.text))
-                yield dialog, *place, *said, None
+                yield dialog, *place, orphans, *said, None
             except BadRow as error:
-                orphans += 1
+                orphans += not dialog
                 start = record.preview if isinstance(record, Rejection) else preview(str(record))
-                yield dialog or orphans, *place, "", start, str(error)
+                yield dialog or orphans, *place, orphans, "", start, str(error)
 
 
 def _claim(
@@ -97,17 +100,29 @@ def _dialog(
     rows: Iterator[tuple[Any, ...]], reader: MessageReader, options: ReadOptions
 ) -> tuple[int, int, Any]:
     turns: list[tuple[str, list[str]]] = []
-    rejection, first, last, size = None, 0, 0, 0
-    for _, line, last_line, speaker, text, fault in rows:
-        first, last, size = first or line, last_line, size + len(text.encode())
+    rejection, first, last, size, before = None, 0, 0, 0, (0, 0)
+    for _, number, line, last_line, lost, speaker, text, fault in rows:
         role = reader.roles.get(speaker.strip().casefold(), speaker)
+        continues = bool(turns) and turns[-1][0] == role
+        # An unreadable row is taken for this dialog's if its messages enclose it, or if two of one
+        # speaker would meet across it. Either way an answer would follow the wrong question.
+        missed, between = lost - before[1], number - before[0] - 1
+        if first and missed and (continues or missed == between):
+            fault = fault or f"a message between lines {last} and {line} can't be read"
+        first, last, size = first or line, last_line, size + len(text.encode())
+        before = number, lost
         if fault:
-            rejection = rejection or Rejection(fault, text)
+            rejection = rejection or Rejection(fault, preview(text))
         elif size > options.max_row_bytes:
             rejection = rejection or too_large(text.encode(), options.max_row_bytes)
-        elif text and turns and turns[-1][0] == role:
+        elif continues:
             turns[-1][1].append(text)
-        elif text:
+        else:
             turns.append((role, [text]))
-    messages = [{"role": role, "content": "\n".join(texts)} for role, texts in turns]
+    # A wholly empty turn means nothing at either end. In the middle it rejects the dialog.
+    said = [index for index, (_, texts) in enumerate(turns) if any(texts)] or [0]
+    messages = [
+        {"role": role, "content": "\n".join(filter(None, texts))}
+        for role, texts in turns[said[0] : said[-1] + 1]
+    ]
     return first, last, rejection or {"messages": messages}

@@ -11,7 +11,14 @@ from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.records import Rejection
 from dataprep.sources.chunks import Part, Records, Source, in_parts
-from dataprep.sources.columns import Columns, UnknownColumns, find_columns, guess_columns
+from dataprep.sources.columns import (
+    Columns,
+    UnknownColumns,
+    check_optional_columns,
+    find_columns,
+    guess_columns,
+    unread_prompt_parts,
+)
 from dataprep.sources.json_scan import (
     JsonLinesPart,
     elements,
@@ -95,13 +102,15 @@ def _columns(sample: Sequence[Any], options: ReadOptions) -> tuple[Columns, str 
     records = [record for record in sample if isinstance(record, dict)]
     if not records:
         return Columns(messages="messages"), None  # each row then gives its own reason
+    names = list({key: 0 for record in records for key in record})
     for keys, _ in Counter(tuple(record) for record in records).most_common():
         try:
-            return find_columns(keys, options), None
+            columns = find_columns(keys, options)
         except UnknownColumns:
             continue
-    records = records[:_SAMPLE_RECORDS]
-    return guess_columns(list({key: 0 for record in records for key in record}), records, options)
+        check_optional_columns(names, options)
+        return columns, unread_prompt_parts(keys, records, columns, options)
+    return guess_columns(names, records[:_SAMPLE_RECORDS], options)
 
 
 class _JsonFile:
@@ -135,7 +144,11 @@ class _JsonFile:
             next_char(text)
             outline = self._outline(text, depth=1)
             is_one_object = not next_char(text)
-        if len(outline) > _MAX_KEYS or (outline and all(key.isdigit() for key in outline)):
+        are_records = (
+            key.isdigit() or (isinstance(value, dict) and self._is_known_record(value))
+            for key, value in outline.items()
+        )
+        if len(outline) > _MAX_KEYS or (outline and all(are_records)):
             return "JSON records by index", self._by_index
         if _is_record(outline, self._options):
             return "JSON objects", self.objects
@@ -152,6 +165,9 @@ class _JsonFile:
                 "Name one with --records-key."
             )
         return f"JSON records under {quoted(['.'.join(paths[0])])}", partial(self._under, paths[0])
+
+    def _is_known_record(self, value: dict[str, Any]) -> bool:
+        return self._has_known_keys(value) and _is_record(value, self._options)
 
     def _has_known_keys(self, record: dict[str, Any]) -> bool:
         try:

@@ -69,10 +69,10 @@ class MessageReader:
             return Conversation([self._said(TEXT_ROLE, cell(columns.text), "text")])
         if columns.messages:
             messages = self._messages(cell(columns.messages))
-        elif _is_dialog(cell(columns.prompt)):
-            answer = cell(columns.answer)
-            tail = answer if _is_dialog(answer) else [{"role": "assistant", "content": answer}]
-            messages = self._messages([*cell(columns.prompt), *tail])
+        elif _is_dialog(cell(columns.prompt)) or _is_dialog(cell(columns.answer)):
+            sides = {"user": cell(columns.prompt), "assistant": cell(columns.answer)}
+            lists = (v if _is_dialog(v) else [{"role": r, "content": v}] for r, v in sides.items())
+            messages = self._messages([item for items in lists for item in items])
         else:
             parts = (self.text(cell(columns.prompt)), self.text(cell(columns.input)))
             messages = [
@@ -137,6 +137,8 @@ class MessageReader:
             content = json.dumps(_plain(content), ensure_ascii=False)
         message: Message = {"role": role, "content": self.text(content)}
         if role == "assistant":
+            if item.get("weight") == 0:
+                raise BadRow("an answer has weight 0: remove that key, and use --train-on last")
             if calls := _structured(calls, "tool call"):
                 message["tool_calls"] = [_tool_call(call) for call in _as_list(calls)]
             if reasoning := self.text(_first(item, "reasoning_content", "thinking", "reasoning")):
@@ -242,7 +244,7 @@ def _tool_call(call: Any) -> dict[str, Any]:
 
 
 def _tools(value: Any) -> list[dict[str, Any]] | None:
-    tools = _as_list(_plain(_structured(value, "tools")) or [])
+    tools = _as_list(_plain(_structured(value, "tools (see --tools-column)")) or [])
     if not all(isinstance(tool, dict) for tool in tools):
         raise BadRow("tools are not a list of objects")
     wrapped = [t if "function" in t else {"type": "function", "function": t} for t in tools]

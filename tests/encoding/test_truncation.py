@@ -28,8 +28,9 @@ LONG = "start " + "the order " * 200 + "finish"
 )
 def test_every_stored_row_is_fit_to_train_on(kind, dialogs, max_len, overflow, build, tokenizers):
     rows = [dialog("a", "b"), *dialogs, dialog("a", "")]
-    with pytest.warns(dataprep.DataprepWarning, match="REJECTED"):
+    with pytest.warns(dataprep.DataprepWarning) as warned:
         data = build(rows, kind, max_len=max_len, overflow=overflow)
+    assert len(warned) == 1 + ((kind, overflow) == ("mbart", "split"))
     tokenizer, examples = tokenizers[kind], stored(data)
     for ids, labels in examples:
         assert max(len(ids), len(labels)) <= max_len
@@ -95,6 +96,14 @@ def test_split_trains_each_answer_once(build, tokenizers):
         "dropped": 0,
         "rejected": 0,
     }
+
+
+def test_split_repeats_no_context_when_all_is_trained(build, tokenizers):
+    rows = [dialog(*(f"{side}{n}!" for n in range(7) for side in "qa"))]
+    examples = stored(build(rows, max_len=80, overflow="split", train_on="all"))
+    text = "".join(tokenizers["chatml"].decode(labels) for _, labels in examples)
+    assert len(examples) > 1
+    assert text == tokenizers["chatml"].apply_chat_template(rows[0], tokenize=False)
 
 
 def test_split_trains_all_of_a_long_text(build, tokenizers):

@@ -60,6 +60,21 @@ def test_the_validation_split_is_by_prompt_and_stable(build, tokenizers):
     assert validation <= later_validation
 
 
+def test_a_lopsided_validation_split_names_its_cause(build):
+    with pytest.warns(DataprepWarning, match="0 rows fell to validation.*same first user message"):
+        build([dialog("Hi", f"Answer {n}") for n in range(100)], val_size=0.01)
+
+
+def test_a_folder_stays_open_when_the_current_one_changes(build, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    data = build([("a", "b")], out="out", html="report.html", max_rejected=0)
+    assert "Worst batch" in Path("report.html").read_text("utf-8")
+    monkeypatch.chdir("out/train")
+    assert len(data.dataset()) == len(dataprep.load("~/out").dataset()) == 1
+    with pytest.raises(DataprepError, match="Did you mean max_tokens"):
+        data.loader(max_token=99)
+
+
 def test_dedupe_works_across_chunks_and_files(build, table, tmp_path):
     pairs = random_pairs(200)
     again = write_csv(

@@ -34,6 +34,16 @@ def file(content, name="data"):
         ('question, answer\nhi, "ho, ho"\n', {}, ("hi", "ho, ho")),
         ("q,a\n hi , ho \n", {"keep_whitespace": True}, (" hi ", " ho ")),
         ('q,a\n"hi","ho"\n', {"quoting": "none"}, ('"hi"', '"ho"')),
+        ("q,context,a\nhi,there,ho\n", {"input_column": "context"}, ("hi\n\nthere", "ho")),
+        (
+            "system,q,a,tools\nLinux,hi,ho,saw\n",
+            {"system_column": "none", "tools_column": "none"},
+            ("hi", "ho"),
+        ),
+        ("persona,q,a\nBe kind.,hi,ho\n", {"system_column": "persona"}, ("Be kind.", "hi", "ho")),
+        ('{"billing": {"question": "hi", "answer": "ho"}}', {}, ("hi", "ho")),
+        (json.dumps({"prompt": "hi", "completion": dialog("", "ho")[1:]}), {}, ("hi", "ho")),
+        ("ho,hi\n", {"no_header": True, "prompt_column": 2, "response_column": 1}, ("hi", "ho")),
         ("text\nOne, two; three.\n", {}, ("One, two; three.",)),
         ('{"id": 1, "text": "All of it."}', {}, ("All of it.",)),
         ('{"prompt": "Price?", "completion": 1.50}', {}, ("Price?", "1.50")),
@@ -98,6 +108,8 @@ def test_one_row(content, options, expected):
             '[\n{"q": "27" wide", "a": "ho"},\n{"q": "hi", "a": "ho"}\n]',
             "line 2: a JSON string is not closed",
         ),
+        ('```json\n[{"q": "hi", "a": "ho"}]\n```', "line 1: a comment or a Markdown fence"),
+        ('// exported\n{"q": "hi", "a": "ho"}\n', "line 1: a comment or a Markdown fence"),
         ('[{"q": "hi", "a": "ho"}] and more', "text follows the end"),
         ('{"train": [{"q": "a", "a": "b"}], "test": [{"q": "c", "a": "d"}]}', "--records-key"),
         ("q,a\nhi,\nho,\n", "no usable row among 2 rows. data, line 2: empty answer"),
@@ -116,6 +128,8 @@ def test_refusal(content, said):
     ("content", "said"),
     [
         ("english,french\nhi,ho\n", 'took "english" as the prompt and "french" as the answer'),
+        ('{"prompt": "Translate", "input": "hi", "output": "ho"}', '"input" is not read'),
+        ("context,question,answer\nIt rains.,Wet?,Yes\n", '"context" is not read'),
         ("Export\nq,a\nhi,ho\n", "skipped 1 title row"),
         ("q,a\nhi,ho\nhi,\n", r"50.0% OF THE ROWS WERE REJECTED"),
         (
@@ -169,6 +183,7 @@ def test_tool_calls_come_out_as_transformers_expects():
     openai = json.loads(json.dumps(WITH_TOOLS))
     openai["messages"][1]["content"] = None
     openai["messages"][1]["tool_calls"][0]["function"]["arguments"] = '{"id": 7, "weight": 1.5}'
+    openai["functions"] = [openai.pop("tools")[0]["function"]]
     records = [{"conversations": turns, "tools": json.dumps([TOOL])}, openai, WITH_TOOLS]
     assert read(records) == ([WITH_TOOLS] * 3, [])
 
@@ -195,6 +210,30 @@ def test_interleaved_messages_are_grouped_and_merged(small_chunks):
         (8, 'unknown role "auditor": map it with --role NAME=ROLE'),
         (10, "the message names no dialog"),
     ]
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "1,user,Q2, with a comma\n",
+        "2,user,Hi\n1,user,Q2, so\n2,bot,Ho\n",
+        "1,user,\n",
+        ",user,Q2\n,bot,A\n1,user,Q3\n",
+    ],
+)
+def test_a_dialog_that_lost_a_message_is_rejected_and_not_merged(middle):
+    rows = f"id,role,text\n1,user,Q1\n1,bot,A1\n{middle}1,bot,A2\n3,user,Q\n3,bot,A\n3,user,\n"
+    texts, rejected = read_texts(file(rows), dialog_column="id")
+    assert (texts[-1], rejected[0][0]) == (("Q", "A"), 2)
+    assert "Q1" not in str(texts)
+
+
+def test_an_answer_that_must_not_be_trained_is_never_trained():
+    marked = [{**message, "weight": 0} for message in dialog("hi", "wrong")] + dialog("no", "ho")
+    assert read([{"messages": marked}]) == (
+        [],
+        [(1, "an answer has weight 0: remove that key, and use --train-on last")],
+    )
 
 
 def test_a_dialog_in_two_files_is_not_split_in_silence():
