@@ -7,6 +7,7 @@ quality: held-out loss after an epoch, over three seeds, at equal tokens a step.
 """
 
 import json
+import multiprocessing
 import resource
 import statistics
 import subprocess
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -121,31 +123,35 @@ def random_steps(data: dataprep.Prepared, count: int, seed: int) -> Iterator[Ste
         yield [(part, number / sum(tokens)) for part, number in zip(parts, tokens, strict=True)]
 
 
-def quality(data: dataprep.Prepared) -> None:
+def held_out_loss(folder: Path, accumulation: int, way: str, seed: int) -> float:
+    torch.set_num_threads(1)
+    data, model = dataprep.load(folder), new_model(seed)
+    options = {"max_tokens": BUDGET // accumulation, "accumulation": accumulation, "seed": seed}
+    steps = list(data.loader(**options).steps())
+    train(
+        model, random_steps(data, len(steps), seed) if way == "random" else iter(steps), len(steps)
+    )
     [held_out] = data.loader("validation", max_tokens=BUDGET, accumulation=sys.maxsize).steps()
-    count = data.plan(max_tokens=BUDGET).batches
-    quarter = {"max_tokens": BUDGET // 4, "accumulation": 4}
-    ways = {
-        "random": lambda seed: list(random_steps(data, count, seed)),
-        "dataprep": lambda seed: list(data.loader(max_tokens=BUDGET, seed=seed).steps()),
-        "dataprep, 4 batches a step": lambda seed: list(data.loader(seed=seed, **quarter).steps()),
-        "dataprep, packed": lambda seed: list(
-            data.loader(max_tokens=BUDGET, seed=seed, pack=True).steps()
-        ),
-    }
-    for way, make_steps in ways.items():
-        losses = []
-        for seed in range(3):
-            model, steps = new_model(seed), make_steps(seed)
-            train(model, iter(steps), len(steps))
-            with torch.no_grad():
-                losses.append(
-                    sum(loss_of(model, batch).item() * weight for batch, weight in held_out)
-                )
-        each = ", ".join(f"{loss:.3f}" for loss in losses)
-        print(
-            f"{way:27} {len(steps)} steps, loss {statistics.mean(losses):.3f} ({each})", flush=True
-        )
+    with torch.no_grad():
+        return sum(loss_of(model, batch).item() * weight for batch, weight in held_out)
+
+
+def quality(data: dataprep.Prepared) -> None:
+    """Each plan beside random rows in as many steps, and so with as many tokens a step."""
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        runs = {
+            (count, way): [
+                pool.submit(held_out_loss, data.path, count, way, seed) for seed in range(3)
+            ]
+            for count in (1, 4)
+            for way in ("random", "dataprep")
+        }
+        for (count, way), futures in runs.items():
+            losses = [future.result() for future in futures]
+            each = ", ".join(f"{loss:.3f}" for loss in losses)
+            print(
+                f"accumulation {count}, {way:8}: {statistics.mean(losses):.3f} ({each})", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -141,3 +141,11 @@ def test_every_rank_meets_heavy_and_long_batches_through_its_second_step():
     assert (shapes.tokens[steps].max(axis=1) == shapes.tokens.max()).all()
     assert sorted(shapes.lengths[steps[1]].max(axis=0)) == sorted(shapes.lengths)[-ranks:]
     assert schedule.epoch(0, 0, worst_first=False).order[0] != order[0]
+
+
+def test_any_few_steps_cover_short_and_long_rows():
+    schedule = Schedule(lognormal(9000), None, Budget(max_tokens=2048))
+    lengths = schedule.shapes.lengths[schedule.epoch(0, 1).order]
+    windows = np.lib.stride_tricks.sliding_window_view(lengths, 6)
+    short, long = np.quantile(lengths, [1 / 3, 2 / 3])
+    assert windows.min(axis=1).max() <= short < long <= windows.max(axis=1).min()
