@@ -83,11 +83,11 @@ def build(
     **options: Any,
 ) -> None:
     """Read, tokenize, truncate, write Arrow shards, and print the report."""
-    from dataprep import api
+    from dataprep import operations
 
-    gates = GateOptions(**{name: options.pop(name) for name in vars(GateOptions())})
-    data, outcome = api.build_folder(inputs, out, overwrite, None, True, given(options))
-    report = data.report(**gates.changed())
+    gates = operations.take_gates(options)
+    data, outcome = operations.build_folder(inputs, out, overwrite, None, True, given(options))
+    report = data.report(**gates)
     output.print_report(report, as_json, html, details)
     output.say(outcome)
     output.exit_by(report)
@@ -103,9 +103,9 @@ def audit(
     **options: Any,
 ) -> None:
     """Say what is in the data and what to set. The pass of build, with no shards."""
-    from dataprep import api
+    from dataprep import operations
 
-    report = api.audit_inputs(inputs, None, True, given(options))
+    report = operations.audit_inputs(inputs, None, True, given(options))
     output.print_report(report, as_json, html, details)
     output.exit_by(report)
 
@@ -175,11 +175,11 @@ def convert(
     **options: Any,
 ) -> None:
     """Write the conversations as read, one JSON object a line. Needs no tokenizer."""
-    from dataprep import api
+    from dataprep import operations
 
     if as_json and out is None:
         raise UsageError("--json prints the counts on stdout. Send the rows elsewhere with --out.")
-    converted = api.convert_inputs(inputs, out, True, given(options))
+    converted = operations.convert_inputs(inputs, out, True, given(options))
     for guess in converted.guesses:
         output.say(guess)
     output.warn(converted.warnings)
@@ -208,10 +208,10 @@ def fit(
     **options: Any,
 ) -> None:
     """Say whether the worst batch fits a GPU, and the largest budget that does."""
-    from dataprep import api
+    from dataprep import operations
     from dataprep.reporting.terminal import make_console
 
-    answer = api.fit_quietly(folder, model, shape, True, given(options))
+    answer = operations.fit_gpu(folder, model, shape, True, given(options))
     if as_json:
         output.print_json(answer.to_dict())
     else:

@@ -4,6 +4,8 @@ import re
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from dataprep.encoding.loading import position_limit
 from dataprep.errors import UsageError
 from dataprep.memory import remedies
@@ -76,10 +78,11 @@ def estimate(judge: Judge, workload: Workload, model: str) -> Json:
         "not_modelled": NOT_MODELLED,
         "warnings": warnings,
     }
-    return {**figures, "summary": _summary(figures, now.shape)}
+    alone = judge.judge(np.insert(workload.row_shapes, 0, 1, axis=1)).verdict
+    return {**figures, "summary": _summary(figures, now.shape, alone)}
 
 
-def _summary(figures: Json, shape: BatchShape) -> str:
+def _summary(figures: Json, shape: BatchShape, one_row: str) -> str:
     said = (
         f"{figures['verdict'].capitalize()}: a batch of {shape} needs "
         f"{gib(figures['allocated_bytes'])} ({gib(figures['reserved_bytes'])} reserved), "
@@ -87,6 +90,8 @@ def _summary(figures: Json, shape: BatchShape) -> str:
     )
     if figures["max_len"] is None:
         return said + f"The largest budget that fits is --max-tokens {figures['max_tokens']}."
+    if one_row == "tight":
+        return said + "Even one row is tight: shorten the rows, or change the recipe."
     if figures["max_len"]:
         return (
             said + f"No batch size can help, since one row is too much; "

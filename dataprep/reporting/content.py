@@ -72,7 +72,7 @@ def facts(figures: Json, most_inputs: int) -> list[tuple[str, str]]:
         )
     ranks = f" on each of {plan['world_size']} ranks" if plan["world_size"] > 1 else ""
     epoch = f"{counted(plan['steps_per_epoch'], 'step')}{ranks}, "
-    epoch += f"{plan['rows_per_step']:,.1f} rows a step, before accumulation"
+    epoch += f"{plan['rows_per_step']:,.1f} rows a step. On mixed data, accumulate 4 or more."
     if plan["repeated_rows"]:
         epoch += f"; {counted(plan['repeated_rows'], 'row')} repeated to fill the last"
     found = [

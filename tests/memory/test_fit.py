@@ -47,6 +47,10 @@ def test_verdicts(model, cli):
     needed = fit(80).allocated_bytes / GIB + 0.75
     verdicts = [fit(needed * share / 100).verdict for share in range(98, 150)]
     assert list(dict.fromkeys(verdicts)) == ["does not fit", "tight", "fits"]
+    assert (
+        "Even one row is tight"
+        in fit(needed * (98 + verdicts.index("tight")) / 100).to_dict()["summary"]
+    )
     assert verdicts[:3] == ["does not fit"] * 3
     shorter = fit(2).to_dict()["max_len"]
     assert (
