@@ -34,12 +34,10 @@ CAUSAL = {
 }
 T5 = {"model_type": "t5", "d_model": 768, "d_ff": 3072, "num_layers": 12, "num_heads": 12}
 MBART = {"model_type": "mbart", "vocab_size": 250054}
-TINY = {
-    "vocab_size": 512,
-    "num_hidden_layers": 1,
-    "num_layers": 1,
-    "encoder_layers": 1,
-    "decoder_layers": 1,
+TINY: dict[str, dict[str, int]] = {
+    "qwen2": {"num_hidden_layers": 1},
+    "t5": {"num_layers": 1},
+    "mbart": {"encoder_layers": 1, "decoder_layers": 1},
 }
 RECIPES: list[dict[str, Any]] = [
     {},
@@ -110,14 +108,18 @@ def main() -> None:
     args = parser.parse_args()
     if not args.cpu and not torch.cuda.is_available():
         raise SystemExit("There is no CUDA device. Add --cpu to rehearse without one.")
-    device, shrunk, length = ("cpu", TINY, 16) if args.cpu else ("cuda", {}, 512)
+    device, length = ("cpu", 16) if args.cpu else ("cuda", 512)
+
+    def sized(config: dict[str, Any]) -> dict[str, Any]:
+        return {**config, **TINY[config["model_type"]], "vocab_size": 512} if args.cpu else config
+
     print("A rehearsal" if args.cpu else torch.cuda.get_device_name(), torch.__version__)
     for config in (CAUSAL, T5, MBART):
         for recipe in RECIPES:
             print(config["model_type"], recipe)
             shape = BatchShape(2, length, 0 if config is CAUSAL else length // 2)
-            compare(Network(config=config | shrunk, **recipe), shape, device)
-    train_under_cap(CAUSAL | shrunk, args.gpu, 4 if args.cpu else 2000, device)
+            compare(Network(config=sized(config), **recipe), shape, device)
+    train_under_cap(sized(CAUSAL), args.gpu, 4 if args.cpu else 2000, device)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ from benchmarks import corpus, measure
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 VOCABULARY, MAX_LEN, BATCH_SIZE, BUDGET = 2048, 256, 8, 1024
-ROWS_A_FILE = {"speed": 400, "quality": 3000}
+ROWS_A_FILE = {"speed": 1000, "quality": 3000}
 Batch = dict[str, torch.Tensor]
 Step = list[tuple[Batch, float]]
 
