@@ -46,7 +46,7 @@ class BatchDataset(datasets.Dataset):
         super().__init__(table, fingerprint=feed.fingerprint)
         self._split_name, self._feed, self._epoch = split, feed, 0
         # accelerate drops the predictions of the batches beyond this, which only fill up a step.
-        self.total_length = len(feed.schedule) - feed.schedule.repeated
+        self.total_dataset_length = len(feed.schedule) - feed.schedule.repeated
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch

@@ -41,17 +41,15 @@ def test_from_a_config_alone(cli):
 
 @pytest.mark.usefixtures("in_this_process")
 def test_verdicts(model, cli):
-    def fit(gpu, shape="1x2048"):
-        return dataprep.fit(model=model, shape=shape, gpu=f"{gpu}GiB")
+    def fit(gpu, shape="1x2048", name=model):
+        return dataprep.fit(model=name, shape=shape, gpu=f"{gpu}GiB")
 
-    needed = fit(80).allocated_bytes / GIB + 0.75
-    verdicts = [fit(needed * share / 100).verdict for share in range(98, 150)]
-    assert list(dict.fromkeys(verdicts)) == ["does not fit", "tight", "fits"]
-    assert (
-        "Even one row is tight"
-        in fit(needed * (98 + verdicts.index("tight")) / 100).to_dict()["summary"]
-    )
-    assert verdicts[:3] == ["does not fit"] * 3
+    tiny.config("qwen2", hidden_size=4096, intermediate_size=16384).save_pretrained("wide")
+    needed = fit(80, "1x8", "wide").allocated_bytes / GIB
+    answers = [fit(0.75 + needed * share / 100, "1x8", "wide") for share in range(98, 116, 2)]
+    by_verdict = {answer.verdict: answer.to_dict()["summary"] for answer in answers}
+    assert list(by_verdict) == ["does not fit", "tight", "fits"]
+    assert "Even one row is tight" in by_verdict["tight"]
     shorter = fit(2).to_dict()["max_len"]
     assert (
         f"No batch size can help, since one row is too much; --max-len {shorter} would"

@@ -13,7 +13,7 @@ def examples_of(batch):
 
 def cost(batch, is_seq2seq):
     """Trainer takes the labels away from a model that has a loss function."""
-    targets = batch.get("labels", batch.get("decoder_input_ids"))
+    targets = batch.get("decoder_input_ids") if batch.get("labels") is None else batch["labels"]
     return batch["input_ids"].numel() + (targets.numel() if is_seq2seq else 0)
 
 

@@ -112,7 +112,11 @@ def test_two_ranks(prepared):
             )
             for own in ranks:
                 assert_same_gradient(own[f"{way} gradient"], expected)
-        assert len(ranks[0]["predicted labels"]) == len(all_ids(data, "validation"))
+        held_out = sorted([n for n in labels if n >= 0] for _, labels in stored(data, "validation"))
+        predicted = [[n for n in labels if n >= 0] for labels in ranks[0]["predicted labels"]]
+        assert sorted(predicted[: len(held_out)]) == held_out
+        # Seq2SeqTrainer keeps the row that fills up the last step, as it does with any dataset.
+        assert len(predicted) == len(held_out) + (kind == "t5")
 
 
 def test_resuming_in_the_second_epoch_gives_the_same_weights(prepared):
