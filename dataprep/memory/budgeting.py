@@ -20,6 +20,10 @@ HEADROOM = 0.06
 _STEP = 8
 
 
+def greatest_cost(shapes: np.ndarray) -> int:
+    return int((shapes[:, 0] * shapes[:, 1:].sum(axis=1)).max())
+
+
 class Judgement(NamedTuple):
     verdict: str
     shape: BatchShape
@@ -81,13 +85,13 @@ class Judge:
         def is_over(size: int) -> bool:
             return self.predictor.worst(self.recipe, bound(size))[1] * (1 + HEADROOM) > self.usable
 
-        sizes = range(least, max(most, least) + 1, _STEP)
+        sizes = range(least, most + 1, _STEP)
         index = bisect_left(sizes, True, key=is_over) - 1
         while index >= 0 and self.judge(real(sizes[index])).verdict != "fits":
             index = max(index - 1 - sizes[index] // _STEP // 40, 0 if index else -1)
         return sizes[index] if index >= 0 else 0
 
-    def largest_budget(self, workload: Workload) -> int:
+    def largest_budget(self, workload: Workload, below: float = np.inf) -> int:
         """0 if the longest row doesn't fit alone."""
         costs = workload.row_shapes.sum(axis=1)
 
@@ -97,10 +101,10 @@ class Judge:
             )
 
         least = int(costs.max())
-        budget = self._largest(least, least * workload.max_rows, full_batches, workload.shapes_at)
+        most = int(min(least * workload.max_rows, below - 1))
+        budget = self._largest(least, most, full_batches, workload.shapes_at)
         # A budget above the costliest batch that it makes would promise room that wasn't judged.
-        shapes = workload.shapes_at(budget) if budget else np.zeros((1, 3), int)
-        return int((shapes[:, 0] * shapes[:, 1:].sum(axis=1)).max())
+        return greatest_cost(workload.shapes_at(budget)) if budget else 0
 
     def longest_row(self, workload: Workload) -> int:
         """The greatest --max-len at which a row fits alone, or 0."""

@@ -9,7 +9,7 @@ import numpy as np
 from dataprep.encoding.loading import position_limit
 from dataprep.errors import UsageError
 from dataprep.memory import remedies
-from dataprep.memory.budgeting import CUDA_CONTEXT, HEADROOM, Judge, Workload
+from dataprep.memory.budgeting import CUDA_CONTEXT, HEADROOM, Judge, Workload, greatest_cost
 from dataprep.memory.cards import GIB
 from dataprep.planning.shapes import BatchShape
 
@@ -46,7 +46,9 @@ def estimate(judge: Judge, workload: Workload, model: str) -> Json:
     tries += [remedies.everything(recipe)] if now.verdict != "fits" else []
     predictor.start((replace(recipe, **change) for change in tries), now.shape.rows == 1)
     run = predictor.run(recipe, now.shape.rows == 1)
-    budget = judge.largest_budget(workload)
+    # Fragments fall by chance, so a larger batch may pass where this one didn't. Don't advise it.
+    cap = greatest_cost(workload.shapes)
+    budget = judge.largest_budget(workload, np.inf if now.verdict == "fits" else cap)
     max_len = None if budget else judge.longest_row(workload)
     warnings = [predictor.notice] if predictor.notice else []
     if (limit := position_limit(predictor.config)) and workload.row_shapes.max() > limit:

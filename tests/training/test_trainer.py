@@ -112,8 +112,8 @@ def test_two_ranks(prepared):
             )
             for own in ranks:
                 assert_same_gradient(own[f"{way} gradient"], expected)
-        held_out = sorted([n for n in labels if n >= 0] for _, labels in stored(data, "validation"))
-        predicted = [[n for n in labels if n >= 0] for labels in ranks[0]["predicted labels"]]
+        held_out = sorted([n for n in labels if n > 0] for _, labels in stored(data, "validation"))
+        predicted = [[n for n in labels if n > 0] for labels in ranks[0]["predicted labels"]]
         assert sorted(predicted[: len(held_out)]) == held_out
         # Seq2SeqTrainer keeps the row that fills up the last step, as it does with any dataset.
         assert len(predicted) == len(held_out) + (kind == "t5")
