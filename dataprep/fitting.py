@@ -46,11 +46,8 @@ def fit_folder(
     """The estimate, and the batching options that it is for."""
     room, manifest = checked_capacity(recipe, model), data._manifest
     with open_predictor(model) as predictor:
-        if is_seq2seq(
-            predictor.config
-        ) != manifest.is_seq2seq or manifest.highest_id >= predictor.config.get(
-            "vocab_size", np.inf
-        ):
+        is_same_task = is_seq2seq(predictor.config) == manifest.is_seq2seq
+        if not is_same_task or manifest.highest_id >= predictor.config.get("vocab_size", np.inf):
             raise DataprepError(
                 f"{model} can't train on these {manifest.encoding['task']} rows from the tokenizer "
                 f"{manifest.tokenizer['name']}. Build again with --model {model}."

@@ -37,6 +37,8 @@ def collect(query: pl.LazyFrame) -> pl.DataFrame:
 class LedgerView:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._inputs = manifest.inputs
+        length, answer = pl.col("length"), pl.col("answer_length")
+        self.total_length = length + answer if manifest.is_seq2seq else length
         self._starts = [0, *accumulate(source["rows"] for source in manifest.inputs)]
         self.rows = pl.scan_parquet(manifest.ledger_parts(folder), glob=False, row_index_name="row")
 
@@ -45,6 +47,12 @@ class LedgerView:
 
     def first(self, condition: pl.Expr, count: int) -> list[int]:
         return collect(self.rows.filter(condition).select("row").head(count))["row"].to_list()
+
+    def longest(self, count: int, among: pl.Expr | bool = True) -> list[int]:
+        """From the longest down; among equals, the earliest first."""
+        rows = self.rows.filter(among).select("row", total=self.total_length)
+        top = collect(rows.top_k(count, by=["total", "row"], reverse=[False, True]))
+        return top.sort("total", "row", descending=[True, False])["row"].to_list()
 
     def describe(self, rows: Sequence[int]) -> list[dict[str, Any]]:
         """Rows by their number in the ledger, each with its place in the input."""

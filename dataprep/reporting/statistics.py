@@ -39,8 +39,7 @@ class Statistics:
         self._ledger = LedgerView(folder, manifest)
         self._measured = self._ledger.rows.filter(IS_MEASURED)
         self._batch_size = batching.batch_size or FIXED_BATCH_ROWS
-        length, answer = pl.col("length"), pl.col("answer_length")
-        self._total = length + answer if manifest.is_seq2seq else length
+        self._total = self._ledger.total_length
 
     def summary(self) -> Json:
         """The sections that every view shows."""
@@ -86,13 +85,9 @@ class Statistics:
                 strategies.append(
                     _planned(name, self._make_plan(replace(self._batching, pack=pack)))
                 )
-        longest = self._measured.select("row", total=self._total)
-        top = collect(longest.top_k(_LONGEST_ROWS, by=["total", "row"], reverse=[False, True]))
         return {
             "strategies": strategies,
-            "longest_rows": self._ledger.describe(
-                top.sort("total", "row", descending=[True, False])["row"].to_list()
-            ),
+            "longest_rows": self._ledger.describe(self._ledger.longest(_LONGEST_ROWS, IS_MEASURED)),
             "growth": self._growth(),
             "candidates": self._candidates(),
         }

@@ -82,11 +82,7 @@ def _choose(
             (pl.col("line") <= selection.line) & (pl.col("last_line") >= selection.line), count
         )
     if selection.longest:
-        total = pl.col("length") + pl.col("answer_length") * manifest.is_seq2seq
-        top = ledger.rows.select("row", total=total).top_k(
-            count, by=["total", "row"], reverse=[False, True]
-        )
-        return collect(top).sort("total", "row", descending=[True, False])["row"].to_list()
+        return ledger.longest(count)
     if selection.outcome in ("rejected", "dropped"):
         count = selection.count or manifest.rows["read"]
     return ledger.first(
