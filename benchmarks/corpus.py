@@ -22,7 +22,9 @@ Pair = tuple[str, ...]
 def read_pairs(path: Path) -> Iterator[Pair]:
     with open_dataset(path, ReadOptions()) as dataset:
         for _, chunk, _ in dataset.chunks():
-            yield from (texts for texts in chunk.read().texts if len(texts) == 2)
+            for own in chunk.read().conversations():
+                if len(own.messages) == 2:
+                    yield tuple(message["content"] for message in own.messages)
 
 
 def made_pairs(rows: int) -> Iterator[Pair]:

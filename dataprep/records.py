@@ -1,7 +1,7 @@
 """What passes between the stages."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 from typing import Any, NamedTuple
 
@@ -34,41 +34,6 @@ class Conversation(NamedTuple):
 class Rejection(NamedTuple):
     reason: str
     preview: str
-
-
-@dataclass
-class Rows:
-    """One chunk of input as conversations, in input order.
-
-    Plain rows are only their roles and texts: a dict for each message would cost more than
-    tokenizing it. A rejected row has neither.
-    """
-
-    file: str
-    # What a position counts: "line", or "row" where the format has no lines.
-    unit: str
-    lines: Sequence[int]
-    last_lines: Sequence[int]
-    roles: list[tuple[str, ...]]
-    texts: list[tuple[str, ...]]
-    rich: dict[int, Conversation] = field(default_factory=dict)
-    rejected: dict[int, Rejection] = field(default_factory=dict)
-    swallowing: list[int] = field(default_factory=list)
-
-    def __len__(self) -> int:
-        return len(self.roles)
-
-    def place(self, row: int) -> str:
-        return f"{self.file}, {self.unit} {self.lines[row]}"
-
-    def conversation(self, row: int) -> Conversation:
-        if row in self.rich:
-            return self.rich[row]
-        pairs = zip(self.roles[row], self.texts[row], strict=True)
-        return Conversation([{"role": role, "content": text} for role, text in pairs])
-
-    def conversations(self) -> Iterator[Conversation]:
-        return (self.conversation(row) for row in range(len(self)) if row not in self.rejected)
 
 
 class Ragged(NamedTuple):

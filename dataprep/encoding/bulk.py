@@ -5,12 +5,12 @@ are then found by adding up how many characters each token holds. A row whose su
 spelled special token, or text that the tokenizer changed, and is left to the reference.
 """
 
+import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, starmap
+from itertools import starmap
 
 import numpy as np
 
@@ -19,15 +19,16 @@ from dataprep.encoding.reference import TRAINED_ROLES, ReferenceEncoder, Tokens
 from dataprep.encoding.templates import Unusable
 from dataprep.encoding.vocabulary import Vocabulary
 from dataprep.records import IGNORED_LABEL, Conversation, Ints, Mask, Ragged
+from dataprep.rows import Form, Roles, Turns
+from dataprep.strings import Strings
 
-Roles = tuple[str, ...]
 # What a template's filters would change: case, quotes, escapes, line ends, length.
 _AWKWARD = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700
 
 
 @dataclass(frozen=True)
 class _Layout:
-    format: str
+    form: Form
     # The messages in the order that they are rendered.
     order: list[int]
     # Each message's span, and the row's width, if every text were empty.
@@ -83,7 +84,7 @@ class BulkEncoder:
         self,
         reference: ReferenceEncoder,
         vocabulary: Vocabulary,
-        tokenize: Callable[[list[str]], tuple[Ragged, Mask]],
+        tokenize: Callable[[Strings], tuple[Ragged, Mask]],
         stripped: bool,
     ) -> None:
         self._tokenize = tokenize
@@ -105,12 +106,11 @@ class BulkEncoder:
             )
         except Unusable:
             return None
-        text = rendered.text.replace("{", "{{").replace("}", "}}")
-        if rendered.notes or any(text.count(slot) != 1 for slot in slots):
+        if rendered.notes or any(rendered.text.count(slot) != 1 for slot in slots):
             return None
-        for index, slot in enumerate(slots):
-            text = text.replace(slot, f"{{{index}}}")
-        if text.format(*awkward) != check.text:
+        pieces = filter(None, re.split(f"({'|'.join(slots)})", rendered.text))
+        form = [slots.index(piece) if piece in slots else piece for piece in pieces]
+        if "".join(awkward[p] if isinstance(p, int) else p for p in form) != check.text:
             return None
         # Measure the template in token widths, which a prefix space or a stripped one changes.
         [(ids, offsets)] = self._reference.guard.encode([rendered.text])
@@ -125,44 +125,38 @@ class BulkEncoder:
         sizes = np.array([[len(slot) for slot in slots]])
         spans -= _text_before(sizes, order)[0]
         width = int(ends[-1] - sizes.sum())
-        return _Layout(text, order, spans, width, self._reference.prefix(roles))
+        return _Layout(form, order, spans, width, self._reference.prefix(roles))
 
-    def _awkward_rows(self, rendered: list[str], texts: Sequence[tuple[str, ...]]) -> list[int]:
+    def _is_awkward(self, turns: Turns, rendered: Strings) -> Mask:
         """Rows that the template or the tokenizer might treat in their own way."""
-        rows = []
-        if triggers := self._reference.triggers:
-            everything = "\0".join(chain.from_iterable(texts))
-            for trigger in (trigger for trigger in triggers if trigger in everything):
-                rows += [i for i, own in enumerate(texts) if any(trigger in text for text in own)]
+        texts = turns.texts
+        odd = texts.holds_any(self._reference.triggers)
         if not self._stripped:
-            rows += [i for i, own in enumerate(texts) if any(t != t.strip() for t in own)]
+            odd = odd | (texts.stripped().sizes != texts.sizes)
+        rows = turns.sum_by_row(odd) > 0
         if self._composes:
-            rows += [i for i, t in enumerate(rendered) if not unicodedata.is_normalized("NFC", t)]
+            rows |= [not unicodedata.is_normalized("NFC", text) for text in rendered.decoded]
         return rows
 
-    def encode(self, roles: Sequence[Roles], texts: Sequence[tuple[str, ...]]) -> Bulk:
-        """Rows with no roles are passed over."""
-        by_roles: dict[Roles, list[int]] = defaultdict(list)
-        for row, own in enumerate(roles):
-            by_roles[own].append(row)
-        layouts = {own: layout for own in by_roles if own and (layout := self._layout(own))}
-        formats = {own: layout.format.format for own, layout in layouts.items()}
-        rendered = [
-            formats[own](*said) if own in formats else ""
-            for own, said in zip(roles, texts, strict=True)
-        ]
+    def encode(self, turns: Turns, wanted: Mask) -> Bulk:
+        groups = {own: rows[wanted[rows]] for own, rows in turns.by_roles.items()}
+        layouts = {
+            own: layout
+            for own, rows in groups.items()
+            if len(rows) and (layout := self._layout(own))
+        }
+        rendered = turns.filled({own: layout.form for own, layout in layouts.items()})
         ids, engine_sure = self._tokenize(rendered)
-        engine_sure[self._awkward_rows(rendered, texts)] = False
+        engine_sure &= ~self._is_awkward(turns, rendered)
         # reach[i] is the number of characters that start before token i.
         reach = np.zeros(len(ids.values) + 1, np.int32)
         self._vocabulary.widths.take(ids.values, out=reach[1:], mode="clip")
         np.cumsum(reach, out=reach, dtype=np.int32)
-        bulk = Bulk(ids, np.zeros(len(roles), bool), {})
-        prefix_lengths, prefix = np.zeros(len(roles), np.int64), None
+        bulk = Bulk(ids, np.zeros(len(turns), bool), {})
+        prefix_lengths, prefix = np.zeros(len(turns), np.int64), None
         for own, layout in layouts.items():
-            said = chain.from_iterable(texts[row] for row in by_roles[own])
-            sizes = np.fromiter(map(len, said), np.int64).reshape(-1, len(own))
-            rows = np.array(by_roles[own])
+            rows = groups[own]
+            sizes = turns.texts.chars[turns.roles.offsets[rows, None] + np.arange(len(own))]
             widths = reach[ids.offsets[rows + 1]] - reach[ids.offsets[rows]]
             sure = engine_sure[rows] & (widths == layout.width + sizes.sum(axis=1))
             rows, sizes = rows[sure], sizes[sure]

@@ -13,7 +13,8 @@ from dataprep.encoding.spec import EncodingSpec
 from dataprep.encoding.templates import Unusable
 from dataprep.encoding.truncation import Truncator
 from dataprep.errors import DataprepError
-from dataprep.records import Conversation, Mask, Rows
+from dataprep.records import Conversation, Mask
+from dataprep.rows import Rows, Said, Turns
 
 
 class CausalEncoder(Encoder):
@@ -45,10 +46,9 @@ class CausalEncoder(Encoder):
 
     def _encode_one(self, conversation: Conversation, fast: bool) -> Tokens:
         if fast and conversation.is_plain:
-            roles = tuple(message["role"] for message in conversation.messages)
-            texts = tuple(message["content"] for message in conversation.messages)
-            if (encoded := self._bulk.encode([roles], [texts])).sure[0]:
-                return encoded.tokens(0, roles)
+            turns = Turns.gather(1, [Said.of({0: conversation})])
+            if (encoded := self._bulk.encode(turns, np.ones(1, bool))).sure[0]:
+                return encoded.tokens(0, turns.roles_of(0))
         [tokens] = self.reference.encode([conversation])
         if isinstance(tokens, Unusable):
             raise tokens
@@ -57,17 +57,17 @@ class CausalEncoder(Encoder):
     def _encode(self, rows: Rows, wanted: Mask, fast: bool) -> tuple[Draft, dict[int, Single], int]:
         draft, slow, singles = Draft.empty(len(rows)), wanted, {}
         if fast:
-            roles = list(rows.roles)
-            for row in [*rows.rich, *np.flatnonzero(~wanted).tolist()]:
-                roles[row] = ()
-            encoded = self._bulk.encode(roles, rows.texts)
+            is_plain = wanted.copy()
+            is_plain[list(rows.rich)] = False
+            encoded = self._bulk.encode(rows.turns, is_plain)
             labels, answer_lengths = encoded.labels(self.spec.options.train_on)
             fits = encoded.ids.lengths <= self.spec.max_len
             draft = Draft(encoded.ids, labels, encoded.sure & fits, answer_lengths)
             self._compare(rows, encoded, draft)
             slow = wanted & ~encoded.sure
             for row in np.flatnonzero(encoded.sure & ~fits).tolist():
-                singles[row] = self._finish(rows, row, encoded.tokens(row, roles[row]), fast)
+                long = encoded.tokens(row, rows.turns.roles_of(row))
+                singles[row] = self._finish(rows, row, long, fast)
         left = np.flatnonzero(slow).tolist()
         results = self.reference.encode([rows.conversation(row) for row in left])
         for row, tokens in zip(left, results, strict=True):
@@ -78,7 +78,7 @@ class CausalEncoder(Encoder):
         sample = self._sample(encoded.sure, encoded.ids.lengths)
         results = self.reference.encode([rows.conversation(row) for row in sample])
         for row, expected in zip(sample, results, strict=True):
-            got = encoded.tokens(row, rows.roles[row])
+            got = encoded.tokens(row, rows.turns.roles_of(row))
             if (
                 isinstance(expected, Unusable)
                 or not np.array_equal(got.ids, expected.ids)

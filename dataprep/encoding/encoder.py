@@ -10,7 +10,9 @@ from dataprep.encoding.engines import REFERENCE, Engine
 from dataprep.encoding.spec import EncodingSpec
 from dataprep.encoding.vocabulary import Vocabulary
 from dataprep.errors import DataprepError
-from dataprep.records import EncodedRows, Ints, Mask, Note, Outcome, Ragged, Rows
+from dataprep.records import EncodedRows, Ints, Mask, Note, Outcome, Ragged
+from dataprep.rows import Rows
+from dataprep.strings import Strings
 
 SAMPLE_ROWS = 12
 # The reference takes 100 bytes a token, so a giant row is checked only if it is all there is.
@@ -79,7 +81,7 @@ class Encoder(ABC):
         encoded.reference_rows, encoded.redone = slow, redone
         return encoded
 
-    def run_engine(self, texts: list[str]) -> tuple[Ragged, Mask]:
+    def run_engine(self, texts: Strings) -> tuple[Ragged, Mask]:
         assert self.engine is not None
         try:
             return self.engine.encode(texts)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from dataprep.encoding.vocabulary import Vocabulary
 from dataprep.records import Mask, Ragged
+from dataprep.strings import Strings
 
 REFERENCE = "tokenizers"
 _PROBES = [
@@ -24,7 +25,7 @@ _PROBES = [
 class Engine(Protocol):
     name: str
 
-    def encode(self, texts: list[str]) -> tuple[Ragged, Mask]:
+    def encode(self, texts: Strings) -> tuple[Ragged, Mask]:
         """The ids of each text with no special tokens added, and which of them are sure."""
         ...
 
@@ -36,11 +37,17 @@ class _Fastokens:
         import fastokens
 
         self._tokenizer = fastokens.Tokenizer.from_file(str(vocabulary.file))
+        self._vocabulary = vocabulary
 
-    def encode(self, texts: list[str]) -> tuple[Ragged, Mask]:
-        ids, offsets = self._tokenizer.encode_batch_flat(texts)
-        ragged = Ragged(np.frombuffer(ids, np.int32), np.frombuffer(offsets, np.int64))
-        return ragged, np.ones(len(texts), bool)
+    def encode(self, texts: Strings) -> tuple[Ragged, Mask]:
+        sure = np.ones(len(texts), bool)
+        try:
+            ids, offsets = self._tokenizer.encode_batch_flat(texts.decoded)
+        except ValueError:  # at a byte that has no token, which the reference passes over
+            sure = ~texts.holds_byte(self._vocabulary.lacks_byte[texts.data])
+            others = [text if own else "" for text, own in zip(texts.decoded, sure, strict=True)]
+            ids, offsets = self._tokenizer.encode_batch_flat(others)
+        return Ragged(np.frombuffer(ids, np.int32), np.frombuffer(offsets, np.int64)), sure
 
 
 class _Gigatoken:
@@ -51,8 +58,8 @@ class _Gigatoken:
 
         self._tokenizer = gigatoken.Tokenizer.from_json(vocabulary.file.read_bytes())
 
-    def encode(self, texts: list[str]) -> tuple[Ragged, Mask]:
-        layout = self._tokenizer.encode_batch(texts, parallel=False).layout
+    def encode(self, texts: Strings) -> tuple[Ragged, Mask]:
+        layout = self._tokenizer.encode_batch(texts.encoded(), parallel=False).layout
         ragged = Ragged(np.asarray(layout.content.data).view(np.int32), np.asarray(layout.offsets))
         return ragged, np.ones(len(texts), bool)
 
@@ -96,10 +103,10 @@ class _WordCache:
             normalizer.normalize_str(f"a {word} a").replace("▁", " ").count("  ") == 0
         ) and all(normalizer.normalize_str(edge).strip(" ▁") for edge in (word[0], word[-1]))
 
-    def encode(self, texts: list[str]) -> tuple[Ragged, Mask]:
+    def encode(self, texts: Strings) -> tuple[Ragged, Mask]:
         if len(self._places) > self._MAX_WORDS:
             self._forget()
-        split = pc.split_pattern(pa.array(texts, pa.large_string()), " ")
+        split = pc.split_pattern(texts.array, " ")
         coded = split.values.dictionary_encode()
         words, places = coded.dictionary.to_pylist(), self._places
         if new := [word for word in words if word not in places]:
@@ -125,7 +132,7 @@ def choose_engine(vocabulary: Vocabulary) -> Engine | None:
         probes = _PROBES + [f"{token}a{token} b {token}\nc" for token in added]
     try:
         engine = make(vocabulary)
-        ids, sure = engine.encode(probes)
+        ids, sure = engine.encode(Strings.of(probes))
     except Exception:  # an engine says in its own way that it lacks something
         return None
     expected = vocabulary.tokenizer.encode_batch(probes, add_special_tokens=False)

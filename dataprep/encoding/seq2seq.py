@@ -8,9 +8,10 @@ from dataprep.encoding.spec import EncodingSpec
 from dataprep.encoding.truncation import char_start, middle_cut
 from dataprep.encoding.vocabulary import Guard
 from dataprep.errors import DataprepError
-from dataprep.records import Ints, Mask, Note, Ragged, Rows
+from dataprep.records import Ints, Mask, Note, Ragged
+from dataprep.rows import Form, Roles, Rows, Turns
+from dataprep.strings import Strings
 
-_PAIR = ("user", "assistant")
 _BATCH_ROWS = 256
 
 
@@ -21,6 +22,18 @@ def _wrapped(ids: Ragged, wrap: list[list[int]]) -> Ragged:
     at = np.repeat(edges, [len(before), len(after)], axis=1).ravel()
     values = np.insert(ids.values, at, np.resize(np.array(before + after, np.int32), len(at)))
     return Ragged.from_lengths(values, ids.lengths + len(before) + len(after))
+
+
+def _pairs(turns: Turns) -> tuple[Strings, Strings]:
+    """A dialog's target is its last answer, and its source all the messages before."""
+    sources: dict[Roles, Form] = {}
+    targets: dict[Roles, Form] = {}
+    for roles in turns.by_roles:
+        last = max((i for i, role in enumerate(roles) if role == "assistant"), default=0)
+        targets[roles] = [last]
+        if last:
+            sources[roles] = [piece for index in range(last) for piece in ("\n", index)][1:]
+    return turns.filled(sources), turns.filled(targets)
 
 
 class Seq2SeqEncoder(Encoder):
@@ -53,27 +66,20 @@ class Seq2SeqEncoder(Encoder):
         if spec.use_fast_path:
             self.engine = choose_engine(self.vocabulary)
 
-    def _pair(self, rows: Rows, row: int) -> tuple[str, ...]:
-        """A dialog's target is its last answer, and its source all the messages before."""
-        roles, texts = rows.roles[row], rows.texts[row]
-        if roles == _PAIR:
-            return texts
-        last = max((i for i, role in enumerate(roles) if role == "assistant"), default=0)
-        return "\n".join(texts[:last]), texts[last]
-
     def _encode(self, rows: Rows, wanted: Mask, fast: bool) -> tuple[Draft, dict[int, Single], int]:
-        pairs = [self._pair(rows, row) if want else ("", "") for row, want in enumerate(wanted)]
-        singles: dict[int, Single] = {}
-        for row in np.flatnonzero(wanted).tolist():
-            if not pairs[row][0]:
-                singles[row] = Single([], reason="seq2seq needs a source before the target")
-            elif row in rows.rich and any("tool_calls" in m for m in rows.rich[row].messages):
-                singles[row] = Single([], reason="seq2seq has no place for a tool call")
+        prompts, answers = _pairs(rows.turns)
+        singles = {
+            row: Single([], reason="seq2seq has no place for a tool call")
+            for row, own in rows.rich.items()
+            if wanted[row] and any("tool_calls" in message for message in own.messages)
+        }
+        for row in np.flatnonzero(wanted & (prompts.sizes == 0)).tolist():
+            singles[row] = Single([], reason="seq2seq needs a source before the target")
         slow = wanted.copy()
         slow[list(singles)] = False
         draft = Draft.empty(len(rows))
         if fast:
-            draft, sure = self._in_bulk(pairs, slow)
+            draft, sure = self._in_bulk(prompts, answers, slow)
             slow &= ~sure
             for row in np.flatnonzero(sure & ~draft.done).tolist():
                 singles[row] = self._finish(
@@ -82,14 +88,15 @@ class Seq2SeqEncoder(Encoder):
         left = np.flatnonzero(slow).tolist()
         for start in range(0, len(left), _BATCH_ROWS):
             batch = left[start : start + _BATCH_ROWS]
-            sources, targets = self._by_reference([pairs[row] for row in batch])
+            pairs = [(prompts[row], answers[row]) for row in batch]
+            sources, targets = self._by_reference(pairs)
             for index, row in enumerate(batch):
                 single = self._finish(rows, row, sources.row(index), targets.row(index))
-                spelled = Note.SPECIAL_TEXT * any(map(self._guard.finds, pairs[row]))
+                spelled = Note.SPECIAL_TEXT * any(map(self._guard.finds, pairs[index]))
                 singles[row] = single._replace(notes=single.notes | spelled)
         return draft, singles, len(left)
 
-    def _by_reference(self, pairs: list[tuple[str, ...]]) -> tuple[Ragged, Ragged]:
+    def _by_reference(self, pairs: list[tuple[str, str]]) -> tuple[Ragged, Ragged]:
         hide, facts = self._guard.hide, self.spec.facts
         sources = self._guard.encode([self._before + hide(pair[0]) + self._after for pair in pairs])
         targets = self._guard.encode([hide(pair[1]) for pair in pairs])
@@ -98,19 +105,18 @@ class Seq2SeqEncoder(Encoder):
             _wrapped(Ragged.of([ids for ids, _ in targets]), facts.target_wrap),
         )
 
-    def _in_bulk(self, pairs: list[tuple[str, ...]], wanted: Mask) -> tuple[Draft, Mask]:
-        facts = self.spec.facts
-        sources, sure = self.run_engine([self._before + pair[0] + self._after for pair in pairs])
-        targets, sure_targets = self.run_engine([pair[1] for pair in pairs])
+    def _in_bulk(self, prompts: Strings, answers: Strings, wanted: Mask) -> tuple[Draft, Mask]:
+        facts, guarded = self.spec.facts, self._guard.spellings
+        sources, sure = self.run_engine(prompts.between(self._before, self._after))
+        targets, sure_targets = self.run_engine(answers)
         sure &= sure_targets & wanted & (sources.lengths > 0) & (targets.lengths > 0)
-        finds = self._guard.finds
-        sure[[row for row, pair in enumerate(pairs) if finds(pair[0]) or finds(pair[1])]] = False
+        sure &= ~(prompts.holds_any(guarded) | answers.holds_any(guarded))
         sources, targets = (
             _wrapped(sources, facts.source_wrap),
             _wrapped(targets, facts.target_wrap),
         )
         sample = self._sample(sure, sources.lengths + targets.lengths)
-        expected = self._by_reference([pairs[row] for row in sample])
+        expected = self._by_reference([(prompts[row], answers[row]) for row in sample])
         for got, right in zip((sources, targets), expected, strict=True):
             if not all(np.array_equal(got.row(row), right.row(i)) for i, row in enumerate(sample)):
                 raise Disagreement

@@ -18,11 +18,11 @@ _ALIAS_MARK = "\ufdd0"
 _FIRST_SURROGATE = 0xD800
 
 
-def _continuation_chars() -> list[int]:
-    """How byte-level BPE spells the bytes 0x80 to 0xBF, which continue a character."""
+def _byte_spellings() -> list[int]:
+    """The character by which byte-level BPE spells each byte."""
     visible = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
     shifted = [byte for byte in range(256) if byte not in visible]
-    return [b if b in visible else 256 + shifted.index(b) for b in range(0x80, 0xC0)]
+    return [byte if byte in visible else 256 + shifted.index(byte) for byte in range(256)]
 
 
 def any_of(words: Iterable[str]) -> re.Pattern[str]:
@@ -58,7 +58,7 @@ class Vocabulary:
         tokens = [self.tokenizer.id_to_token(id_) or "?" for id_ in range(self.size)]
         if self.is_byte_level:
             chars = np.frombuffer("".join(tokens).encode("utf-32-le"), np.uint32)
-            continuing = np.isin(chars, _continuation_chars())
+            continuing = np.isin(chars, _byte_spellings()[0x80:0xC0])
             starts = np.cumsum([0, *map(len, tokens[:-1])])
             widths = np.add.reduceat(~continuing, starts, dtype=np.int32)
             continues = continuing[starts]
@@ -84,6 +84,11 @@ class Vocabulary:
         """Whether each token starts in the middle of a character."""
         return self._makeup[1]
 
+    @cached_property
+    def lacks_byte(self) -> Mask:
+        """Which bytes a byte-level vocabulary has no token for. SmolLM2's lacks 21."""
+        return np.array([self.tokenizer.token_to_id(chr(c)) is None for c in _byte_spellings()])
+
 
 class Guard:
     """Keeps a special token's spelling in the user's text from becoming that token.
@@ -101,6 +106,7 @@ class Guard:
             if token.special and len(token.content) > 1
         }
         guarded = [spelling for spelling in self._specials if protect and spelling not in exempt]
+        self.spellings = guarded
         firsts = sorted({spelling[0] for spelling in guarded})
         self._hidden = {char: chr(_FIRST_SURROGATE + i) for i, char in enumerate(firsts)}
         self._shown = str.maketrans({mark: char for char, mark in self._hidden.items()})

@@ -15,7 +15,8 @@ from dataprep.encoding.encoder import Encoder
 from dataprep.encoding.seq2seq import Seq2SeqEncoder
 from dataprep.encoding.spec import EncodingSpec
 from dataprep.pipeline.traits import Hashes, Traits, in_validation, traits_of
-from dataprep.records import SPLITS, EncodedRows, Ints, Mask, Note, Outcome, Ragged, Rows
+from dataprep.records import SPLITS, EncodedRows, Ints, Mask, Note, Outcome, Ragged
+from dataprep.rows import Rows
 from dataprep.sources.chunks import Chunk
 from dataprep.store import ledger, shards
 from dataprep.store.files import Checksum, write_json
@@ -161,5 +162,4 @@ def _lengths_by_row(examples: Ragged, counts: Ints) -> pa.Array:
 def _preview(rows: Rows, row: int) -> str:
     if row in rows.rejected:
         return rows.rejected[row].preview
-    roles = rows.roles[row]
-    return preview(rows.texts[row][roles.index("user") if "user" in roles else 0])
+    return preview(rows.turns.texts[rows.turns.openings[row]])

@@ -2,20 +2,16 @@
 
 import json
 from dataclasses import dataclass
-from itertools import chain, compress
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from dataprep.records import TEXT_ROLE, Ints, Mask, Ragged, Rows
+from dataprep.records import Ints, Mask
+from dataprep.rows import ASSISTANT, TEXT, Rows
+from dataprep.strings import Strings
 
 Hashes = NDArray[np.uint64]
-_SYSTEM, _USER, _ASSISTANT, _TOOL = range(4)
-_ROLE_CODES = {"system": _SYSTEM, "user": _USER, "assistant": _ASSISTANT, "tool": _TOOL}
-_ROLE_CODES[TEXT_ROLE] = _ASSISTANT
 # How UTF-8's continuation bytes look when read as cp1252, and as cp1251.
 _WESTERN_TAIL = r"[\x{80}-\x{BF}ŒœŠšŸŽžƒˆ˜–—‘’‚“”„†‡•…‰‹›€™]"
 _CYRILLIC_TAIL = "[Ђ-ЏЁё-џҐґ‚„…†‡€‰‹›‘’“”•™°±µ¶·№»]"
@@ -42,14 +38,28 @@ class Traits:
 def in_validation(rows: Rows, share: float) -> Mask:
     """By the hash of the first user message alone: rows that begin alike land on one side, and
     stay there when rows are added."""
-    if not share:
-        return np.zeros(len(rows), bool)
-    openings = (
-        texts[roles.index("user") if "user" in roles else 0] if texts else ""
-        for roles, texts in zip(rows.roles, rows.texts, strict=True)
-    )
-    hashes = np.fromiter(map(xxh3_64_intdigest, map(str.encode, openings)), np.uint64, len(rows))
-    return hashes < np.uint64(share * 2**64)
+    held_out = np.zeros(len(rows), bool)
+    if share:
+        turns, is_read = rows.turns, rows.turns.roles.lengths > 0
+        openings = turns.texts.take(turns.openings[is_read])
+        held_out[is_read] = _hashes(openings) < np.uint64(share * 2**64)
+    return held_out
+
+
+def _hashes(texts: Strings) -> Hashes:
+    return np.fromiter(map(xxh3_64_intdigest, texts.encoded()), np.uint64, len(texts))
+
+
+def _is_garbled(texts: Strings) -> Mask:
+    """The pattern is slow, so it gets only the texts with a byte that a match needs: the first of
+    À to ÿ or of U+FFFD, or an Р or С with one character between it and the next."""
+    data = texts.data
+    needed = (data == 0xC3) | (data == 0xEF)
+    capital = (data[:-1] == 0xD0) & (data[1:] | 1 == 0xA1)
+    needed[:-6] |= capital[:-5] & (capital[4:-1] | capital[5:])
+    garbled = texts.holds_byte(needed)
+    garbled[garbled] = texts.take(np.flatnonzero(garbled)).matches(_MOJIBAKE)
+    return garbled
 
 
 def _mixed(values: Hashes) -> Hashes:
@@ -60,36 +70,20 @@ def _mixed(values: Hashes) -> Hashes:
 
 
 def traits_of(rows: Rows) -> Traits:
-    texts = list(chain.from_iterable(rows.texts))
-    encoded = list(map(str.encode, texts))
-    counts = np.fromiter(map(len, rows.roles), np.int64, len(rows))
-    roles = np.fromiter(map(_ROLE_CODES.__getitem__, chain.from_iterable(rows.roles)), np.int64)
-    offsets = Ragged.from_lengths(roles, counts).offsets
-    owners = np.repeat(np.arange(len(rows)), counts)
-    places = np.arange(len(roles)) - offsets[owners]
-
-    def by_row(values: NDArray[np.generic], kind: type = np.int64) -> NDArray:
-        sums: NDArray = np.zeros(len(values) + 1, kind)
-        np.cumsum(values, out=sums[1:], dtype=kind)
-        return np.diff(sums[offsets])
-
-    hashes = np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(encoded))
-    placed = _mixed(hashes + (places * 4 + roles).astype(np.uint64))
-    is_answer = roles == _ASSISTANT
+    turns, texts, by_row = rows.turns, rows.turns.texts, rows.turns.sum_by_row
+    roles = np.where(turns.roles.values == TEXT, ASSISTANT, turns.roles.values)
+    owners = np.repeat(np.arange(len(rows)), turns.roles.lengths)
+    places = np.arange(len(roles)) - turns.roles.offsets[owners]
+    placed = _mixed(_hashes(texts) + (places * 4 + roles).astype(np.uint64))
+    is_answer = roles == ASSISTANT
     last_answer = np.zeros(len(rows), np.int64)
     np.maximum.at(last_answer, owners[is_answer], places[is_answer])
-    chars, sizes = (np.fromiter(map(len, own), np.int64, len(texts)) for own in (texts, encoded))
-    beyond_ascii = chars != sizes
-    suspects = pa.array(list(compress(encoded, beyond_ascii.tolist())), pa.large_binary())
-    garbled = np.zeros(len(texts), bool)
-    found = pc.match_substring_regex(suspects.view(pa.large_string()), _MOJIBAKE)
-    garbled[beyond_ascii] = found.to_numpy(zero_copy_only=False)
     traits = Traits(
         row_hashes=by_row(placed, np.uint64),
         prompt_hashes=by_row(placed * (places < last_answer[owners]), np.uint64),
-        answer_chars=by_row(chars * is_answer),
-        answer_bytes=by_row(sizes * is_answer),
-        mojibake=by_row(garbled) > 0,
+        answer_chars=by_row(texts.chars * is_answer),
+        answer_bytes=by_row(texts.sizes * is_answer),
+        mojibake=by_row(_is_garbled(texts)) > 0,
     )
     for row, (messages, tools) in rows.rich.items():
         for own, part in (

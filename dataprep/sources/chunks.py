@@ -6,17 +6,35 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
+import pyarrow as pa
+
 from dataprep.errors import DataprepError, Interrupted
 from dataprep.options import ReadOptions
-from dataprep.records import Rejection, Rows
-from dataprep.sources.columns import Columns, find_columns
+from dataprep.records import Conversation, Rejection
+from dataprep.rows import Rows, Said, Turns
+from dataprep.sources import columnar
+from dataprep.sources.columns import Columns, UnknownColumns, find_columns
 from dataprep.sources.messages import BadRow, MessageReader
 from dataprep.text import preview
 
 # Large enough that a task's fixed costs vanish, small enough for a worker to stay near 250 MB.
 CHUNK_BYTES = 4 * 2**20
-_PAIR = ("user", "assistant")
-Plain = tuple[tuple[str, ...], tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class OnDemand(Sequence[Any]):
+    """Records that are made only if asked for."""
+
+    size: int
+    make: Callable[[int], Any]
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(self.size)[index]
+        return self.make(chosen) if isinstance(chosen, int) else list(map(self.make, chosen))
 
 
 @dataclass
@@ -26,21 +44,9 @@ class Parsed:
     lines: Sequence[int]
     last_lines: Sequence[int]
     records: Sequence[Any]
-    # Where set, a record is a tuple of text cells under these names, with LF line ends.
-    names: Sequence[str] | None = None
-    # Parses a record again with its numbers as spelled, where the first parser didn't keep that.
-    respell: Callable[[int], Any] | None = None
-    # Records that went through a decoder that lets invalid text pass.
-    unchecked: set[int] = field(default_factory=set)
+    # The same records, where the parser has them by column and all their text is valid.
+    table: pa.Table | None = None
     swallowing: list[int] = field(default_factory=list)
-
-    def record(self, index: int) -> Any:
-        record = self.records[index]
-        if isinstance(record, Rejection):
-            return record
-        if self.names is not None:
-            return dict(zip(self.names, record, strict=True))
-        return self.respell(index) if self.respell else record
 
 
 class Part(Protocol):
@@ -56,8 +62,7 @@ class Records:
     records: list[Any] = field(default_factory=list)
 
     def parse(self) -> Parsed:
-        everything = set(range(len(self.records)))
-        return Parsed(self.lines, self.last_lines, self.records, unchecked=everything)
+        return Parsed(self.lines, self.last_lines, self.records)
 
 
 def in_parts(records: Iterator[tuple[int, int, Any]]) -> Iterator[Records]:
@@ -127,19 +132,7 @@ class Chunk:
 
     def read(self) -> Rows:
         with naming(self.file):
-            parsed = self.part.parse()
-        mapper = _Mapper(self)
-        count = len(parsed.records)
-        rows = Rows(
-            self.file, self.unit, parsed.lines, parsed.last_lines, [()] * count, [()] * count
-        )
-        rows.swallowing = parsed.swallowing
-        shortcut = mapper.shortcut(parsed)
-        for index, record in enumerate(parsed.records):
-            if index not in parsed.unchecked and (plain := shortcut(record)):
-                rows.roles[index], rows.texts[index] = plain
-            else:
-                mapper.read_into(rows, index, parsed.record(index))
+            rows = _Mapper(self).rows(self.part.parse())
         if self.options.strict and rows.rejected:
             index, rejection = next(iter(rows.rejected.items()))
             raise DataprepError(
@@ -150,95 +143,81 @@ class Chunk:
 
 
 class _Mapper:
-    """`read_into` defines what a record means. The shortcuts take only the records for which it
-    has nothing to convert or reject, at a tenth of the cost, and return None for the rest."""
-
     def __init__(self, chunk: Chunk) -> None:
         self._chunk = chunk
         self._reader = MessageReader(chunk.options)
-        self._layouts: dict[tuple[str, ...], tuple[Columns, bool]] = {}
-        system = self._reader.text(chunk.options.system)
-        self._system = (system,) if system.strip() else ()
-        self._pair_roles = ("system", *_PAIR) if self._system else _PAIR
+        self._layouts: dict[tuple[str, ...], Columns] = {}
 
-    def read_into(self, rows: Rows, index: int, record: Any) -> None:
+    def rows(self, parsed: Parsed) -> Rows:
+        taken, parts = self._plain(parsed)
+        conversations, rejected = {}, {}
+        for index in np.flatnonzero(~taken).tolist():
+            read = self._conversation(parsed.records[index])
+            if isinstance(read, Rejection):
+                rejected[index] = read
+            else:
+                conversations[index] = read
+        return Rows(
+            self._chunk.file,
+            self._chunk.unit,
+            parsed.lines,
+            parsed.last_lines,
+            Turns.gather(len(taken), [*parts, Said.of(conversations)]),
+            {row: own for row, own in conversations.items() if not own.is_plain},
+            rejected,
+            parsed.swallowing,
+        )
+
+    def _plain(self, parsed: Parsed) -> columnar.Plain:
+        columns, options = self._chunk.columns, self._chunk.options
+        table = None if options.keep_whitespace else self._table(parsed)
+        if table is None:
+            return columnar.Plain(np.zeros(len(parsed.records), bool), [])
+        return columnar.plain_rows(table, columns, self._reader, self._reader.text(options.system))
+
+    def _table(self, parsed: Parsed) -> pa.Table | None:
+        """The records that have the file's own columns."""
+        columns, records = self._chunk.columns, parsed.records
+        if parsed.table is not None and self._means_the_same(parsed.table.column_names):
+            return parsed.table
+        if self._chunk.keys_vary:
+            records = [r if type(r) is dict and self._layout(r) == columns else {} for r in records]
+        return columnar.as_table(records, columns)
+
+    def _means_the_same(self, names: list[str]) -> bool:
+        """Whether a record with any of these keys has the file's columns, or lacks some. It has
+        if all the keys together do, since leaving out keys that weren't chosen changes nothing."""
+        columns = self._chunk.columns
+        if not self._chunk.keys_vary:
+            return True
+        try:
+            return find_columns(names, self._chunk.options) == columns
+        except UnknownColumns:  # the file's were guessed from their content
+            return set(columns.names) <= set(names)
+        except DataprepError:
+            return False
+
+    def _conversation(self, record: Any) -> Conversation | Rejection:
         if isinstance(record, Rejection):
-            rows.rejected[index] = record
-            return
+            return record
         try:
             if isinstance(record, list):
-                conversation = self._reader.conversation({"m": record}, Columns(messages="m"))
-            elif isinstance(record, Mapping):
-                conversation = self._reader.conversation(record, self._layout(record)[0])
-            else:
-                raise BadRow("not a JSON object")
+                return self._reader.conversation({"m": record}, Columns(messages="m"))
+            if isinstance(record, Mapping):
+                return self._reader.conversation(record, self._layout(record))
+            raise BadRow("not a JSON object")
         except BadRow as error:
-            rows.rejected[index] = Rejection(str(error), _start_of(record))
-            return
-        rows.roles[index] = tuple(message["role"] for message in conversation.messages)
-        rows.texts[index] = tuple(message["content"] for message in conversation.messages)
-        if not conversation.is_plain:
-            rows.rich[index] = conversation
+            return Rejection(str(error), _start_of(record))
 
-    def _layout(self, record: Mapping[str, Any]) -> tuple[Columns, bool]:
-        """A record's columns, and whether they are a bare pair or a bare list of messages."""
+    def _layout(self, record: Mapping[str, Any]) -> Columns:
         keys = tuple(record)
         if keys not in self._layouts:
-            columns = self._chunk.columns
+            self._layouts[keys] = self._chunk.columns
             if self._chunk.keys_vary:
                 # Failing that, the file's own columns will name what this record lacks.
                 with suppress(DataprepError):
-                    columns = find_columns(keys, self._chunk.options)
-            bare = columns.is_pair or columns == Columns(messages=columns.messages)
-            self._layouts[keys] = columns, bare
+                    self._layouts[keys] = find_columns(keys, self._chunk.options)
         return self._layouts[keys]
-
-    def shortcut(self, parsed: Parsed) -> Callable[[Any], Plain | None]:
-        columns = self._chunk.columns
-        if self._chunk.options.keep_whitespace or (parsed.names and not columns.is_pair):
-            return lambda record: None
-        return self._object if parsed.names is None else self._cells
-
-    def _cells(self, cells: Any) -> Plain | None:
-        if type(cells) is tuple and (prompt := cells[0].strip()) and (answer := cells[1].strip()):
-            return self._pair_roles, (*self._system, prompt, answer)
-        return None
-
-    def _object(self, record: Any) -> Plain | None:
-        if type(record) is not dict:
-            return None
-        columns, bare = self._layout(record)
-        if not bare:
-            return None
-        if columns.messages:
-            return self._dialog(record.get(columns.messages))
-        prompt, answer = record.get(columns.prompt), record.get(columns.answer)
-        if (
-            type(prompt) is str
-            and type(answer) is str
-            and "\r" not in prompt
-            and "\r" not in answer
-        ):
-            return self._cells((prompt, answer))
-        return None
-
-    def _dialog(self, items: Any) -> Plain | None:
-        if type(items) is not list or not items or type(items[0]) is not dict:
-            return None
-        speaker, said = ("role", "content") if "role" in items[0] else ("from", "value")
-        names = self._reader.roles
-        try:
-            roles = tuple([names[item[speaker]] for item in items if len(item) == 2])
-            texts = tuple([str.strip(item[said]) for item in items])
-        except (KeyError, TypeError):
-            return None
-        if len(roles) != len(texts) or not all(texts) or any("\r" in text for text in texts):
-            return None
-        if set(roles) - {"system"} != set(_PAIR):
-            return None
-        if self._system and roles[0] != "system":
-            return ("system", *roles), (*self._system, *texts)
-        return roles, texts
 
 
 def _start_of(record: Any) -> str:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from dataprep.records import Rejection
-from dataprep.sources.chunks import Parsed, too_large
+from dataprep.sources.chunks import OnDemand, Parsed, too_large
 from dataprep.sources.columns import normalized
 from dataprep.sources.streams import CR, LF, Slice, after_last_line, load, with_lf
+from dataprep.strings import Strings
 from dataprep.text import counted, preview
 
 _QUOTE = ord('"')
@@ -108,6 +110,9 @@ class Table:
         """The cells that a row must have: unnamed columns at the end may be missing."""
         return max(index + 1 for index, name in enumerate(self.header) if name.strip())
 
+    def record(self, cells: tuple[str, ...]) -> dict[str, str]:
+        return dict(zip(self.wanted, cells, strict=True))
+
     def fits(self, cells: list[str], width: int) -> bool:
         return len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip())
 
@@ -183,36 +188,39 @@ class TablePart:
         try:
             wanted = (table.header.index(name) for name in table.wanted)
             columns = [_cells(data, quotes, edges[:, j] + 1, edges[:, j + 1]) for j in wanted]
-        except UnicodeDecodeError:
+        except ValueError:
             return None
-        records = list(zip(*columns, strict=True))
+
+        def cells(row: int) -> tuple[str, ...]:
+            return tuple(column[row] for column in columns)
+
         # Blank rows and repeated headers both have a last cell no longer than a name.
-        short = len(table.wanted[-1]) + 8
-        for cells in (cells for cells in records if len(cells[-1]) <= short):
-            if not "".join(cells).strip() or table.is_header(cells):
+        for row in np.flatnonzero(columns[-1].chars <= len(table.wanted[-1]) + 8).tolist():
+            if not "".join(own := cells(row)).strip() or table.is_header(own):
                 return None
-        firsts, lasts = (lines + self.line).tolist(), (last_lines + self.line).tolist()
-        parsed = Parsed(firsts, lasts, records, table.wanted)
+        parsed = Parsed(
+            (lines + self.line).tolist(),
+            (last_lines + self.line).tolist(),
+            OnDemand(len(ends), lambda row: table.record(cells(row))),
+            pa.table({name: own.array for name, own in zip(table.wanted, columns, strict=True)}),
+        )
         tight = delimiters[array[delimiters + 1] != ord(" ")]
         held = np.diff(np.searchsorted(tight, ends), prepend=0)
         suspects = np.flatnonzero((last_lines > lines) & (held >= last_lines - lines))
-        parsed.swallowing = [i for i in suspects.tolist() if table.may_have_swallowed(records[i])]
+        parsed.swallowing = [i for i in suspects.tolist() if table.may_have_swallowed(cells(i))]
         return parsed
 
     def _parse_any(self, data: bytes) -> Parsed:
-        text = data.decode(errors="surrogateescape")
-        damaged = re.search("[\udc80-\udcff]", text) is not None
-        lines = text.split("\n")[:-1]
+        lines = data.decode(errors="surrogateescape").split("\n")[:-1]
         firsts: list[int] = []
         lasts: list[int] = []
         records: list[Any] = []
-        parsed = Parsed(firsts, lasts, records, self.table.wanted)
+        parsed = Parsed(firsts, lasts, records)
         for first, end, record in self._records(lines):
             if not isinstance(record, Rejection):
-                if damaged:
-                    parsed.unchecked.add(len(records))
                 if end - first > 1 and self.table.may_have_swallowed(record):
                     parsed.swallowing.append(len(records))
+                record = self.table.record(record)
             firsts.append(self.line + first)
             lasts.append(self.line + end - 1)
             records.append(record)
@@ -250,10 +258,7 @@ class TablePart:
                     break
 
 
-def _cells(data: bytes, quotes: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> list[str]:
+def _cells(data: bytes, quotes: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Strings:
     counts = np.searchsorted(quotes, ends) - np.searchsorted(quotes, starts)
-    bounds = zip((starts + (counts > 0)).tolist(), (ends - (counts > 0)).tolist(), strict=True)
-    cells = [data[start:end].decode() for start, end in bounds]
-    for index in np.flatnonzero(counts > 2).tolist():
-        cells[index] = cells[index].replace('""', '"')
-    return cells
+    cells = Strings.cut(data, starts + (counts > 0), ends - (counts > 0))
+    return cells.replace('""', '"') if (counts > 2).any() else cells

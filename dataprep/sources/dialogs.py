@@ -67,7 +67,7 @@ def _messages(source: Source, reader: MessageReader) -> Iterator[tuple[Any, ...]
     for part in source.parts():
         parsed = part.parse()
         for index, place in enumerate(zip(parsed.lines, parsed.last_lines, strict=True)):
-            record, dialog = parsed.record(index), ""
+            record, dialog = parsed.records[index], ""
             try:
                 if not isinstance(record, dict):
                     raise BadRow(getattr(record, "reason", "not a JSON object"))

@@ -19,14 +19,8 @@ from dataprep.sources.columns import (
     guess_columns,
     unread_prompt_parts,
 )
-from dataprep.sources.json_scan import (
-    JsonLinesPart,
-    elements,
-    members,
-    next_char,
-    parse_record,
-    skip_value,
-)
+from dataprep.sources.json_records import parse_record
+from dataprep.sources.json_scan import JsonLinesPart, elements, members, next_char, skip_value
 from dataprep.sources.line_parts import cut_at_records
 from dataprep.sources.scratch import scratch_database
 from dataprep.sources.streams import InputFile, TextStream, after_last_line, open_text, with_lf

@@ -3,18 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
-import orjson
 
 from dataprep.errors import DataprepError
-from dataprep.records import Rejection
 from dataprep.sources import chunks
 from dataprep.sources.chunks import Parsed, Records, too_large
-from dataprep.sources.messages import BadRow, parse_json
+from dataprep.sources.json_records import parse_all, parse_record
 from dataprep.sources.streams import Slice, TextStream, line_ends, load, with_lf
-from dataprep.text import preview
 
 _QUOTE, _COMMA, _OPEN, _CLOSE, _LINE_END = 1, 2, 3, 4, 5
 _KINDS = bytearray(256)
@@ -25,26 +22,6 @@ _KINDS[ord("\n")] = _LINE_END
 _BLANK = b" \t\r\n"
 
 
-def parse_record(raw: bytes) -> Any:
-    """A record by the standard library, which keeps numbers as spelled and accepts NaN."""
-    try:
-        return parse_json(raw.decode(errors="surrogateescape").lstrip("\ufeff"))
-    except BadRow as error:
-        return Rejection(str(error), preview(raw))
-
-
-def _parse_all(raws: list[bytes], lines: list[int], last_lines: list[int], limit: int) -> Parsed:
-    records: list[Any] = []
-    parsed = Parsed(lines, last_lines, records, respell=lambda index: parse_record(raws[index]))
-    for raw in raws:
-        try:
-            records.append(orjson.loads(raw) if len(raw) <= limit else too_large(raw, limit))
-        except orjson.JSONDecodeError:
-            parsed.unchecked.add(len(records))
-            records.append(parse_record(raw))
-    return parsed
-
-
 @dataclass(frozen=True)
 class JsonLinesPart:
     limit: int
@@ -52,9 +29,11 @@ class JsonLinesPart:
     line: int
 
     def parse(self) -> Parsed:
-        raws = with_lf(load(self.data)).split(b"\n")
+        data = with_lf(load(self.data))
+        ends = [*line_ends(data).tolist(), len(data)]
+        raws = [data[before + 1 : end].strip(_BLANK) for before, end in pairwise([-1, *ends])]
         lines = [self.line + index for index, raw in enumerate(raws) if raw and not raw.isspace()]
-        return _parse_all([raws[line - self.line] for line in lines], lines, lines, self.limit)
+        return parse_all([raws[line - self.line] for line in lines], lines, lines, self.limit)
 
 
 @dataclass(frozen=True)
@@ -83,7 +62,7 @@ class ElementsPart:
         return raws, lines[0].tolist(), lines[1].tolist()
 
     def parse(self) -> Parsed:
-        return _parse_all(*self.elements(), self.limit)
+        return parse_all(*self.elements(), self.limit)
 
 
 def next_char(text: TextStream) -> bytes:

@@ -17,6 +17,9 @@ from dataprep.text import quoted
 
 MAX_NESTING = 100
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+# Where a message may name its role, and hold its text. The first that isn't null counts.
+SPEAKER_KEYS = ("role", "from", "speaker")
+CONTENT_KEYS = ("content", "value", "text")
 _TOOL_CALL = "function_call"
 _ROLE_NAMES = {
     **{role: role for role in ROLES},
@@ -40,10 +43,13 @@ class Spelled(float):
         self.spelling = spelling
 
 
+# Not strict, since a raw tab in a string can mean only one thing.
+_DECODER = json.JSONDecoder(parse_float=Spelled, strict=False)
+
+
 def parse_json(text: str) -> Any:
     try:
-        # Not strict, since a raw tab in a string can mean only one thing.
-        return json.loads(text, parse_float=Spelled, strict=False)
+        return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise BadRow(f"invalid JSON ({error.msg.removesuffix(' at').lower()})") from None
     except ValueError:
@@ -123,13 +129,13 @@ class MessageReader:
         return messages
 
     def _message(self, item: dict[str, Any]) -> Message | None:
-        speaker = _first(item, "role", "from", "speaker")
+        speaker = _first(item, *SPEAKER_KEYS)
         role = self.roles.get(str(speaker).strip().casefold())
         if speaker is None:
             raise BadRow("a message has no role")
         if role is None:
             raise BadRow(f"unknown role {quoted([speaker])}: map it with --role NAME=ROLE")
-        content = _first(item, "content", "value", "text")
+        content = _first(item, *CONTENT_KEYS)
         calls = _first(item, "tool_calls", "function_call")
         if role == _TOOL_CALL:
             role, calls, content = "assistant", content, ""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources import chunks
-from dataprep.sources.chunks import Parsed, Part, Source, too_large
+from dataprep.sources.chunks import OnDemand, Parsed, Part, Source, too_large
 from dataprep.sources.columns import guess_columns
 from dataprep.sources.streams import InputFile
 from dataprep.text import first_line
@@ -55,6 +56,13 @@ class ParquetPart:
                 table = file.read_row_groups(groups, names, use_threads=False)
         else:
             table = self.data
+        rows = range(self.row, self.row + len(table))
+        if table.nbytes > self.limit or not _is_valid(table):
+            return Parsed(rows, rows, self._records(table))
+        records = cache(partial(self._records, table))
+        return Parsed(rows, rows, OnDemand(len(table), lambda index: records()[index]), table)
+
+    def _records(self, table: pa.Table) -> list[Any]:
         try:
             records: list[Any] = table.to_pylist()
         except (ValueError, OverflowError, pa.ArrowException) as error:
@@ -68,8 +76,15 @@ class ParquetPart:
             for index, record in enumerate(records):
                 if len(raw := "".join(map(str, record.values())).encode()) > self.limit:
                     records[index] = too_large(raw, self.limit)
-        rows = range(self.row, self.row + len(records))
-        return Parsed(rows, rows, records)
+        return records
+
+
+def _is_valid(table: pa.Table) -> bool:
+    try:
+        table.validate(full=True)
+    except pa.ArrowException:
+        return False
+    return True
 
 
 def open_parquet(file: InputFile, options: ReadOptions) -> Source:

@@ -16,7 +16,8 @@ from dataprep.encoding import loading
 from dataprep.encoding.causal import CausalEncoder
 from dataprep.encoding.spec import EncodingSpec
 from dataprep.options import EncodeOptions
-from dataprep.records import Conversation, Rows
+from dataprep.records import Conversation
+from dataprep.rows import Rows, Said, Turns
 from tests import tiny
 from tests.helpers import dialog, stored, trained_texts
 from tests.sources.test_reading import WITH_TOOLS
@@ -61,13 +62,10 @@ def _fixed_date(monkeypatch):
 
 
 def encode(spec, conversations):
-    messages = [own.messages for own in conversations]
-    places = range(1, len(messages) + 1)
-    roles, texts = ([tuple(m[key] for m in own) for own in messages] for key in ("role", "content"))
+    places = range(1, len(conversations) + 1)
+    turns = Turns.gather(len(conversations), [Said.of(dict(enumerate(conversations)))])
     rich = {row: own for row, own in enumerate(conversations) if not own.is_plain}
-    encoded = CausalEncoder(spec).encode(
-        Rows("data", "line", places, places, roles, texts, rich), {}
-    )
+    encoded = CausalEncoder(spec).encode(Rows("data", "line", places, places, turns, rich), {})
     assert not encoded.redone
     found = {
         row: (encoded.input_ids.row(index).tolist(), encoded.labels.row(index).tolist())

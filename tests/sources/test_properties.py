@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import random
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -94,7 +95,9 @@ def test_counting_quotes_agrees_with_the_standard_library(body):
     data = body.replace("\r", "").encode() + b"\n"
     part = TablePart(Table(Dialect(","), ["q", "a"], ["q", "a"], 2**20), data, 1)
     fast, right = part._parse_regular(data), part._parse_any(data)
-    assert fast is None or fast == right
+    if fast is not None:
+        assert replace(fast, records=list(fast.records), table=None) == right
+        assert fast.table.to_pylist() == right.records
 
 
 def test_clean_csv_takes_the_fast_lane():
@@ -102,8 +105,8 @@ def test_clean_csv_takes_the_fast_lane():
     parsed = TablePart(Table(Dialect(","), ["q", "x"], ["q", "x"], 99), data, 2)._parse_regular(
         data
     )
-    assert (parsed.records, parsed.lines, parsed.last_lines) == (
-        [("a", 'b "c",\nd'), ("e", "f")],
+    assert (parsed.table.to_pylist(), parsed.lines, parsed.last_lines) == (
+        [{"q": "a", "x": 'b "c",\nd'}, {"q": "e", "x": "f"}],
         [2, 5],
         [3, 5],
     )

@@ -1,0 +1,155 @@
+"""Read a table's rows by column, at a twentieth of the cost of reading each.
+
+`MessageReader` defines what a record means. This takes only the rows in which that would find
+nothing but text, and nothing to reject, and leaves it all the others.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dataprep.records import Ints, Mask, Ragged
+from dataprep.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Said
+from dataprep.sources.columns import Columns
+from dataprep.sources.messages import CONTENT_KEYS, SPEAKER_KEYS, MessageReader
+from dataprep.strings import Strings
+
+_MESSAGE_KEYS = {*SPEAKER_KEYS, *CONTENT_KEYS}
+_DIALOG = pa.list_(pa.struct(dict.fromkeys(sorted(_MESSAGE_KEYS), pa.large_string())))
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
+_OTHER_ROLE = -1
+
+
+class Plain(NamedTuple):
+    taken: Mask
+    parts: list[Said]
+
+
+def as_table(records: Sequence[Any], columns: Columns) -> pa.Table | None:
+    """Records as a table, in which those that hold more than text are empty."""
+    names = [name for name in columns.names if name != columns.messages]
+
+    def is_plain(record: Any) -> bool:
+        return (
+            type(record) is dict
+            and all(type(record.get(name, "")) is str or record[name] is None for name in names)
+            and (columns.messages is None or _is_plain_dialog(record.get(columns.messages)))
+        )
+
+    types = {n: _DIALOG if n == columns.messages else pa.large_string() for n in columns.names}
+    try:
+        rows = pa.array([own if is_plain(own) else {} for own in records], pa.struct(types))
+    except UnicodeError:
+        return None
+    return pa.Table.from_struct_array(rows)
+
+
+def _is_plain_dialog(items: Any) -> bool:
+    return type(items) is list and all(
+        type(item) is dict
+        and item.keys() <= _MESSAGE_KEYS
+        and all(type(value) is str for value in item.values())
+        for item in items
+    )
+
+
+def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system: str) -> Plain:
+    """`system` is for the rows that have none of their own."""
+    count = len(table)
+    rows, taken = np.arange(count), np.ones(count, bool)
+
+    def texts(name: str | None) -> Strings:
+        if name is None:
+            return Strings(pa.repeat(pa.scalar("", pa.large_string()), count))
+        own, is_text = _texts(table[name].combine_chunks())
+        taken[~is_text] = False
+        return own
+
+    def each_row(role: int, own: Strings) -> Said:
+        return Said(np.where(own.sizes > 0, rows, NO_ROW), np.full(count, role, np.int8), own)
+
+    for name in filter(None, (columns.history, columns.tools)):
+        taken &= texts(name).sizes == 0
+    opens_bare = np.full(count, columns.text is None)
+    if columns.messages:
+        said, is_whole = _dialogs(table[columns.messages].combine_chunks(), reader.roles)
+        firsts = np.flatnonzero(np.diff(said.owners, prepend=NO_ROW))
+        opens_bare[said.owners[firsts]] = said.roles[firsts] != SYSTEM
+        parts = [said]
+    elif columns.text:
+        parts = [each_row(TEXT, texts(columns.text))]
+        is_whole = parts[0].owners != NO_ROW
+    else:
+        prompts = texts(columns.prompt)
+        if columns.input:
+            prompts = _paragraphs(prompts, texts(columns.input))
+        parts = [each_row(USER, prompts), each_row(ASSISTANT, texts(columns.answer))]
+        is_whole = (parts[0].owners != NO_ROW) & (parts[1].owners != NO_ROW)
+    if columns.system or system:
+        own = texts(columns.system)
+        choices = Strings.chained([own, Strings.of([system, ""])])
+        chosen = np.select([~opens_bare, own.sizes == 0], [count + 1, count], rows)
+        parts.insert(0, each_row(SYSTEM, choices.take(chosen)))
+    taken &= is_whole
+    return Plain(
+        taken, [p._replace(owners=np.where(taken[p.owners], p.owners, NO_ROW)) for p in parts]
+    )
+
+
+def _texts(column: pa.Array) -> tuple[Strings, Mask]:
+    """A column as `MessageReader.text` gives it, and which of its cells are text or null."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    is_text = np.ones(len(column), bool)
+    if kind not in _TEXT_TYPES:
+        column, is_text = pa.nulls(len(column)), np.asarray(column.is_null())
+    column = column.cast(pa.large_string())
+    texts = Strings(column.fill_null("") if column.null_count else column)
+    return texts.replace("\r\n", "\n").replace("\r", "\n").stripped(), is_text
+
+
+def _paragraphs(first: Strings, second: Strings) -> Strings:
+    count = len(first)
+    rows, has_both = np.arange(count), (first.sizes > 0) & (second.sizes > 0)
+    pieces = np.column_stack([rows, 2 * count + has_both, count + rows]).ravel()
+    choices = Strings.chained([first, second, Strings.of(["", "\n\n"])])
+    return choices.joined(Ragged.from_lengths(pieces, np.full(count, 3)))
+
+
+def _dialogs(column: pa.Array, role_names: Mapping[str, str]) -> tuple[Said, Mask]:
+    """The messages of a column of lists, and which of its rows are plain dialogs."""
+    count, kind = len(column), column.type
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    if not is_list or not pa.types.is_struct(kind.value_type):
+        return Said.of({}), np.zeros(count, bool)
+    items = column.flatten()
+    owners = np.repeat(np.arange(count), column.value_lengths().fill_null(0).to_numpy())
+    fields = dict(zip(items.type.names, items.flatten(), strict=True))
+    is_plain = np.ones(len(items), bool)
+    for name, values in fields.items():
+        if name not in _MESSAGE_KEYS or values.type not in _TEXT_TYPES:
+            is_plain &= np.asarray(values.is_null())
+
+    def first_of(keys: Sequence[str]) -> pa.Array:
+        held = [fields[key] for key in keys if key in fields and fields[key].type in _TEXT_TYPES]
+        held = [values.cast(pa.large_string()) for values in held or [pa.nulls(len(items))]]
+        return pc.coalesce(*held) if held[1:] else held[0]
+
+    roles = _role_codes(first_of(SPEAKER_KEYS), role_names)
+    texts, _ = _texts(first_of(CONTENT_KEYS))
+    is_plain &= (roles != _OTHER_ROLE) & (texts.sizes > 0)
+    flawed, asked, answered = (
+        np.bincount(owners[chosen], minlength=count) > 0
+        for chosen in (~is_plain, roles == USER, roles == ASSISTANT)
+    )
+    return Said(owners, roles, texts), asked & answered & ~flawed
+
+
+def _role_codes(speakers: pa.Array, role_names: Mapping[str, str]) -> Ints:
+    plain: dict[str | None, int] = {ROLE_NAMES[code]: code for code in (SYSTEM, USER, ASSISTANT)}
+    coded = speakers.dictionary_encode(null_encoding="encode")
+    roles = (name and role_names.get(name.strip().casefold()) for name in coded.dictionary.tolist())
+    codes = np.array([plain.get(role, _OTHER_ROLE) for role in roles], np.int8)
+    return np.asarray(codes[coded.indices.to_numpy()])

@@ -1,0 +1,66 @@
+"""Parse JSON records. The standard library defines what is right; Arrow's reader, four times as
+fast, gets the parts whose records all have the shape of their first few."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json
+
+from dataprep.records import Rejection
+from dataprep.sources.chunks import OnDemand, Parsed, too_large
+from dataprep.sources.messages import BadRow, parse_json
+from dataprep.text import preview
+
+_SAMPLE_RECORDS = 32
+# Keys that are data, such as ids, would each take a column, and deep nesting Arrow's stack.
+_MAX_SCHEMA_CHARS = 2000
+# Numbers to Arrow, and errors to the standard library.
+_LAX_NUMBERS = (re.compile(rb"Inf(?![a-z])"), re.compile(rb"-NaN"))
+
+
+def parse_record(raw: bytes) -> Any:
+    """Keeps numbers as spelled, and accepts NaN."""
+    try:
+        return parse_json(raw.decode(errors="surrogateescape").lstrip("\ufeff"))
+    except BadRow as error:
+        return Rejection(str(error), preview(raw))
+
+
+def parse_all(
+    raws: list[bytes], lines: Sequence[int], last_lines: Sequence[int], limit: int
+) -> Parsed:
+    def record(index: int) -> Any:
+        raw = raws[index]
+        return parse_record(raw) if len(raw) <= limit else too_large(raw, limit)
+
+    records = OnDemand(len(raws), record)
+    # Then no record can run on into the next, and one that holds two shows in the count.
+    are_objects = all(raw[:1] == b"{" and raw[-1:] == b"}" and len(raw) <= limit for raw in raws)
+    if raws and are_objects:
+        table = _read_table(b"\n".join(raws), records[:_SAMPLE_RECORDS])
+        if table is not None and len(table) == len(raws):
+            return Parsed(lines, last_lines, records, table)
+    return Parsed(lines, last_lines, list(records))
+
+
+def _read_table(data: bytes, sample: list[Any]) -> pa.Table | None:
+    try:
+        # With every type given, Arrow takes no text for a date, and refuses what doesn't fit.
+        shape = pa.infer_type(sample)
+        if not pa.types.is_struct(shape) or len(str(shape)) > _MAX_SCHEMA_CHARS:
+            return None
+        if "double" in str(shape) and any(number.search(data) for number in _LAX_NUMBERS):
+            return None
+        if b"\0" in data:  # Arrow would stop there
+            return None
+        table = pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(pa.schema(shape), unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)
+    except (pa.ArrowException, ValueError, OverflowError, RecursionError):
+        return None
+    return table
