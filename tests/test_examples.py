@@ -44,7 +44,7 @@ def test_example(script, kind, tokenizer, sample, said, tokenizers, monkeypatch,
     tiny.model(kind).save_pretrained("model")
     tokenizers[tokenizer].save_pretrained("model")
     monkeypatch.setattr(sys, "argv", [script, "model", str(SAMPLES / sample)])
-    trained = runpy.run_path(ROOT / "examples" / f"{script}.py")["model"]
+    trained = runpy.run_path(str(ROOT / "examples" / f"{script}.py"))["model"]
     printed = " ".join(capsys.readouterr().out.split())
     assert [text for text in said if text not in printed] == []
     assert all(parameter.isfinite().all() for parameter in trained.parameters())
