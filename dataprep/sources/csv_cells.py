@@ -174,10 +174,8 @@ class TablePart:
         lines, last_lines, starts, ends = (
             a[ends > starts] for a in (lines, last_lines, starts, ends)
         )
-        between, gaps = (
-            delimiters[np.searchsorted(quotes, delimiters) % 2 == 0],
-            len(table.header) - 1,
-        )
+        is_text = np.searchsorted(quotes, delimiters) & 1 == 1
+        between, gaps = delimiters[~is_text], len(table.header) - 1
         is_even = (np.diff(np.searchsorted(between, ends), prepend=0) == gaps).all()
         if not len(ends) or not is_even or (ends - starts).max() > table.max_row_bytes:
             return None
@@ -204,10 +202,11 @@ class TablePart:
             OnDemand(len(ends), lambda row: table.record(cells(row))),
             pa.table({name: own.array for name, own in zip(table.wanted, columns, strict=True)}),
         )
-        tight = delimiters[array[delimiters + 1] != ord(" ")]
-        held = np.diff(np.searchsorted(tight, ends), prepend=0)
-        suspects = np.flatnonzero((last_lines > lines) & (held >= last_lines - lines))
-        parsed.swallowing = [i for i in suspects.tolist() if table.may_have_swallowed(cells(i))]
+        # A swallowed row is a later line of a cell, with a delimiter that no space follows.
+        tight = np.searchsorted(feeds, delimiters[is_text & (array[delimiters + 1] != ord(" "))])
+        owners = np.searchsorted(last_lines, tight)
+        suspects = np.unique(owners[tight > lines[owners]]).tolist()
+        parsed.swallowing = [row for row in suspects if table.may_have_swallowed(cells(row))]
         return parsed
 
     def _parse_any(self, data: bytes) -> Parsed:

@@ -100,14 +100,19 @@ def with_lf(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def line_ends(data: bytes) -> np.ndarray:
-    """Where lines end: at each LF, and at each CR that no LF follows."""
+def _is_line_end(data: bytes) -> np.ndarray:
+    """Lines end at each LF, and at each CR that no LF follows."""
     array = np.frombuffer(data, np.uint8)
-    ends = array == LF
+    ends: np.ndarray = array == LF
     if b"\r" in data:
-        returns = np.flatnonzero(array == CR)
-        ends[returns[~ends[np.minimum(returns + 1, len(array) - 1)]]] = True
-    return np.flatnonzero(ends)
+        returns = array == CR
+        returns[:-1] &= ~ends[1:]
+        ends |= returns
+    return ends
+
+
+def line_ends(data: bytes) -> np.ndarray:
+    return np.flatnonzero(_is_line_end(data))
 
 
 def after_last_line(data: bytes, start: int = 0, end: int | None = None) -> int:
@@ -156,7 +161,7 @@ class TextStream:
     def skip(self, size: int) -> bytes:
         taken, self._buffer = self._buffer[:size], self._buffer[size:]
         half_crlf = taken.endswith(b"\r") and self.peek(1) == b"\n"
-        self.line += len(line_ends(taken)) - half_crlf
+        self.line += int(np.count_nonzero(_is_line_end(taken))) - half_crlf
         self._offset += len(taken)
         return taken
 

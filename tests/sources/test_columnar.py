@@ -1,0 +1,143 @@
+"""Reading by column gives what reading each record does, and takes the usual layouts."""
+
+import json
+import sys
+from unittest.mock import patch
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dataprep import DataprepError
+from dataprep.sources import chunks, json_records
+from dataprep.sources.messages import MessageReader
+from dataprep.strings import Strings
+from tests.helpers import dialog, read, read_texts, write_csv, write_jsonl
+
+TEXT = st.sampled_from(["a", "я 한", " b\r\nc\r", "\u3000d\x1f", "2024-01-02", "007", "", " "])
+ODD = st.sampled_from([None, 1, 1.5, True, [], ["a"], {}, "[]", "\ud800"])
+SPEAKER = st.sampled_from(["user", "assistant"] * 4 + ["system", " GPT", "human", "tool", "text"])
+MESSAGE = st.one_of(
+    st.fixed_dictionaries({"role": SPEAKER, "content": TEXT}),
+    st.fixed_dictionaries({"from": SPEAKER, "value": TEXT}, optional={"role": st.none() | SPEAKER}),
+    st.fixed_dictionaries(
+        {"role": SPEAKER}, optional={"content": ODD, "text": TEXT, "weight": st.just(0)}
+    ),
+    st.none(),
+)
+EXCHANGE = st.tuples(TEXT, TEXT).map(lambda pair: dialog(*pair))
+MESSAGES = st.tuples(st.lists(MESSAGE, max_size=1), EXCHANGE, st.lists(MESSAGE, max_size=1)).map(
+    lambda parts: [message for part in parts for message in part]
+)
+LAYOUTS = [
+    {"question": TEXT, "answer": TEXT},
+    {"instruction": TEXT, "input": TEXT, "output": TEXT, "system": TEXT, "id": st.integers(0, 9)},
+    {"query": TEXT, "response": TEXT, "history": st.sampled_from([None, [], [["a", "b"]]])},
+    {"messages": MESSAGES},
+    {"conversations": MESSAGES, "system": TEXT, "tools": st.sampled_from(["", '[{"name": "f"}]'])},
+    {"text": TEXT},
+]
+
+
+@st.composite
+def records(draw):
+    layout = draw(st.sampled_from(LAYOUTS))
+    made = draw(st.lists(st.fixed_dictionaries(layout), min_size=2, max_size=5))
+    keys = st.sampled_from([*layout, "system", "input", "prompt", "messages", "note"])
+    for key in draw(st.lists(keys, max_size=2)):
+        record = draw(st.sampled_from(made))
+        if draw(st.booleans()):
+            record.pop(key, None)
+        else:
+            record[key] = draw(TEXT | ODD)
+    return made
+
+
+def outcome(path, **options):
+    try:
+        return read(path, **options)
+    except DataprepError as error:
+        return str(error)
+
+
+def one_by_one(path, **options):
+    with (
+        patch.object(chunks._Mapper, "_table", return_value=None),
+        patch.object(json_records, "_read_table", return_value=None),
+    ):
+        return outcome(path, **options)
+
+
+@settings(max_examples=600)
+@given(made=records(), system=st.sampled_from([None, "Be brief."]))
+def test_any_records_read_the_same(made, system, tmp_path):
+    lines, table = tmp_path / "data.jsonl", tmp_path / "data.parquet"
+    lines.write_text("\n".join(map(json.dumps, made)))
+    assert outcome(lines, system=system) == one_by_one(lines, system=system)
+    try:
+        pq.write_table(pa.Table.from_struct_array(pa.array(made)), table)
+    except (pa.ArrowException, UnicodeError):
+        return  # Parquet can't hold these
+    assert outcome(table, system=system) == one_by_one(table, system=system)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        b'{"q": "a", "a": "b", "n": Inf}',
+        b'{"q": "a", "a": "b", "n": -NaN}',
+        b'{"q": "a", "a": "b", "n": NaN}',
+        b'{"q": "a", "a": "b", "n": 01}',
+        b'{"q": "a", "a": "b",}',
+        b'{"q": "a", "a": 1.50}',
+        b'{"q": "a", "a": "b", "a": "c"}',
+        b'{"q": "a", "a": "\\udc00"}',
+        b'{"q": "a", "a": "\xff"}',
+        b'{"q": "a", "a": "b\tc"}',
+        b'{"q": "a", "a": "b\\u0000c"}',
+        b'{"q": "a", "a": "b"}\0{}',
+        b'{"q": "a", "a": "b"} {"q": "c", "a": "d"}',
+        b'{"q": "a", "a": "b"} {"q": "c",\n"a": "d"}',
+        b'{"q": "a", "a": "b", "system": "c"}',
+        pytest.param(b'{"q": "a", "a": "b", "n": ' + b"9" * 5000 + b"}", id="a long number"),
+        pytest.param(b'{"q": "a", "n": ' + b"[" * 10**5 + b"]" * 10**5 + b"}", id="deep nesting"),
+    ],
+)
+def test_json_on_which_parsers_differ(line, tmp_path):
+    path = tmp_path / "data.jsonl"
+    path.write_bytes(b'{"q": "a", "a": "b", "n": 0.5}\n' * 40 + line)
+    assert read(path) == one_by_one(path)
+
+
+@pytest.mark.parametrize(
+    ("record", "texts"),
+    [
+        ({"question": "a", "answer": "2024-01-02", "id": 1}, ("a", "2024-01-02")),
+        ({"instruction": "a", "input": "b", "output": "c", "system": "d"}, ("d", "a\n\nb", "c")),
+        ({"messages": dialog("a", "b", system="c"), "meta": {"n": [0.5]}}, ("c", "a", "b")),
+        (
+            {"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]},
+            ("a", "b"),
+        ),
+        ({"text": " a "}, ("a",)),
+    ],
+)
+def test_usual_layouts_are_read_by_column(record, texts, tmp_path, monkeypatch):
+    monkeypatch.setattr(MessageReader, "conversation", None)
+    paths = [write_jsonl(tmp_path / "data.jsonl", [record] * 2), tmp_path / "data.parquet"]
+    pq.write_table(pa.Table.from_pylist([record] * 2), paths[1])
+    if not any(isinstance(value, list) for value in record.values()):
+        paths.append(write_csv(tmp_path / "data.csv", [record.values()] * 2, list(record)))
+    with patch.object(chunks.columnar, "as_table", None):
+        assert read_texts(paths) == ([texts] * 2 * len(paths), [])
+    paths[0].write_text(paths[0].read_text() + "{broken\n")
+    found, [(line, _)] = read_texts(paths[0])
+    assert (found, line) == ([texts] * 2, 3)
+
+
+def test_stripping_is_pythons_for_every_character():
+    codes = (code for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000)
+    texts = [f"{char}a{char}" for char in map(chr, codes)]
+    assert Strings.of(texts).stripped().decoded == [text.strip() for text in texts]
