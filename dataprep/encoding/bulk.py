@@ -24,6 +24,8 @@ from dataprep.strings import Strings
 
 # What a template's filters would change: case, quotes, escapes, line ends, length.
 _AWKWARD = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700
+# NumPy widens indices to 64 bits before it uses them, which for a whole chunk takes 20 MB.
+_BLOCK_TOKENS = 2**16
 
 
 @dataclass(frozen=True)
@@ -148,10 +150,7 @@ class BulkEncoder:
         rendered = turns.filled({own: layout.form for own, layout in layouts.items()})
         ids, engine_sure = self._tokenize(rendered)
         engine_sure &= ~self._is_awkward(turns, rendered)
-        # reach[i] is the number of characters that start before token i.
-        reach = np.zeros(len(ids.values) + 1, np.int32)
-        self._vocabulary.widths.take(ids.values, out=reach[1:], mode="clip")
-        np.cumsum(reach, out=reach, dtype=np.int32)
+        reach = self._reach(ids.values)
         bulk = Bulk(ids, np.zeros(len(turns), bool), {})
         prefix_lengths, prefix = np.zeros(len(turns), np.int64), None
         for own, layout in layouts.items():
@@ -171,6 +170,14 @@ class BulkEncoder:
             values = np.insert(ids.values, at, np.resize(prefix, len(at)))
             bulk.ids = Ragged.from_lengths(values, ids.lengths + prefix_lengths)
         return bulk
+
+    def _reach(self, ids: Ints) -> Ints:
+        """How many characters start before each token, and before the end."""
+        reach = np.zeros(len(ids) + 1, np.int32)
+        for start in range(0, len(ids), _BLOCK_TOKENS):
+            block = slice(start, start + _BLOCK_TOKENS)
+            self._vocabulary.widths.take(ids[block], out=reach[1:][block], mode="clip")
+        return np.cumsum(reach, out=reach, dtype=np.int32)
 
     def _token_spans(self, ids: Ragged, reach: Ints, rows: Ints, chars: Ints) -> Ints:
         """From characters to the tokens that overlap them, both counted from each row's start."""

@@ -1,14 +1,13 @@
 """Bulk tokenizer engines. Each gives the ids of `tokenizers`, several times faster."""
 
-import unicodedata
 from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from dataprep.encoding.heap import release_freed_memory
 from dataprep.encoding.vocabulary import Vocabulary
+from dataprep.encoding.word_cache import WordCache
 from dataprep.records import Mask, Ragged
 from dataprep.strings import Strings
 
@@ -30,13 +29,26 @@ class Engine(Protocol):
         ...
 
 
+def _with_joined_merges(data: bytes) -> bytes:
+    """A tokenizer.json with each merge as "a b", the older spelling of ["a", "b"], where that
+    means the same: loading Qwen's then peaks 100 MB lower. Edits the text as `tokenizers` lays it
+    out, since parsing it here would cost those 100 MB."""
+    head, mark, merges = data.rpartition(b'"merges": [')
+    between = b'",\n        "'
+    joined = merges.replace(between, b" ").replace(b"\n      [\n        ", b"")
+    joined = joined.replace(b"\n      ]", b"").replace(b"\n    ]\n  }", b"]}")
+    is_same = joined.count(b" ") == merges.count(between) and b'"#version' not in joined
+    return head + mark + joined if mark and is_same else data
+
+
 class _Fastokens:
     name = "fastokens"
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         import fastokens
 
-        self._tokenizer = fastokens.Tokenizer.from_file(str(vocabulary.file))
+        described = _with_joined_merges(vocabulary.file.read_bytes()).decode()
+        self._tokenizer = fastokens.Tokenizer.from_json_str(described)
         self._vocabulary = vocabulary
 
     def encode(self, texts: Strings) -> tuple[Ragged, Mask]:
@@ -64,74 +76,18 @@ class _Gigatoken:
         return ragged, np.ones(len(texts), bool)
 
 
-class _WordCache:
-    """For tokenizers that split at spaces: each distinct word goes through `tokenizers` once."""
-
-    name = "word cache"
-    _MAX_WORDS = 400_000
-    # Marks and joiners attach to the space before them, which a word alone doesn't have.
-    _ATTACHING = ("Mn", "Mc", "Me", "Cf", "Sk", "Lm")
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        kinds = [step["type"] for step in vocabulary.pre_tokenizers]
-        last = vocabulary.pre_tokenizers[-1] if kinds else {}
-        if kinds not in (["WhitespaceSplit", "Metaspace"], ["Metaspace"]):
-            raise ValueError("it doesn't split at spaces")
-        if last.get("prepend_scheme") != "always" or not last.get("split"):
-            raise ValueError("a word's ids depend on its place")
-        if any(" " in token.content for token in vocabulary.added.values()):
-            raise ValueError("a token spans words")
-        self._tokenizer = vocabulary.tokenizer
-        self._keeps_spaces = kinds == ["Metaspace"]
-        self._forget()
-
-    def _forget(self) -> None:
-        self._places: dict[str, int] = {}
-        self._ids = pa.array([], pa.large_list(pa.int32()))
-        self._sure = np.empty(0, bool)
-
-    def _stands_alone(self, word: str) -> bool:
-        if word.isascii() and word.isprintable():
-            return bool(word) or not self._keeps_spaces
-        if unicodedata.category(word[0]) in self._ATTACHING:
-            return False
-        normalizer = self._tokenizer.normalizer
-        if not self._keeps_spaces or normalizer is None:
-            return True
-        # White space at a word's edge would join the space beside it.
-        return bool(
-            normalizer.normalize_str(f"a {word} a").replace("▁", " ").count("  ") == 0
-        ) and all(normalizer.normalize_str(edge).strip(" ▁") for edge in (word[0], word[-1]))
-
-    def encode(self, texts: Strings) -> tuple[Ragged, Mask]:
-        if len(self._places) > self._MAX_WORDS:
-            self._forget()
-        split = pc.split_pattern(texts.array, " ")
-        coded = split.values.dictionary_encode()
-        words, places = coded.dictionary.to_pylist(), self._places
-        if new := [word for word in words if word not in places]:
-            places.update(zip(new, range(len(places), len(places) + len(new)), strict=True))
-            encoded = self._tokenizer.encode_batch_fast(new, add_special_tokens=False)
-            ids = pa.array([encoding.ids for encoding in encoded], self._ids.type)
-            self._ids = pa.concat_arrays([self._ids, ids])
-            self._sure = np.r_[self._sure, [self._stands_alone(word) for word in new]]
-        used = np.array([places[word] for word in words], np.int64)[coded.indices.to_numpy()]
-        gathered, edges = self._ids.take(used), split.offsets.to_numpy()
-        ragged = Ragged(gathered.values.to_numpy(), gathered.offsets.to_numpy()[edges])
-        return ragged, Ragged(self._sure[used].view(np.int8), edges).occurrences(0) == 0
-
-
 def choose_engine(vocabulary: Vocabulary) -> Engine | None:
     """The engine for this family of tokenizer, if it loads and agrees with the reference."""
-    make: Callable[[Vocabulary], Engine] = _WordCache
+    make: Callable[[Vocabulary], Engine] = WordCache
     if vocabulary.model == "BPE":
         make = _Fastokens if vocabulary.is_byte_level else _Gigatoken
     added = [token.content for token in list(vocabulary.added.values())[:8]]
     probes = _PROBES
-    if make is not _WordCache:
+    if make is not WordCache:
         probes = _PROBES + [f"{token}a{token} b {token}\nc" for token in added]
     try:
         engine = make(vocabulary)
+        release_freed_memory()
         ids, sure = engine.encode(Strings.of(probes))
     except Exception:  # an engine says in its own way that it lacks something
         return None

@@ -1,5 +1,6 @@
 """The reference tokenizer, and what its tokens are made of."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -7,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 from tokenizers import AddedToken, Tokenizer
 
+from dataprep.encoding.heap import release_freed_memory
 from dataprep.records import Ints, Mask
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
@@ -42,11 +43,12 @@ class Vocabulary:
     def __init__(self, file: Path) -> None:
         self.file = file
         self.tokenizer = Tokenizer.from_file(str(file))
+        release_freed_memory()
         # We add the special tokens ourselves, and need offsets that aren't trimmed.
         self.tokenizer.post_processor = None
         self.added: dict[int, AddedToken] = self.tokenizer.get_added_tokens_decoder()
         self.normalizers, self.pre_tokenizers = (
-            steps(None if part is None else orjson.loads(part.__getstate__()))
+            steps(None if part is None else json.loads(part.__getstate__()))
             for part in (self.tokenizer.normalizer, self.tokenizer.pre_tokenizer)
         )
         self.model = type(self.tokenizer.model).__name__

@@ -126,7 +126,7 @@ def test_both_paths_agree_on_any_text(kind, turns, keep, train_on, build):
 def test_a_wrong_engine_is_caught_and_its_chunk_redone(kind, build, monkeypatch):
     pairs = random_pairs(30)
     right = stored(build(pairs, kind))
-    engine = engines._Fastokens if kind == "chatml" else engines._WordCache
+    engine = engines._Fastokens if kind == "chatml" else engines.WordCache
     real = engine.encode
 
     def wrong(self, texts):

@@ -1,0 +1,83 @@
+"""An engine for tokenizers that split at spaces: each word goes through `tokenizers` once."""
+
+import unicodedata
+from itertools import compress, count, repeat
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dataprep.encoding.vocabulary import Vocabulary
+from dataprep.records import Ints, Mask, Ragged
+from dataprep.strings import Strings
+
+_MAX_WORDS = 400_000
+# Marks and joiners attach to the space before them, which a word alone doesn't have.
+_ATTACHING = ("Mn", "Mc", "Me", "Cf", "Sk", "Lm")
+_UNSEEN = -1
+
+
+class WordCache:
+    name = "word cache"
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        kinds = [step["type"] for step in vocabulary.pre_tokenizers]
+        last = vocabulary.pre_tokenizers[-1] if kinds else {}
+        if kinds not in (["WhitespaceSplit", "Metaspace"], ["Metaspace"]):
+            raise ValueError("it doesn't split at spaces")
+        if last.get("prepend_scheme") != "always" or not last.get("split"):
+            raise ValueError("a word's ids depend on its place")
+        if any(" " in token.content for token in vocabulary.added.values()):
+            raise ValueError("a token spans words")
+        self._tokenizer = vocabulary.tokenizer
+        self._keeps_spaces = kinds == ["Metaspace"]
+        self._places: dict[bytes, int] = {}
+        # For each place: its word's ids, whether they are sure, and whether it has come again.
+        self._ids = pa.array([], pa.large_list(pa.int32()))
+        self._sure, self._recurs = np.empty(0, bool), np.empty(0, bool)
+
+    def _stands_alone(self, word: str) -> bool:
+        if word.isascii() and word.isprintable():
+            return bool(word) or not self._keeps_spaces
+        if unicodedata.category(word[0]) in _ATTACHING:
+            return False
+        normalizer = self._tokenizer.normalizer
+        if not self._keeps_spaces or normalizer is None:
+            return True
+        # White space at a word's edge would join the space beside it.
+        return bool(
+            normalizer.normalize_str(f"a {word} a").replace("▁", " ").count("  ") == 0
+        ) and all(normalizer.normalize_str(edge).strip(" ▁") for edge in (word[0], word[-1]))
+
+    def encode(self, texts: Strings) -> tuple[Ragged, Mask]:
+        if len(self._places) > _MAX_WORDS:
+            self._forget_rare_words()
+        split = pc.split_pattern(texts.array, " ")
+        coded = split.values.dictionary_encode()
+        used = self._find(Strings(coded.dictionary))[coded.indices.to_numpy()]
+        gathered, edges = self._ids.take(used), split.offsets.to_numpy()
+        ragged = Ragged(gathered.values.to_numpy(), gathered.offsets.to_numpy()[edges])
+        return ragged, Ragged(self._sure[used].view(np.int8), edges).occurrences(0) == 0
+
+    def _find(self, words: Strings) -> Ints:
+        """The places of distinct words, of which the new ones are added."""
+        keys, known = words.encoded(), len(self._places)
+        places = np.fromiter(map(self._places.get, keys, repeat(_UNSEEN)), np.int64, len(keys))
+        self._recurs[places[places != _UNSEEN]] = True
+        if len(unseen := np.flatnonzero(places == _UNSEEN)):
+            new = words.take(unseen)
+            encoded = self._tokenizer.encode_batch_fast(new.decoded, add_special_tokens=False)
+            ids = pa.array([encoding.ids for encoding in encoded], self._ids.type)
+            self._ids = pa.concat_arrays([self._ids, ids])
+            self._sure = np.r_[self._sure, list(map(self._stands_alone, new.decoded))]
+            self._recurs = np.r_[self._recurs, np.zeros(len(new), bool)]
+            self._places.update(zip(new.encoded(), count(known)))
+            places[unseen] = known + np.arange(len(new))
+        return places
+
+    def _forget_rare_words(self) -> None:
+        """Most distinct words are numbers and names that come once."""
+        kept = self._recurs & (np.cumsum(self._recurs) <= _MAX_WORDS // 2)
+        self._places = dict(zip(compress(self._places, kept.tolist()), count()))
+        self._ids, self._sure = self._ids.filter(kept), self._sure[kept]
+        self._recurs = np.zeros(len(self._places), bool)

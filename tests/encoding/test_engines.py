@@ -1,0 +1,61 @@
+"""What each engine does to be fast, or to stay small, changes no id."""
+
+import json
+
+import pytest
+from tokenizers import Tokenizer, models
+from transformers import PreTrainedTokenizerFast
+
+from dataprep.encoding import engines, word_cache
+from dataprep.encoding.vocabulary import Vocabulary
+from dataprep.strings import Strings
+from tests import tiny
+from tests.helpers import dialog, random_pairs, stored
+
+
+def test_a_byte_with_no_token_costs_only_its_row(build, tokenizers):
+    described = json.loads(tokenizers["chatml"].backend_tokenizer.to_str())
+    vocabulary = described["model"]["vocab"]
+    vocabulary["unused"] = vocabulary.pop("Ą")  # the byte 4, which SmolLM2 lacks too
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer.from_str(json.dumps(described)),
+        chat_template=tiny.CHATML,
+        eos_token="<|im_end|>",
+    )
+    pairs = [*random_pairs(20), ("the\x04order", "is late")]
+    data = build(pairs, tokenizer=tokenizer)
+    assert data._manifest.engine == {"name": "fastokens", "reference_rows": 1, "redone_chunks": 0}
+    expected = [tokenizer.apply_chat_template(dialog(*pair))["input_ids"] for pair in pairs]
+    assert [ids for ids, _ in stored(data)] == expected
+
+
+@pytest.mark.parametrize(
+    ("merges", "joined"),
+    [
+        ([("a", "b"), ('",', "]\\")], ["a b", '", ]\\']),
+        ([("a", "b"), ("a", " ")], [["a", "b"], ["a", " "]]),
+        ([("#version", "s")], [["#version", "s"]]),
+    ],
+)
+def test_merges_are_joined_only_where_that_means_the_same(merges, joined):
+    tokens = sorted({token for pair in merges for token in (*pair, "".join(pair))})
+    tokenizer = Tokenizer(models.BPE({token: id_ for id_, token in enumerate(tokens)}, merges))
+    described = engines._with_joined_merges(tokenizer.to_str(pretty=True).encode())
+    assert json.loads(described)["model"]["merges"] == joined
+    assert Tokenizer.from_buffer(described).to_str() == tokenizer.to_str()
+
+
+def test_a_full_word_cache_keeps_the_words_that_recur(tokenizers, tmp_path, monkeypatch):
+    monkeypatch.setattr(word_cache, "_MAX_WORDS", 60)
+    tokenizers["t5"].save_pretrained(tmp_path)
+    vocabulary = Vocabulary(tmp_path / "tokenizer.json")
+    cache = word_cache.WordCache(vocabulary)
+    for batch in range(12):
+        texts = [f"the order #{batch}-{row} is late" for row in range(20)]
+        ids, sure = cache.encode(Strings.of(texts))
+        expected = vocabulary.tokenizer.encode_batch(texts, add_special_tokens=False)
+        assert [ids.row(row).tolist() for row in range(20)] == [own.ids for own in expected]
+        assert sure.all()
+        assert len(cache._places) <= 60 + 20
+    cache._forget_rare_words()
+    assert list(cache._places) == [b"the", b"order", b"is", b"late"]
