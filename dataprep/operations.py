@@ -54,21 +54,20 @@ def build_folder(
 ) -> tuple[Prepared, str]:
     """The folder, and a sentence that says what became of it."""
     folder = Path(out).expanduser() if out else Path(f"{stem(inputs)}.prepared")
-    verdict = None
+    planned: list[Prepared] = []
     with _request(inputs, executor, progress, options) as (request, given, recipe):
 
         def batching(built: Path, manifest: Manifest) -> dict[str, Any]:
-            nonlocal verdict
-            data = _planned(built, manifest, given, request, recipe)
-            verdict = data._fit
-            return data._manifest.batching
+            planned.append(_planned(built, manifest, given, request, recipe))
+            return planned[0]._manifest.batching
 
         built = driver.build(request, folder, overwrite, batching)
     said = f"{folder} is up to date." if built.was_up_to_date else f"Wrote {folder}."
     if built.resumed_chunks:
         said += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
-    data = open_folder(folder)
-    data._fit = verdict
+    # The rows are planned already: only their folder has been renamed and sealed since.
+    [data], sealed = planned, open_folder(folder)
+    data.path, data._manifest = sealed.path, sealed._manifest
     return data, said
 
 

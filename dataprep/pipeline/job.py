@@ -27,7 +27,7 @@ from dataprep.records import SPLITS, Ints
 from dataprep.sources import chunks
 from dataprep.sources.dataset import Dataset, open_dataset
 from dataprep.store import files
-from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
+from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest, ledger_name
 from dataprep.store.workspace import Workspace
 from dataprep.text import counted
 
@@ -196,11 +196,14 @@ class Job:
         rows, total = 0, self.dataset.size
         self.request.progress("Tokenizing", 0, total, 0)
         try:
-            for receipt in self.runner.map(task.run, tasks()):
-                index, position = flying.popleft()
-                receipts[index] = receipt
-                rows += sum(receipt["outcomes"].values())
-                self.request.progress("Tokenizing", position, total, rows)
+            with files.settling() as settle:
+                for receipt in self.runner.map(task.run, tasks()):
+                    index, position = flying.popleft()
+                    receipts[index] = receipt
+                    for name in receipt["files"].keys() - {ledger_name(index)}:
+                        settle(workspace.data / name)
+                    rows += sum(receipt["outcomes"].values())
+                    self.request.progress("Tokenizing", position, total, rows)
         except FileNotFoundError as error:
             raise Interrupted(
                 f"A worker can't find {error.filename}. On a cluster, the input and the output "

@@ -120,9 +120,9 @@ def commonest_reason(rows: Rows, reasons: dict[int, str]) -> str | None:
 
 
 def _sparse(values: dict[int, str], count: int) -> pa.Array:
-    return pa.array(
-        [values.get(row) for row in range(count)] if values else [None] * count, pa.string()
-    )
+    column = np.full(count, None, object)
+    column[list(values)] = np.array(list(values.values()), object)
+    return pa.array(column, pa.string())
 
 
 def _ledger(rows: Rows, encoded: EncodedRows, traits: Traits, held_out: Mask) -> dict[str, Any]:

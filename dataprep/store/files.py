@@ -3,7 +3,8 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypedDict
@@ -49,11 +50,17 @@ def atomic_file(path: Path, durable: bool = True) -> Iterator[HashingWriter]:
             file.flush()
             if durable:
                 os.fsync(file.fileno())
-            elif hasattr(os, "posix_fadvise"):
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            else:
+                _uncache(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _uncache(descriptor: int) -> None:
+    """Starts the writing of a file's pages, and drops those that are written."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def write_bytes(path: Path, data: bytes, durable: bool = True) -> Checksum:
@@ -66,14 +73,29 @@ def write_json(path: Path, value: Any, durable: bool = True) -> Checksum:
     return write_bytes(path, json.dumps(value, indent=1).encode() + b"\n", durable)
 
 
-def sync(path: Path) -> None:
+def sync(path: Path, uncache: bool = False) -> None:
     """Make a file, or the renames in a folder, survive a power cut. Windows can't sync a folder."""
     if os.name == "posix" or path.is_file():
         descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
         try:
             os.fsync(descriptor)
+            if uncache:
+                _uncache(descriptor)
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def settling() -> Iterator[Callable[[Path], None]]:
+    """Gives a function that has a file synced and dropped from the page cache, in the background.
+    Gigabytes of shards then reuse the same memory, which saves a third of the kernel's time."""
+    thread, started = ThreadPoolExecutor(1), []
+    try:
+        yield lambda path: started.append(thread.submit(sync, path, uncache=True))
+        for future in started:
+            future.result()  # the system reports a failed write only once
+    finally:
+        thread.shutdown(cancel_futures=True)
 
 
 def checksum(path: Path) -> Checksum:

@@ -49,12 +49,13 @@ def write_part(path: Path, columns: Mapping[str, Any]) -> Checksum:
 def stored_lengths(parts: Sequence[Path], splits: Sequence[str]) -> dict[str, tuple[Ints, Ints]]:
     """For each split, the lengths of its examples' input_ids and labels, in stored order."""
     names = ["stored_lengths", "stored_label_lengths"]
-    found: dict[str, list[list[Ints]]] = {split: [[], []] for split in splits}
+    found: dict[str, list[list[np.ndarray]]] = {split: [[], []] for split in splits}
     for path in parts:
         with pq.ParquetFile(path) as file:
             table = file.read(["split", *names], use_threads=False)
         for split, sides in found.items():
             own = table.filter(pc.equal(table["split"], split)) if len(splits) > 1 else table
             for side, name in zip(sides, names, strict=True):
-                side.append(pc.list_flatten(own[name]).to_numpy())
+                # `to_numpy` would import pandas where it is installed, which takes 0.3 s.
+                side.append(np.from_dlpack(own[name].combine_chunks().flatten()))
     return {split: (np.concatenate(a), np.concatenate(b)) for split, (a, b) in found.items()}

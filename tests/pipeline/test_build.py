@@ -2,7 +2,9 @@
 
 import errno
 import json
+import os
 import shutil
+import threading
 from pathlib import Path
 
 import datasets
@@ -151,6 +153,20 @@ def test_a_rerun_keeps_finished_chunks_and_ends_with_the_same_bytes(
     assert folder_bytes(build(table, out="out").path) == clean
     assert written[4:6] == ["000001.arrow", "000003.arrow"]
     assert not Path("out.partial").exists()
+
+
+def test_a_write_that_fails_in_the_background_fails_the_build(build, table, monkeypatch):
+    real, failures = os.fsync, [OSError(errno.EIO, "Input/output error")]
+
+    def fsync(descriptor):
+        if threading.current_thread() is not threading.main_thread() and failures:
+            raise failures.pop()
+        real(descriptor)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(DataprepError, match="Input/output error"):
+        build(table, out="out")
+    assert not Path("out").exists()
 
 
 def test_an_overwrite_killed_between_its_renames_loses_nothing(build, table):
