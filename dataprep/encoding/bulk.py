@@ -137,7 +137,8 @@ class BulkEncoder:
             odd = odd | (texts.stripped().sizes != texts.sizes)
         rows = turns.sum_by_row(odd) > 0
         if self._composes:
-            rows |= [not unicodedata.is_normalized("NFC", text) for text in rendered.decoded]
+            composed = (unicodedata.is_normalized("NFC", text) for text in rendered.decoded)
+            rows |= ~np.fromiter(composed, bool, len(rows))
         return rows
 
     def encode(self, turns: Turns, wanted: Mask) -> Bulk:

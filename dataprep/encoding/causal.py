@@ -1,7 +1,9 @@
 """Encode conversations for a decoder-only model."""
 
 from functools import reduce
+from itertools import islice
 from operator import or_
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +13,13 @@ from dataprep.encoding.engines import choose_engine
 from dataprep.encoding.reference import ReferenceEncoder, Tokens
 from dataprep.encoding.spec import EncodingSpec
 from dataprep.encoding.templates import Unusable
-from dataprep.encoding.truncation import Truncator
+from dataprep.encoding.truncation import Search, Truncator
 from dataprep.errors import DataprepError
 from dataprep.records import Conversation, Mask
 from dataprep.rows import Rows, Said, Turns
+
+# How many long rows are shortened at once. Each holds a few versions of itself meanwhile.
+_SEARCHES = 256
 
 
 class CausalEncoder(Encoder):
@@ -36,7 +41,10 @@ class CausalEncoder(Encoder):
     def _check_room(self) -> None:
         roles = ("user", "assistant")
         least = Conversation([{"role": role, "content": "a"} for role in roles])
-        needed = len(self._encode_one(least, fast=False).ids)
+        [tokens] = self.reference.encode([least])
+        if isinstance(tokens, Unusable):
+            raise tokens
+        needed = len(tokens.ids)
         if needed > self.spec.max_len:
             raise DataprepError(
                 f"--max-len {self.spec.max_len} is too small: {self.reference.template.name} "
@@ -44,18 +52,25 @@ class CausalEncoder(Encoder):
                 f"Raise --max-len to well over {needed}."
             )
 
-    def _encode_one(self, conversation: Conversation, fast: bool) -> Tokens:
-        if fast and conversation.is_plain:
-            turns = Turns.gather(1, [Said.of({0: conversation})])
-            if (encoded := self._bulk.encode(turns, np.ones(1, bool))).sure[0]:
-                return encoded.tokens(0, turns.roles_of(0))
-        [tokens] = self.reference.encode([conversation])
-        if isinstance(tokens, Unusable):
-            raise tokens
-        return tokens
+    def _encode_each(
+        self, conversations: list[Conversation], fast: bool
+    ) -> list[Tokens | Unusable]:
+        found: dict[int, Tokens | Unusable] = {}
+        if plain := {i: own for i, own in enumerate(conversations) if fast and own.is_plain}:
+            turns = Turns.gather(len(conversations), [Said.of(plain)])
+            encoded = self._bulk.encode(turns, np.ones(len(turns), bool))
+            for index in np.flatnonzero(encoded.sure).tolist():
+                tokens = encoded.tokens(index, turns.roles_of(index))
+                found[index] = tokens._replace(ids=tokens.ids.copy())  # lets the others go
+        left = [index for index in range(len(conversations)) if index not in found]
+        found.update(
+            zip(left, self.reference.encode([conversations[i] for i in left]), strict=True)
+        )
+        return [found[index] for index in range(len(conversations))]
 
     def _encode(self, rows: Rows, wanted: Mask, fast: bool) -> tuple[Draft, dict[int, Single], int]:
-        draft, slow, singles = Draft.empty(len(rows)), wanted, {}
+        draft, slow = Draft.empty(len(rows)), wanted
+        searches: dict[int, Search[Single]] = {}
         if fast:
             is_plain = wanted.copy()
             is_plain[list(rows.rich)] = False
@@ -67,12 +82,27 @@ class CausalEncoder(Encoder):
             slow = wanted & ~encoded.sure
             for row in np.flatnonzero(encoded.sure & ~fits).tolist():
                 long = encoded.tokens(row, rows.turns.roles_of(row))
-                singles[row] = self._finish(rows, row, long, fast)
+                searches[row] = self._finish(rows, row, long)
         left = np.flatnonzero(slow).tolist()
         results = self.reference.encode([rows.conversation(row) for row in left])
         for row, tokens in zip(left, results, strict=True):
-            singles[row] = self._finish(rows, row, tokens, fast)
-        return draft, singles, len(left)
+            searches[row] = self._finish(rows, row, tokens)
+        return draft, self._run_together(searches, fast), len(left)
+
+    def _run_together(self, searches: dict[int, Search[Single]], fast: bool) -> dict[int, Single]:
+        """Advance some searches a step at a time, and encode what they ask for in one call."""
+        singles: dict[int, Single] = {}
+        waiting, replies = iter(searches), list[tuple[int, Any]]()
+        while replies := replies + [(r, None) for r in islice(waiting, _SEARCHES - len(replies))]:
+            asked = {}
+            for row, reply in replies:
+                advance = searches[row].throw if isinstance(reply, Unusable) else searches[row].send
+                try:
+                    asked[row] = advance(reply)
+                except StopIteration as end:
+                    singles[row] = end.value
+            replies = list(zip(asked, self._encode_each(list(asked.values()), fast), strict=True))
+        return singles
 
     def _compare(self, rows: Rows, encoded: bulk.Bulk, draft: Draft) -> None:
         sample = self._sample(encoded.sure, encoded.ids.lengths)
@@ -89,7 +119,7 @@ class CausalEncoder(Encoder):
             ):
                 raise Disagreement
 
-    def _finish(self, rows: Rows, row: int, tokens: Tokens | Unusable, fast: bool) -> Single:
+    def _finish(self, rows: Rows, row: int, tokens: Tokens | Unusable) -> Search[Single]:
         if isinstance(tokens, Unusable):
             return Single([], reason=str(tokens))
         options, max_len, length = self.spec.options, self.spec.max_len, len(tokens.ids)
@@ -98,16 +128,14 @@ class CausalEncoder(Encoder):
         if length > max_len:
             if reason := self._overflow(rows, row, f"{length:,} tokens, over --max-len {max_len}"):
                 return single._replace(reason=reason)
-            truncator = Truncator(
-                max_len, self.vocabulary.continues, lambda shorter: self._encode_one(shorter, fast)
-            )
+            truncator = Truncator(max_len, self.vocabulary.continues)
             try:
                 if options.overflow == "split" and options.train_on != "last":
-                    parts = truncator.split(
+                    parts = yield from truncator.split(
                         rows.conversation(row), tokens, options.train_on != "all"
                     )
                 else:
-                    parts = [truncator.trim(rows.conversation(row), tokens)]
+                    parts = [(yield from truncator.trim(rows.conversation(row), tokens))]
             except Unusable as unusable:
                 return single._replace(reason=str(unusable))
         return single._replace(

@@ -3,9 +3,9 @@
 Cuts are made in tokens, so the length is exact and all that stays keeps its ids.
 """
 
-from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from dataprep.encoding.reference import Tokens
 from dataprep.encoding.templates import Unusable
 from dataprep.records import TEXT_ROLE, Conversation, Ints, Mask, Message, Note
 
-Encode = Callable[[Conversation], Tokens]
+T = TypeVar("T")
+# Yields each shorter conversation that it wants encoded, and is sent its tokens. So many rows can
+# share each call of an engine, which costs a millisecond however little it is given.
+Search = Generator[Conversation, Tokens, T]
 
 
 def char_start(ids: Ints, at: int, continues: Mask, step: int = -1) -> int:
@@ -35,31 +38,35 @@ def middle_cut(ids: Ints, start: int, stop: int, keep: int, continues: Mask) -> 
 
 
 class Truncator:
-    def __init__(self, max_len: int, continues: Mask, encode: Encode) -> None:
-        self._max_len, self._continues, self._encode = max_len, continues, encode
+    def __init__(self, max_len: int, continues: Mask) -> None:
+        self._max_len, self._continues = max_len, continues
 
-    def trim(self, conversation: Conversation, tokens: Tokens) -> Tokens:
+    def trim(self, conversation: Conversation, tokens: Tokens) -> Search[Tokens]:
         system, exchanges = _exchanges(conversation.messages)
         answered = len(system) + sum(map(len, exchanges)) == len(conversation.messages)
         if len(exchanges) > 1 or not answered:
-            window = _Windows(conversation, system, exchanges, self._encode, self._max_len)
-            first = window.earliest_start(len(exchanges), len(exchanges) - 1)
-            tokens = window.encode(first, len(exchanges))
+            window = _Windows(conversation, system, exchanges, self._max_len)
+            first = yield from window.earliest_start(len(exchanges), len(exchanges) - 1)
+            tokens = yield from window.encode(first, len(exchanges))
             tokens = tokens._replace(notes=tokens.notes | Note.TURNS_DROPPED)
         return self._cut(tokens)
 
-    def split(self, conversation: Conversation, tokens: Tokens, with_context: bool) -> list[Tokens]:
+    def split(
+        self, conversation: Conversation, tokens: Tokens, with_context: bool
+    ) -> Search[list[Tokens]]:
         """Rows that train each answer once, each with as much of what came before as fits."""
         if conversation.messages[0]["role"] == TEXT_ROLE:
             return self._split_text(tokens)
         system, exchanges = _exchanges(conversation.messages)
         if len(exchanges) == 1:
-            return [self.trim(conversation, tokens)]
-        window = _Windows(conversation, system, exchanges, self._encode, self._max_len)
+            return [(yield from self.trim(conversation, tokens))]
+        window = _Windows(conversation, system, exchanges, self._max_len)
         parts, done = [], 0
         while done < len(exchanges):
-            end = window.latest_end(done)
-            part = window.encode(window.earliest_start(end, done) if with_context else done, end)
+            end = yield from window.latest_end(done)
+            start = (yield from window.earliest_start(end, done)) if with_context else done
+            part = yield from window.encode(start, end)
+            window.forget()
             new = sum(m["role"] == "assistant" for turn in exchanges[done:end] for m in turn)
             part = self._cut(part._replace(answers=part.answers[-new:]))
             parts.append(part._replace(notes=part.notes | Note.SPLIT))
@@ -156,37 +163,43 @@ class _Windows:
         conversation: Conversation,
         system: list[Message],
         exchanges: list[list[Message]],
-        encode: Encode,
         max_len: int,
     ) -> None:
         self._conversation, self._system, self._exchanges = conversation, system, exchanges
-        self._encode, self._max_len = encode, max_len
+        self._max_len = max_len
         self._encoded: dict[tuple[int, int], Tokens] = {}
 
-    def encode(self, start: int, end: int) -> Tokens:
+    def encode(self, start: int, end: int) -> Search[Tokens]:
         if (start, end) not in self._encoded:
             messages = self._system + [m for turn in self._exchanges[start:end] for m in turn]
             while messages[-1]["role"] != "assistant":
                 messages.pop()
-            self._encoded[start, end] = self._encode(self._conversation._replace(messages=messages))
+            self._encoded[start, end] = yield self._conversation._replace(messages=messages)
         return self._encoded[start, end]
+
+    def forget(self) -> None:
+        self._encoded.clear()
 
     def _most_that_fit(
         self, least: int, most: int, window: Callable[[int], tuple[int, int]]
-    ) -> int:
+    ) -> Search[int]:
         """Double, then bisect, so that a very long dialog is never rendered whole again."""
 
-        def overflows(count: int) -> bool:
-            return len(self.encode(*window(count)).ids) > self._max_len
+        def fits(count: int) -> Search[bool]:
+            return len((yield from self.encode(*window(count))).ids) <= self._max_len
 
         high = least + 1
-        while high <= most and not overflows(high):
+        while high <= most and (yield from fits(high)):
             least, high = high, high * 2
-        return least + bisect_left(range(least + 1, min(high, most + 1)), True, key=overflows)
+        high = min(high, most + 1)
+        while high - least > 1:
+            middle = (least + 1 + high) // 2
+            least, high = (middle, high) if (yield from fits(middle)) else (least, middle)
+        return least
 
-    def earliest_start(self, end: int, latest: int) -> int:
-        return end - self._most_that_fit(end - latest, end, lambda count: (end - count, end))
+    def earliest_start(self, end: int, latest: int) -> Search[int]:
+        return end - (yield from self._most_that_fit(end - latest, end, lambda n: (end - n, end)))
 
-    def latest_end(self, start: int) -> int:
+    def latest_end(self, start: int) -> Search[int]:
         left = len(self._exchanges) - start
-        return start + self._most_that_fit(1, left, lambda count: (start, start + count))
+        return start + (yield from self._most_that_fit(1, left, lambda n: (start, start + n)))

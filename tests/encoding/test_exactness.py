@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 import dataprep
 from dataprep import DataprepError, DataprepWarning
 from dataprep.encoding import engines
-from tests.helpers import SAMPLES, dialog, random_pairs, read, stored, trained_texts
+from tests.helpers import SAMPLES, dialog, random_pairs, read, stored, trained_texts, write_csv
 
 ENGINES = {
     "chatml": "fastokens",
@@ -155,6 +155,12 @@ def test_a_spelled_special_token_stays_text(kind, build, tokenizers):
     assert [f["kind"] for f in data.report().to_dict()["findings"]] == ["special_text"]
     [(_, allowed)] = stored(build([pair], kind, allow_special=True))
     assert allowed.count(eos) == 2
+
+
+@pytest.mark.parametrize("kind", ENGINES)
+def test_a_chunk_of_blank_rows_adds_nothing(kind, build, tmp_path):
+    paths = [write_csv(tmp_path / n, [pair]) for n, pair in (("a", ("a", "b")), ("b", ("", "")))]
+    assert stored(build(paths, kind)) == stored(build(paths[0], kind))
 
 
 def test_an_answer_that_the_question_holds_is_trained_once(build, tokenizers):

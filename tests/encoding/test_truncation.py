@@ -4,7 +4,9 @@ from hypothesis import strategies as st
 
 import dataprep
 from dataprep import DataprepError
-from tests.helpers import WORDS, dialog, stored, trained_texts
+from dataprep.encoding import causal
+from dataprep.encoding.encoder import Encoder
+from tests.helpers import WORDS, dialog, random_pairs, stored, trained_texts
 
 SAID = st.lists(st.sampled_from(WORDS), min_size=1, max_size=40).map(" ".join)
 DIALOGS = st.lists(
@@ -54,6 +56,18 @@ def test_the_oldest_exchanges_go_first_and_the_system_stays(build, tokenizers):
         )
         rows = [dialog(LONG, "b", "c", "d", "e", "f", system="Be kind.")]
         assert stored(build(rows, kind, max_len=100))[0][0] == expected["input_ids"]
+
+
+@pytest.mark.parametrize("overflow", ["trim", "split"])
+def test_long_dialogs_share_the_engine_and_come_out_as_alone(overflow, build, monkeypatch):
+    texts = [text for pair in random_pairs(120) for text in pair]
+    rows = [dialog(*texts[start : start + 14]) for start in range(0, 220, 2)]
+    calls, real = [], Encoder.run_engine
+    monkeypatch.setattr(Encoder, "run_engine", lambda *both: calls.append(1) or real(*both))
+    together = stored(build(rows, max_len=120, overflow=overflow))
+    assert len(calls) < len(rows) / 3
+    monkeypatch.setattr(causal, "_SEARCHES", 1)
+    assert stored(build(rows, max_len=120, overflow=overflow)) == together
 
 
 def test_then_the_middle_of_the_prompt(build, tokenizers):
