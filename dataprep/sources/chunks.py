@@ -20,6 +20,13 @@ from dataprep.text import preview
 
 # Large enough that a task's fixed costs vanish, small enough for a worker to stay near 250 MB.
 CHUNK_BYTES = 4 * 2**20
+_SHORT_ROW_BYTES = 256
+
+
+def chunk_bytes(options: ReadOptions) -> int:
+    """How much input makes a chunk: less, if --system lengthens each row."""
+    added = len((options.system or "").encode(errors="replace"))
+    return max(CHUNK_BYTES * _SHORT_ROW_BYTES // (_SHORT_ROW_BYTES + added), 1)
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,9 @@ class OnDemand(Sequence[Any]):
 
     def __len__(self) -> int:
         return self.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.make, range(self.size))
 
     def __getitem__(self, index: Any) -> Any:
         chosen = range(self.size)[index]
@@ -46,6 +56,8 @@ class Parsed:
     records: Sequence[Any]
     # The same records, where the parser has them by column and all their text is valid.
     table: pa.Table | None = None
+    # The same records, where a quicker parser has them with numbers respelled; None if it failed.
+    drafts: Sequence[Any] | None = None
     swallowing: list[int] = field(default_factory=list)
 
 
@@ -65,15 +77,15 @@ class Records:
         return Parsed(self.lines, self.last_lines, self.records)
 
 
-def in_parts(records: Iterator[tuple[int, int, Any]]) -> Iterator[Records]:
+def in_parts(records: Iterator[tuple[int, int, Any]], options: ReadOptions) -> Iterator[Records]:
     """Gather (line, last line, record) into parts of about a chunk's size."""
-    part, size = Records(), 0
+    part, size, full = Records(), 0, chunk_bytes(options)
     for line, last_line, record in records:
         part.lines.append(line)
         part.last_lines.append(last_line)
         part.records.append(record)
         size += len(str(record)) + 64
-        if size >= CHUNK_BYTES:
+        if size >= full:
             yield part
             part, size = Records(), 0
     if part.records:
@@ -169,33 +181,35 @@ class _Mapper:
         )
 
     def _plain(self, parsed: Parsed) -> columnar.Plain:
-        columns, options = self._chunk.columns, self._chunk.options
-        table = None if options.keep_whitespace else self._table(parsed)
-        if table is None:
-            return columnar.Plain(np.zeros(len(parsed.records), bool), [])
+        table, columns, options = parsed.table, self._chunk.columns, self._chunk.options
+        if options.keep_whitespace:
+            return columnar.Plain.none_of(len(parsed.records))
+        if table is not None and self._chunk.keys_vary:
+            shared = self._shared_layout(table.column_names)
+            table, columns = (table, shared) if shared else (None, columns)
+        if table is None and (table := columnar.as_table(self._alike(parsed), columns)) is None:
+            return columnar.Plain.none_of(len(parsed.records))
         return columnar.plain_rows(table, columns, self._reader, self._reader.text(options.system))
 
-    def _table(self, parsed: Parsed) -> pa.Table | None:
-        """The records that have the file's own columns."""
-        columns, records = self._chunk.columns, parsed.records
-        if parsed.table is not None and self._means_the_same(parsed.table.column_names):
-            return parsed.table
-        if self._chunk.keys_vary:
-            records = [r if type(r) is dict and self._layout(r) == columns else {} for r in records]
-        return columnar.as_table(records, columns)
+    def _alike(self, parsed: Parsed) -> Iterator[Any]:
+        """The records, with None for each that has other columns than the file's."""
+        for record in parsed.drafts or parsed.records:
+            is_alike = type(record) is dict and self._layout(record) == self._chunk.columns
+            yield record if is_alike else None
 
-    def _means_the_same(self, names: list[str]) -> bool:
-        """Whether a record with any of these keys has the file's columns, or lacks some. It has
-        if all the keys together do, since leaving out keys that weren't chosen changes nothing."""
-        columns = self._chunk.columns
-        if not self._chunk.keys_vary:
-            return True
+    def _shared_layout(self, keys: list[str]) -> Columns | None:
+        """The columns of every record that has the file's required ones and any more of `keys`.
+        None if that depends on which it has, as where "context" stands in for "input"."""
+        required, options = self._chunk.columns.required, self._chunk.options
         try:
-            return find_columns(names, self._chunk.options) == columns
-        except UnknownColumns:  # the file's were guessed from their content
-            return set(columns.names) <= set(names)
+            columns = find_columns(keys, options)
+            optional = set(columns.names) - set(required.names)
+            without = find_columns([key for key in keys if key not in optional], options)
+        except UnknownColumns:  # the file's were guessed from what they hold
+            return self._chunk.columns if set(self._chunk.columns.names) <= set(keys) else None
         except DataprepError:
-            return False
+            return None
+        return columns if columns.required == without == required else None
 
     def _conversation(self, record: Any) -> Conversation | Rejection:
         if isinstance(record, Rejection):
@@ -212,11 +226,12 @@ class _Mapper:
     def _layout(self, record: Mapping[str, Any]) -> Columns:
         keys = tuple(record)
         if keys not in self._layouts:
-            self._layouts[keys] = self._chunk.columns
+            columns = self._chunk.columns
             if self._chunk.keys_vary:
                 # Failing that, the file's own columns will name what this record lacks.
                 with suppress(DataprepError):
-                    self._layouts[keys] = find_columns(keys, self._chunk.options)
+                    columns = find_columns(keys, self._chunk.options)
+            self._layouts[keys] = columns
         return self._layouts[keys]
 
 

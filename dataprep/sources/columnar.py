@@ -1,10 +1,10 @@
-"""Read a table's rows by column, at a twentieth of the cost of reading each.
+"""Read a table's rows by column, at a fraction of the cost of reading each.
 
 `MessageReader` defines what a record means. This takes only the rows in which that would find
 nothing but text, and nothing to reject, and leaves it all the others.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +27,12 @@ class Plain(NamedTuple):
     taken: Mask
     parts: list[Said]
 
+    @classmethod
+    def none_of(cls, count: int) -> "Plain":
+        return cls(np.zeros(count, bool), [])
 
-def as_table(records: Sequence[Any], columns: Columns) -> pa.Table | None:
+
+def as_table(records: Iterable[Any], columns: Columns) -> pa.Table | None:
     """Records as a table, in which those that hold more than text are empty."""
     names = [name for name in columns.names if name != columns.messages]
 
@@ -58,45 +62,40 @@ def _is_plain_dialog(items: Any) -> bool:
 
 def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system: str) -> Plain:
     """`system` is for the rows that have none of their own."""
-    count = len(table)
-    rows, taken = np.arange(count), np.ones(count, bool)
-
-    def texts(name: str | None) -> Strings:
-        if name is None:
-            return Strings(pa.repeat(pa.scalar("", pa.large_string()), count))
-        own, is_text = _texts(table[name].combine_chunks())
-        taken[~is_text] = False
-        return own
-
-    def each_row(role: int, own: Strings) -> Said:
-        return Said(np.where(own.sizes > 0, rows, NO_ROW), np.full(count, role, np.int8), own)
-
-    for name in filter(None, (columns.history, columns.tools)):
-        taken &= texts(name).sizes == 0
-    opens_bare = np.full(count, columns.text is None)
+    taken, cells = np.ones(len(table), bool), {}
+    for job, name in vars(columns).items():
+        if name is not None and job != "messages":
+            cells[job], is_text = _texts(table[name].combine_chunks())
+            taken &= is_text
+    for job in cells.keys() & {"history", "tools"}:
+        taken &= cells[job].sizes == 0
+    for job in cells.keys() & {"text", "prompt", "answer"}:
+        taken &= cells[job].sizes > 0
+    opens_bare = np.full(len(table), columns.text is None)
     if columns.messages:
-        said, is_whole = _dialogs(table[columns.messages].combine_chunks(), reader.roles)
+        said, is_plain = _dialogs(table[columns.messages].combine_chunks(), reader.roles)
         firsts = np.flatnonzero(np.diff(said.owners, prepend=NO_ROW))
         opens_bare[said.owners[firsts]] = said.roles[firsts] != SYSTEM
-        parts = [said]
+        taken &= is_plain
+        parts = [said._replace(owners=np.where(taken[said.owners], said.owners, NO_ROW))]
     elif columns.text:
-        parts = [each_row(TEXT, texts(columns.text))]
-        is_whole = parts[0].owners != NO_ROW
+        parts = [_one_each(taken, TEXT, cells["text"])]
     else:
-        prompts = texts(columns.prompt)
-        if columns.input:
-            prompts = _paragraphs(prompts, texts(columns.input))
-        parts = [each_row(USER, prompts), each_row(ASSISTANT, texts(columns.answer))]
-        is_whole = (parts[0].owners != NO_ROW) & (parts[1].owners != NO_ROW)
-    if columns.system or system:
-        own = texts(columns.system)
-        choices = Strings.chained([own, Strings.of([system, ""])])
-        chosen = np.select([~opens_bare, own.sizes == 0], [count + 1, count], rows)
-        parts.insert(0, each_row(SYSTEM, choices.take(chosen)))
-    taken &= is_whole
-    return Plain(
-        taken, [p._replace(owners=np.where(taken[p.owners], p.owners, NO_ROW)) for p in parts]
-    )
+        prompts = _with_input(cells["prompt"], cells["input"]) if columns.input else cells["prompt"]
+        parts = [_one_each(taken, USER, prompts), _one_each(taken, ASSISTANT, cells["answer"])]
+    unopened = taken & opens_bare
+    if columns.system:
+        parts.insert(0, _one_each(unopened & (cells["system"].sizes > 0), SYSTEM, cells["system"]))
+        unopened &= cells["system"].sizes == 0
+    if system:
+        copies = Strings.of([system]).take(np.zeros(len(table), np.int64))
+        parts.insert(0, _one_each(unopened, SYSTEM, copies))
+    return Plain(taken, parts)
+
+
+def _one_each(rows: Mask, role: int, texts: Strings) -> Said:
+    owners = np.where(rows, np.arange(len(rows)), NO_ROW)
+    return Said(owners, np.full(len(rows), role, np.int8), texts)
 
 
 def _texts(column: pa.Array) -> tuple[Strings, Mask]:
@@ -110,11 +109,10 @@ def _texts(column: pa.Array) -> tuple[Strings, Mask]:
     return texts.replace("\r\n", "\n").replace("\r", "\n").stripped(), is_text
 
 
-def _paragraphs(first: Strings, second: Strings) -> Strings:
-    count = len(first)
-    rows, has_both = np.arange(count), (first.sizes > 0) & (second.sizes > 0)
-    pieces = np.column_stack([rows, 2 * count + has_both, count + rows]).ravel()
-    choices = Strings.chained([first, second, Strings.of(["", "\n\n"])])
+def _with_input(prompts: Strings, inputs: Strings) -> Strings:
+    rows, count = np.arange(len(prompts)), len(prompts)
+    pieces = np.column_stack([rows, 2 * count + (inputs.sizes > 0), count + rows]).ravel()
+    choices = Strings.chained([prompts, inputs, Strings.of(["", "\n\n"])])
     return choices.joined(Ragged.from_lengths(pieces, np.full(count, 3)))
 
 

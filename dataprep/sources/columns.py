@@ -64,8 +64,9 @@ class Columns:
         return [name for name in astuple(self) if name is not None]
 
     @property
-    def is_pair(self) -> bool:
-        return self == Columns(prompt=self.prompt, answer=self.answer)
+    def required(self) -> "Columns":
+        """Without those that a row may lack."""
+        return replace(self, input=None, system=None, history=None, tools=None)
 
     def describe(self) -> str:
         named = ((job, name) for job, name in vars(self).items() if name is not None)

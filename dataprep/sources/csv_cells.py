@@ -174,7 +174,7 @@ class TablePart:
         lines, last_lines, starts, ends = (
             a[ends > starts] for a in (lines, last_lines, starts, ends)
         )
-        is_text = np.searchsorted(quotes, delimiters) & 1 == 1
+        is_text = np.searchsorted(quotes, delimiters) % 2 == 1
         between, gaps = delimiters[~is_text], len(table.header) - 1
         is_even = (np.diff(np.searchsorted(between, ends), prepend=0) == gaps).all()
         if not len(ends) or not is_even or (ends - starts).max() > table.max_row_bytes:

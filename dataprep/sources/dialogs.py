@@ -49,7 +49,8 @@ def grouped(source: Source, options: ReadOptions, owners: sqlite3.Connection) ->
                     "read as its own; if they continue across files, join the files."
                 )
             rows = groupby(database.execute(_IN_DIALOG_ORDER), key=itemgetter(0))
-            yield from in_parts(_dialog(messages, reader, options) for _, messages in rows)
+            dialogs = (_dialog(messages, reader, options) for _, messages in rows)
+            yield from in_parts(dialogs, options)
 
     return replace(
         source,

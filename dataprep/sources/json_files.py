@@ -86,7 +86,9 @@ def _sample(parts: Callable[[], Iterator[Part]]) -> list[Any]:
     sample: list[Any] = []
     with closing(parts()) as stream:  # type: ignore[type-var]
         for part in stream:
-            sample += part.parse().records
+            parsed = part.parse()
+            drafts = enumerate(parsed.drafts or parsed.records)
+            sample += (draft or parsed.records[index] for index, draft in drafts)
             if len(sample) >= _SAMPLE_RECORDS or any(isinstance(r, dict) for r in sample):
                 break
     return sample
@@ -110,23 +112,23 @@ def _columns(sample: Sequence[Any], options: ReadOptions) -> tuple[Columns, str 
 class _JsonFile:
     def __init__(self, file: InputFile, encoding: str, options: ReadOptions) -> None:
         self._open = partial(open_text, file, encoding)
-        self._options, self._limit = options, options.max_row_bytes
+        self._options = options
 
     def lines(self) -> Iterator[Part]:
         with self._open() as text:
-            make = partial(JsonLinesPart, self._limit)
-            yield from cut_at_records(text, self._limit, after_last_line, make)
+            make = partial(JsonLinesPart, self._options.max_row_bytes)
+            yield from cut_at_records(text, self._options, after_last_line, make)
 
     def array(self) -> Iterator[Part]:
         with self._open() as text:
             while (char := next_char(text)) == b"[":  # joined exports are arrays in a row
-                yield from elements(text, self._limit)
+                yield from elements(text, self._options)
             if char:
                 raise _trailing_text(text)
 
     def objects(self) -> Iterator[Part]:
         with self._open() as text:
-            yield from elements(text, self._limit, enclosed=False)
+            yield from elements(text, self._options, enclosed=False)
 
     def object_layout(self) -> tuple[str, Callable[[], Iterator[Part]]]:
         """What a file that starts with a brace, and is not JSON Lines, holds."""
@@ -178,13 +180,13 @@ class _JsonFile:
             first_key = text.peek(64)[1:].lstrip()[1:2]
             if char == b"[":
                 outline[key] = []
-                for part in elements(text, self._limit):
+                for part in elements(text, self._options):
                     outline[key] = outline[key] or list(part.parse().records[:1])
             elif char == b"{" and depth < _MAX_KEY_DEPTH and self._is_small_object(text, first_key):
                 outline[key] = self._outline(text, depth + 1)
             else:
                 outline[key] = {} if char == b"{" else ""
-                skip_value(text, self._limit)
+                skip_value(text, self._options)
             if depth == 1 and len(outline) > _MAX_KEYS and isinstance(outline[key], dict):
                 break
         return outline
@@ -200,9 +202,11 @@ class _JsonFile:
             for key in members(text):
                 keys.append(key)
                 if key != rest[0] or next_char(text) != (b"{" if rest[1:] else b"["):
-                    skip_value(text, self._limit)
+                    skip_value(text, self._options)
                 else:
-                    yield from descend(text, rest[1:]) if rest[1:] else elements(text, self._limit)
+                    yield from (
+                        descend(text, rest[1:]) if rest[1:] else elements(text, self._options)
+                    )
             if rest[0] not in keys:
                 raise DataprepError(
                     f"no key {quoted(rest[:1])} among {quoted(keys)}. Check --records-key."
@@ -217,7 +221,7 @@ class _JsonFile:
     def _entries(self, text: TextStream) -> Iterator[tuple[str, int, int, Any]]:
         """The key, lines and value of each entry of the object or list that opens here."""
         is_list, count = next_char(text) == b"[", 0
-        for part in elements(text, self._limit):
+        for part in elements(text, self._options):
             if isinstance(part, Records):
                 yield str(count), part.lines[0], part.last_lines[0], part.records[0]
                 count += 1
@@ -231,7 +235,7 @@ class _JsonFile:
 
     def _by_index(self) -> Iterator[Part]:
         with self._open() as text:
-            yield from in_parts(entry[1:] for entry in self._entries(text))
+            yield from in_parts((entry[1:] for entry in self._entries(text)), self._options)
             if next_char(text):
                 raise _trailing_text(text)
 
@@ -256,7 +260,7 @@ class _JsonFile:
                     broken = (cell for cell in record.values() if isinstance(cell, Rejection))
                     yield line, line, next(broken, record)
 
-            yield from in_parts(rows())
+            yield from in_parts(rows(), self._options)
 
 
 def _record_lists(outline: dict[str, Any], path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:

@@ -1,10 +1,11 @@
-"""Parse JSON records. The standard library defines what is right; Arrow's reader, four times as
-fast, gets the parts whose records all have the shape of their first few."""
+"""Parse JSON records. The standard library defines what is right. Arrow's reader, four times as
+fast, gets the parts whose records all have the shape of their first few, and orjson the others."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
+import orjson
 import pyarrow as pa
 import pyarrow.json
 
@@ -17,7 +18,7 @@ _SAMPLE_RECORDS = 32
 # Keys that are data, such as ids, would each take a column, and deep nesting Arrow's stack.
 _MAX_SCHEMA_CHARS = 2000
 # Numbers to Arrow, and errors to the standard library.
-_LAX_NUMBERS = (re.compile(rb"Inf(?![a-z])"), re.compile(rb"-NaN"))
+_LAX_NUMBERS = (re.compile(rb"Inf\s*[,\]}]"), re.compile(rb"-NaN"))
 
 
 def parse_record(raw: bytes) -> Any:
@@ -35,17 +36,20 @@ def parse_all(
         raw = raws[index]
         return parse_record(raw) if len(raw) <= limit else too_large(raw, limit)
 
-    records = OnDemand(len(raws), record)
+    def draft(index: int) -> Any:
+        try:
+            return orjson.loads(raws[index]) if len(raws[index]) <= limit else None
+        except orjson.JSONDecodeError:
+            return None
+
+    drafts, table = OnDemand(len(raws), draft), None
     # Then no record can run on into the next, and one that holds two shows in the count.
-    are_objects = all(raw[:1] == b"{" and raw[-1:] == b"}" and len(raw) <= limit for raw in raws)
-    if raws and are_objects:
-        table = _read_table(b"\n".join(raws), records[:_SAMPLE_RECORDS])
-        if table is not None and len(table) == len(raws):
-            return Parsed(lines, last_lines, records, table)
-    return Parsed(lines, last_lines, list(records))
+    if raws and all(raw[:1] == b"{" and raw[-1:] == b"}" and len(raw) <= limit for raw in raws):
+        table = _read_table(b"\n".join(raws), len(raws), drafts[:_SAMPLE_RECORDS])
+    return Parsed(lines, last_lines, OnDemand(len(raws), record), table, drafts)
 
 
-def _read_table(data: bytes, sample: list[Any]) -> pa.Table | None:
+def _read_table(data: bytes, count: int, sample: list[Any]) -> pa.Table | None:
     try:
         # With every type given, Arrow takes no text for a date, and refuses what doesn't fit.
         shape = pa.infer_type(sample)
@@ -63,4 +67,4 @@ def _read_table(data: bytes, sample: list[Any]) -> pa.Table | None:
         table.validate(full=True)
     except (pa.ArrowException, ValueError, OverflowError, RecursionError):
         return None
-    return table
+    return table if len(table) == count else None

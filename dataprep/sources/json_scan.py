@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from dataprep.errors import DataprepError
-from dataprep.sources import chunks
-from dataprep.sources.chunks import Parsed, Records, too_large
+from dataprep.options import ReadOptions
+from dataprep.sources.chunks import Parsed, Records, chunk_bytes, too_large
 from dataprep.sources.json_records import parse_all, parse_record
 from dataprep.sources.streams import Slice, TextStream, line_ends, load, with_lf
 
@@ -111,14 +111,15 @@ def _scan(block: bytes, state: _State, enclosed: bool) -> tuple[np.ndarray, bool
 
 
 def elements(
-    text: TextStream, limit: int, enclosed: bool = True
+    text: TextStream, options: ReadOptions, enclosed: bool = True
 ) -> Iterator[ElementsPart | Records]:
     """The elements of the array or object that opens here, leaving `text` after its close.
     If not `enclosed`, the values that follow one another to the end of the file."""
     if enclosed:
         text.skip(1)
+    full, limit = chunk_bytes(options), options.max_row_bytes
     # Start small: a container may be a short list among thousands.
-    size = min(4096, chunks.CHUNK_BYTES)
+    size = min(4096, full)
     while enclosed or next_char(text):
         block = text.peek(size)
         ends, closed, broken = _scan(block, _State(int(enclosed)), enclosed)
@@ -129,17 +130,17 @@ def elements(
                 "it can't be told apart. Write a quote in text as \\\" and a line end as \\n."
             )
         whole = text.ends_within(size)
-        if len(ends) and (closed or whole or size >= chunks.CHUNK_BYTES):
+        if len(ends) and (closed or whole or size >= full):
             line = text.line
             yield ElementsPart(limit, text.take(int(ends[-1])), line, ends, int(enclosed))
-            size = chunks.CHUNK_BYTES
+            size = full
         elif whole:
             if not enclosed and not block.strip(_BLANK + b","):
                 return
             next_char(text)
             raise cut_off(text)
-        elif size < chunks.CHUNK_BYTES or size <= limit:
-            size = chunks.CHUNK_BYTES if size < chunks.CHUNK_BYTES else size * 2
+        elif size < full or size <= limit:
+            size = full if size < full else size * 2
         else:
             next_char(text)
             line = text.line
@@ -187,11 +188,12 @@ def members(text: TextStream) -> Iterator[str]:
     text.skip(1)
 
 
-def skip_value(text: TextStream, limit: int) -> None:
+def skip_value(text: TextStream, options: ReadOptions) -> None:
     if next_char(text) in (b"[", b"{"):
-        for _ in elements(text, limit):
+        for _ in elements(text, options):
             pass
         return
+    limit = options.max_row_bytes
     for size in (4096, limit):
         ends, _, _ = _scan(text.peek(size), _State(1), enclosed=True)
         if len(ends):

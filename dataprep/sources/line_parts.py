@@ -3,26 +3,26 @@
 from collections.abc import Callable, Iterator
 
 from dataprep.errors import DataprepError
-from dataprep.sources import chunks
-from dataprep.sources.chunks import Part, Records, too_large
+from dataprep.options import ReadOptions
+from dataprep.sources.chunks import Part, Records, chunk_bytes, too_large
 from dataprep.sources.streams import Slice, TextStream, after_last_line
 
 
 def cut_at_records(
     text: TextStream,
-    limit: int,
+    options: ReadOptions,
     last_edge: Callable[[bytes], int],
     make_part: Callable[[bytes | Slice, int], Part],
     is_stray: Callable[[bytes], bool] = lambda block: False,
 ) -> Iterator[Part]:
     """`last_edge` gives the end of the last whole record in a block, or 0 if there is none.
-    `is_stray` says whether a record that outgrows `limit` is only a line with a stray quote."""
-    size = chunks.CHUNK_BYTES
+    `is_stray` says whether a record that outgrows the limit is only a line with a stray quote."""
+    size, limit = chunk_bytes(options), options.max_row_bytes
     while block := text.peek(size):
         line = text.line
         if edge := len(block) if text.ends_within(size) else last_edge(block):
             yield make_part(text.take(edge), line)
-            size = chunks.CHUNK_BYTES
+            size = chunk_bytes(options)
         elif size <= limit + 2:
             size = min(size * 2, limit + 3)
         elif not after_last_line(block):

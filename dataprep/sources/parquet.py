@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import pyarrow as pa
@@ -12,13 +13,15 @@ import pyarrow.parquet as pq
 
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources import chunks
-from dataprep.sources.chunks import OnDemand, Parsed, Part, Source, too_large
+from dataprep.sources.chunks import OnDemand, Parsed, Part, Source, chunk_bytes, too_large
 from dataprep.sources.columns import guess_columns
 from dataprep.sources.streams import InputFile
 from dataprep.text import first_line
 
-_MAX_ROWS_IN_PART = 50_000
+_MAX_ROWS_IN_PART = 25_000
+# A worker decodes a row group from its start, so the driver streams those of more parts than this.
+_MAX_PARTS_IN_GROUP = 8
+_SAMPLE_ROWS = 50
 
 
 @contextmanager
@@ -42,20 +45,33 @@ def without_nulls(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class ParquetPart:
-    """Rows in hand, or the row groups of a file."""
+class _Stored:
+    """Rows that a worker reads for itself, counted from the start of some row groups."""
 
-    data: pa.Table | tuple[Path, list[int], list[str]]
+    path: Path
+    groups: list[int]
+    names: list[str]
+    rows: range
+
+    def load(self) -> pa.Table:
+        wanted, passed = [], 0
+        with _opened(self.path) as file:
+            for batch in file.iter_batches(len(self.rows), self.groups, self.names, False):
+                if passed + len(batch) > self.rows.start:
+                    wanted.append(batch[max(self.rows.start - passed, 0) : self.rows.stop - passed])
+                if (passed := passed + len(batch)) >= self.rows.stop:
+                    break
+            return pa.Table.from_batches(wanted)
+
+
+@dataclass(frozen=True)
+class ParquetPart:
+    data: pa.Table | _Stored
     row: int
     limit: int
 
     def parse(self) -> Parsed:
-        if isinstance(self.data, tuple):
-            path, groups, names = self.data
-            with _opened(path) as file:
-                table = file.read_row_groups(groups, names, use_threads=False)
-        else:
-            table = self.data
+        table = self.data.load() if isinstance(self.data, _Stored) else self.data
         rows = range(self.row, self.row + len(table))
         if table.nbytes > self.limit or not _is_valid(table):
             return Parsed(rows, rows, self._records(table))
@@ -89,20 +105,28 @@ def _is_valid(table: pa.Table) -> bool:
 
 def open_parquet(file: InputFile, options: ReadOptions) -> Source:
     with _opened(file.path) as parquet:
-        first = next(parquet.iter_batches(batch_size=50), None)
+        first = next(parquet.iter_batches(batch_size=_SAMPLE_ROWS), None)
         sample = first.to_pylist() if first else []
         names = parquet.schema_arrow.names
     columns, warning = guess_columns(names, sample, options)
+    # A value that repeats, such as a system prompt, is stored once and counted once.
+    sizes = [len(str([record[name] for name in columns.names]).encode()) for record in sample]
+    usual_row_bytes = median_low(sizes or [0])
 
     def parts() -> Iterator[Part]:
-        row, limit = 1, options.max_row_bytes
+        row, limit, full = 1, options.max_row_bytes, chunk_bytes(options)
         with _opened(file.path) as parquet:
-            for groups, rows, size in _group_runs(parquet.metadata):
-                if file.shared and size <= 8 * chunks.CHUNK_BYTES and rows <= _MAX_ROWS_IN_PART:
-                    yield ParquetPart((file.path, groups, columns.names), row, limit)
-                    row += rows
+            for groups, rows, size in _group_runs(parquet.metadata, usual_row_bytes, full):
+                count = max(round(size / full), -(-rows // _MAX_ROWS_IN_PART))
+                step = -(-rows // count)
+                if file.shared and count <= _MAX_PARTS_IN_GROUP:
+                    for start in range(0, rows, step):
+                        own = range(start, min(start + step, rows))
+                        yield ParquetPart(
+                            _Stored(file.path, groups, columns.names, own), row, limit
+                        )
+                        row += len(own)
                 else:
-                    step = min(max(rows * chunks.CHUNK_BYTES // size, 1), _MAX_ROWS_IN_PART // 2)
                     for batch in parquet.iter_batches(step, groups, columns.names, False):
                         yield ParquetPart(pa.Table.from_batches([batch]), row, limit)
                         row += len(batch)
@@ -113,14 +137,17 @@ def open_parquet(file: InputFile, options: ReadOptions) -> Source:
     )
 
 
-def _group_runs(metadata: pq.FileMetaData) -> Iterator[tuple[list[int], int, int]]:
+def _group_runs(
+    metadata: pq.FileMetaData, usual_row_bytes: int, full: int
+) -> Iterator[tuple[list[int], int, int]]:
     """Neighbouring row groups that make up about a chunk, with their rows and bytes."""
     groups: list[int] = []
     rows = size = 0
     for index in range(metadata.num_row_groups):
         group = metadata.row_group(index)
         groups.append(index)
-        rows, size = rows + group.num_rows, size + max(group.total_byte_size, 1)
-        if rows and (size >= chunks.CHUNK_BYTES or index == metadata.num_row_groups - 1):
+        rows += group.num_rows
+        size += max(group.total_byte_size, group.num_rows * usual_row_bytes)
+        if rows and (size >= full or index == metadata.num_row_groups - 1):
             yield groups, rows, size
             groups, rows, size = [], 0, 0

@@ -42,9 +42,7 @@ def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions
             for _ in range(body_line):
                 text.skip_line()
             make = partial(TablePart, table)
-            yield from cut_at_records(
-                text, table.max_row_bytes, dialect.last_edge, make, table.is_stray
-            )
+            yield from cut_at_records(text, options, dialect.last_edge, make, table.is_stray)
 
     names = {char: f"{name}-separated" for name, char in DELIMITER_NAMES.items()}
     kind = {**names, _NO_DELIMITER: "one column"}.get(dialect.delimiter, repr(dialect.delimiter))

@@ -85,7 +85,7 @@ def open_workbook(file: InputFile, options: ReadOptions) -> Source:
                 yield number, number, record
 
     def parts() -> Iterator[Part]:
-        return in_parts(records())
+        return in_parts(records(), options)
 
     described = f"Excel sheet {quoted([sheet])}"
     return Source(file.name, described, header.columns, parts, "row", warnings=warnings)

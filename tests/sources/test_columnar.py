@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep import DataprepError
-from dataprep.sources import chunks, json_records
+from dataprep.sources import chunks
+from dataprep.sources.columnar import Plain
 from dataprep.sources.messages import MessageReader
 from dataprep.strings import Strings
 from tests.helpers import dialog, read, read_texts, write_csv, write_jsonl
@@ -45,7 +46,7 @@ LAYOUTS = [
 def records(draw):
     layout = draw(st.sampled_from(LAYOUTS))
     made = draw(st.lists(st.fixed_dictionaries(layout), min_size=2, max_size=5))
-    keys = st.sampled_from([*layout, "system", "input", "prompt", "messages", "note"])
+    keys = st.sampled_from([*layout, "system", "input", "context", "question", "messages", "note"])
     for key in draw(st.lists(keys, max_size=2)):
         record = draw(st.sampled_from(made))
         if draw(st.booleans()):
@@ -63,10 +64,7 @@ def outcome(path, **options):
 
 
 def one_by_one(path, **options):
-    with (
-        patch.object(chunks._Mapper, "_table", return_value=None),
-        patch.object(json_records, "_read_table", return_value=None),
-    ):
+    with patch.object(chunks._Mapper, "_plain", lambda _, own: Plain.none_of(len(own.records))):
         return outcome(path, **options)
 
 
@@ -109,6 +107,20 @@ def test_json_on_which_parsers_differ(line, tmp_path):
     path = tmp_path / "data.jsonl"
     path.write_bytes(b'{"q": "a", "a": "b", "n": 0.5}\n' * 40 + line)
     assert read(path) == one_by_one(path)
+
+
+@pytest.mark.parametrize(
+    ("record", "prompt"),
+    [
+        ({"instruction": "d", "context": "e", "output": "f"}, "d\n\ne"),
+        ({"question": "d", "input": "e", "output": "f"}, "d"),
+        ({"instruction": "d", "output": "f"}, "d"),
+    ],
+)
+def test_a_record_that_lacks_a_column_is_read_by_its_own_keys(record, prompt, tmp_path):
+    usual = {"instruction": "a", "input": "b", "output": "c"}
+    path = write_jsonl(tmp_path / "data.jsonl", [usual, usual, record])
+    assert read_texts(path) == ([("a\n\nb", "c")] * 2 + [(prompt, "f")], [])
 
 
 @pytest.mark.parametrize(
