@@ -13,7 +13,8 @@ from pathlib import Path
 from benchmarks import corpus, measure
 from benchmarks.rivals import MAX_LEN
 
-TRIAL_ROWS = 50_000
+# Enough that starting the processes no longer decides which `num_proc` is best.
+TRIAL_ROWS = 200_000
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Time and memory at ten times the rows: python -m benchmarks.scale SMALL LARGE
+"""Time and memory at ten times the rows: python -m benchmarks.scale SMALL LARGE [TOKENIZER]
 
 Both are input files of one format. Also times `report` on the larger folder, and `--help`.
 """
@@ -8,11 +8,12 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import measure
+from dataprep.encoding.loading import DEFAULT_MODEL
 
 
-def main(small: str, large: str) -> None:
+def main(small: str, large: str, tokenizer: str = DEFAULT_MODEL) -> None:
     measure.print_machine()
-    flags = "--max-len", 1536, "--workers", 2
+    flags = "--tokenizer", tokenizer, "--max-len", 1536, "--workers", 2
     with tempfile.TemporaryDirectory() as folder:
         for command in ("build", "audit"):
             runs = []

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dataprep.training.sampler import TokenBudgetSampler
     from dataprep.training.watch import MemoryWatch
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Collator",
     "DataprepError",

@@ -65,9 +65,8 @@ def build_folder(
     said = f"{folder} is up to date." if built.was_up_to_date else f"Wrote {folder}."
     if built.resumed_chunks:
         said += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
-    # The rows are planned already: only their folder has been renamed and sealed since.
-    [data], sealed = planned, open_folder(folder)
-    data.path, data._manifest = sealed.path, sealed._manifest
+    data = open_folder(folder)
+    data._adopt_plan(planned[0])
     return data, said
 
 

@@ -184,6 +184,10 @@ class Prepared:
             self._latest_plan = options, Plan(self._lengths, options, budget)
         return self._latest_plan[1]
 
+    def _adopt_plan(self, other: "Prepared") -> None:
+        """From the same rows, as they were planned before their folder was published."""
+        self._lengths, self._latest_plan, self._fit = other._lengths, other._latest_plan, other._fit
+
     def _report(self, options: dict[str, Any], is_audit: bool) -> "Report":
         from dataprep.reporting.report import Report
         from dataprep.reporting.statistics import Statistics

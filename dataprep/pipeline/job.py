@@ -119,7 +119,9 @@ class Job:
     def workspace_name(self) -> str:
         """Finished chunks are of use only if they would come out byte for byte the same."""
         names = [file.name for file in self.dataset.files]
-        how = __version__, chunks.CHUNK_BYTES, self.request.running.engine
+        # By its code, since installs from a clone may differ under one version number.
+        code = [files.checksum(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+        how = code, chunks.CHUNK_BYTES, self.request.running.engine
         return files.fingerprint([self.identity, names, how])
 
     def run(self, workspace: Workspace, write_shards: bool) -> Manifest:

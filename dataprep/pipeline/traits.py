@@ -55,7 +55,7 @@ def _is_garbled(texts: Strings) -> Mask:
     À to ÿ or of U+FFFD, or an Р or С with one character between it and the next."""
     data = texts.data
     needed = (data == 0xC3) | (data == 0xEF)
-    capital = (data[:-1] == 0xD0) & (data[1:] | 1 == 0xA1)
+    capital = (data[:-1] == 0xD0) & ((data[1:] == 0xA0) | (data[1:] == 0xA1))
     needed[:-6] |= capital[:-5] & (capital[4:-1] | capital[5:])
     garbled = texts.holds_byte(needed)
     garbled[garbled] = texts.take(np.flatnonzero(garbled)).matches(_MOJIBAKE)
