@@ -10,6 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks import corpus
+from dataprep.options import ReadOptions
+from dataprep.sources.dataset import open_dataset
 
 SIZES = (50_000, 200_000)
 BROKEN = {".csv": ('Broken,"never closed', "\r\n"), ".jsonl": ('{"question": "Cut he', "\n")}
@@ -17,7 +19,8 @@ BROKEN = {".csv": ('Broken,"never closed', "\r\n"), ".jsonl": ('{"question": "Cu
 
 def seconds_to_read(path: Path) -> float:
     started = time.perf_counter()
-    deque(corpus.read_pairs(path), maxlen=0)
+    with open_dataset(path, ReadOptions()) as dataset:
+        deque((chunk.read() for _, chunk, _ in dataset.chunks()), maxlen=0)
     return time.perf_counter() - started
 
 
