@@ -18,7 +18,7 @@ from dataprep.sources.columns import Columns, UnknownColumns, find_columns
 from dataprep.sources.messages import BadRow, MessageReader
 from dataprep.text import preview
 
-# Large enough that a task's fixed costs vanish, small enough for a worker to stay near 250 MB.
+# Large enough that a task's fixed costs vanish, small enough to take a worker about 100 MB.
 CHUNK_BYTES = 4 * 2**20
 _SHORT_ROW_BYTES = 256
 
@@ -54,9 +54,9 @@ class Parsed:
     lines: Sequence[int]
     last_lines: Sequence[int]
     records: Sequence[Any]
-    # The same records, where the parser has them by column and all their text is valid.
-    table: pa.Table | None = None
-    # The same records, where a quicker parser has them with numbers respelled; None if it failed.
+    # Gives the same records by column, where a parser can, and all their text is valid.
+    table: Callable[[], pa.Table | None] = lambda: None
+    # The same records, from a quicker parser that respells numbers, and gives None where it fails.
     drafts: Sequence[Any] | None = None
     swallowing: list[int] = field(default_factory=list)
 
@@ -181,10 +181,10 @@ class _Mapper:
         )
 
     def _plain(self, parsed: Parsed) -> columnar.Plain:
-        table, columns, options = parsed.table, self._chunk.columns, self._chunk.options
+        columns, options = self._chunk.columns, self._chunk.options
         if options.keep_whitespace:
             return columnar.Plain.none_of(len(parsed.records))
-        if table is not None and self._chunk.keys_vary:
+        if (table := parsed.table()) is not None and self._chunk.keys_vary:
             shared = self._shared_layout(table.column_names)
             table, columns = (table, shared) if shared else (None, columns)
         if table is None and (table := columnar.as_table(self._alike(parsed), columns)) is None:

@@ -200,7 +200,9 @@ class TablePart:
             (lines + self.line).tolist(),
             (last_lines + self.line).tolist(),
             OnDemand(len(ends), lambda row: table.record(cells(row))),
-            pa.table({name: own.array for name, own in zip(table.wanted, columns, strict=True)}),
+            lambda: pa.table(
+                {name: own.array for name, own in zip(table.wanted, columns, strict=True)}
+            ),
         )
         # A swallowed row is a later line of a cell, with a delimiter that no space follows.
         tight = np.searchsorted(feeds, delimiters[is_text & (array[delimiters + 1] != ord(" "))])

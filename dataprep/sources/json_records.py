@@ -3,6 +3,7 @@ fast, gets the parts whose records all have the shape of their first few, and or
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import orjson
@@ -42,17 +43,19 @@ def parse_all(
         except orjson.JSONDecodeError:
             return None
 
-    drafts, table = OnDemand(len(raws), draft), None
-    # Then no record can run on into the next, and one that holds two shows in the count.
-    if raws and all(raw[:1] == b"{" and raw[-1:] == b"}" and len(raw) <= limit for raw in raws):
-        table = _read_table(b"\n".join(raws), len(raws), drafts[:_SAMPLE_RECORDS])
+    drafts = OnDemand(len(raws), draft)
+    table = partial(_read_table, raws, drafts, limit)
     return Parsed(lines, last_lines, OnDemand(len(raws), record), table, drafts)
 
 
-def _read_table(data: bytes, count: int, sample: list[Any]) -> pa.Table | None:
+def _read_table(raws: list[bytes], drafts: Sequence[Any], limit: int) -> pa.Table | None:
+    # Then no record can run on into the next, and one that holds two shows in the count.
+    if not all(raw[:1] == b"{" and raw[-1:] == b"}" and len(raw) <= limit for raw in raws):
+        return None
+    data = b"\n".join(raws)
     try:
         # With every type given, Arrow takes no text for a date, and refuses what doesn't fit.
-        shape = pa.infer_type(sample)
+        shape = pa.infer_type(drafts[:_SAMPLE_RECORDS])
         if not pa.types.is_struct(shape) or len(str(shape)) > _MAX_SCHEMA_CHARS:
             return None
         if "double" in str(shape) and any(number.search(data) for number in _LAX_NUMBERS):
@@ -67,4 +70,4 @@ def _read_table(data: bytes, count: int, sample: list[Any]) -> pa.Table | None:
         table.validate(full=True)
     except (pa.ArrowException, ValueError, OverflowError, RecursionError):
         return None
-    return table if len(table) == count else None
+    return table if len(table) == len(raws) else None

@@ -73,10 +73,13 @@ class ParquetPart:
     def parse(self) -> Parsed:
         table = self.data.load() if isinstance(self.data, _Stored) else self.data
         rows = range(self.row, self.row + len(table))
-        if table.nbytes > self.limit or not _is_valid(table):
-            return Parsed(rows, rows, self._records(table))
         records = cache(partial(self._records, table))
-        return Parsed(rows, rows, OnDemand(len(table), lambda index: records()[index]), table)
+        return Parsed(
+            rows,
+            rows,
+            OnDemand(len(table), lambda index: records()[index]),
+            lambda: table if table.nbytes <= self.limit and _is_valid(table) else None,
+        )
 
     def _records(self, table: pa.Table) -> list[Any]:
         try:

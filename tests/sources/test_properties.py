@@ -96,8 +96,8 @@ def test_counting_quotes_agrees_with_the_standard_library(body):
     part = TablePart(Table(Dialect(","), ["q", "a"], ["q", "a"], 2**20), data, 1)
     fast, right = part._parse_regular(data), part._parse_any(data)
     if fast is not None:
-        assert replace(fast, records=list(fast.records), table=None) == right
-        assert fast.table.to_pylist() == right.records
+        assert replace(fast, records=list(fast.records), table=right.table) == right
+        assert fast.table().to_pylist() == right.records
 
 
 def test_a_swallowed_row_is_noticed_beside_a_cell_of_many_lines():
@@ -111,7 +111,7 @@ def test_clean_csv_takes_the_fast_lane():
     parsed = TablePart(Table(Dialect(","), ["q", "x"], ["q", "x"], 99), data, 2)._parse_regular(
         data
     )
-    assert (parsed.table.to_pylist(), parsed.lines, parsed.last_lines) == (
+    assert (parsed.table().to_pylist(), parsed.lines, parsed.last_lines) == (
         [{"q": "a", "x": 'b "c",\nd'}, {"q": "e", "x": "f"}],
         [2, 5],
         [3, 5],
