@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from itertools import islice
 from pathlib import Path
+from statistics import mean
 
 from benchmarks import corpus, measure
 from benchmarks.rivals import MAX_LEN
@@ -55,12 +56,15 @@ def main() -> None:
             by_trl = rival("trl", trial, max(trials))
             print(f"trial: trl {by_trl:.1f} s, dataprep {ours(trial).seconds:.1f} s")
         # On both sides of the long run, since a shared machine's speed drifts.
-        before, theirs, after = ours(whole), rival("map", whole, best), ours(whole)
-        mean = (before.seconds + after.seconds) / 2
+        runs = [ours(whole), ours(whole)]
+        theirs = rival("map", whole, best)
+        runs += [ours(whole), ours(whole)]
+        seconds = [run.seconds for run in runs]
         print(
             f"{args.tokenizer}, {whole.stat().st_size / 1e6:.0f} MB: datasets.map {theirs:.1f} s "
-            f"(num_proc {best}); dataprep {before.seconds:.1f} and {after.seconds:.1f} s, "
-            f"{max(before.megabytes, after.megabytes):.0f} MB; {theirs / mean:.1f}× as fast"
+            f"(num_proc {best}); dataprep {mean(seconds):.1f} s ({min(seconds):.1f} to "
+            f"{max(seconds):.1f}), {max(run.megabytes for run in runs):.0f} MB; "
+            f"{theirs / mean(seconds):.1f}× as fast"
         )
 
 
