@@ -6,7 +6,6 @@ spelled special token, or text that the tokenizer changed, and is left to the re
 """
 
 import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -91,7 +90,6 @@ class BulkEncoder:
     ) -> None:
         self._tokenize = tokenize
         self._reference, self._vocabulary, self._stripped = reference, vocabulary, stripped
-        self._composes = any(step["type"] == "NFC" for step in vocabulary.normalizers)
         self._layout = lru_cache(maxsize=1024)(self._make_layout)
 
     def _make_layout(self, roles: Roles) -> _Layout | None:
@@ -129,17 +127,13 @@ class BulkEncoder:
         width = int(ends[-1] - sizes.sum())
         return _Layout(form, order, spans, width, self._reference.prefix(roles))
 
-    def _is_awkward(self, turns: Turns, rendered: Strings) -> Mask:
-        """Rows that the template or the tokenizer might treat in their own way."""
+    def _is_awkward(self, turns: Turns) -> Mask:
+        """Rows that the template might treat in its own way."""
         texts = turns.texts
         odd = texts.holds_any(self._reference.triggers)
         if not self._stripped:
             odd = odd | (texts.stripped().sizes != texts.sizes)
-        rows = turns.sum_by_row(odd) > 0
-        if self._composes:
-            composed = (unicodedata.is_normalized("NFC", text) for text in rendered.decoded)
-            rows |= ~np.fromiter(composed, bool, len(rows))
-        return rows
+        return turns.sum_by_row(odd) > 0
 
     def encode(self, turns: Turns, wanted: Mask) -> Bulk:
         groups = {own: rows[wanted[rows]] for own, rows in turns.by_roles.items()}
@@ -148,9 +142,9 @@ class BulkEncoder:
             for own, rows in groups.items()
             if len(rows) and (layout := self._layout(own))
         }
-        rendered = turns.filled({own: layout.form for own, layout in layouts.items()})
-        ids, engine_sure = self._tokenize(rendered)
-        engine_sure &= ~self._is_awkward(turns, rendered)
+        forms = {own: layout.form for own, layout in layouts.items()}
+        ids, engine_sure = self._tokenize(turns.filled(forms))
+        engine_sure &= ~self._is_awkward(turns)
         reach = self._reach(ids.values)
         bulk = Bulk(ids, np.zeros(len(turns), bool), {})
         prefix_lengths, prefix = np.zeros(len(turns), np.int64), None

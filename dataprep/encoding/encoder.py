@@ -1,5 +1,6 @@
 """What both encoders share: the overflow policy, and the check of the fast path."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -84,9 +85,13 @@ class Encoder(ABC):
     def run_engine(self, texts: Strings) -> tuple[Ragged, Mask]:
         assert self.engine is not None
         try:
-            return self.engine.encode(texts)
+            ids, sure = self.engine.encode(texts)
         except Exception as error:  # whatever an engine can't do, the reference can
             raise Disagreement from error
+        if self.vocabulary.composes:  # which changes lengths, and differs by Unicode's version
+            composed = (unicodedata.is_normalized("NFC", text) for text in texts.decoded)
+            sure &= np.fromiter(composed, bool, len(texts))
+        return ids, sure
 
     def _overflow(self, rows: Rows, row: int, excess: str) -> str | None:
         """Apply --overflow to a long row: the reason to drop it, or None to shorten it."""

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from dataprep.encoding.heap import release_freed_memory
+from dataprep.encoding.serialized import with_joined_merges, without_nfc
 from dataprep.encoding.vocabulary import Vocabulary
 from dataprep.encoding.word_cache import WordCache
 from dataprep.records import Mask, Ragged
@@ -29,25 +30,14 @@ class Engine(Protocol):
         ...
 
 
-def _with_joined_merges(data: bytes) -> bytes:
-    """A tokenizer.json with each merge as "a b", the older spelling of ["a", "b"], where that
-    means the same: loading Qwen's then peaks 100 MB lower. Edits the text as `tokenizers` lays it
-    out, since parsing it here would cost those 100 MB."""
-    head, mark, merges = data.rpartition(b'"merges": [')
-    between = b'",\n        "'
-    joined = merges.replace(between, b" ").replace(b"\n      [\n        ", b"")
-    joined = joined.replace(b"\n      ]", b"").replace(b"\n    ]\n  }", b"]}")
-    is_same = joined.count(b" ") == merges.count(between) and b'"#version' not in joined
-    return head + mark + joined if mark and is_same else data
-
-
 class _Fastokens:
     name = "fastokens"
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         import fastokens
 
-        described = _with_joined_merges(vocabulary.file.read_bytes()).decode()
+        # `Encoder.run_engine` uses no text that NFC would change, so it needn't be sought twice.
+        described = without_nfc(with_joined_merges(vocabulary.file.read_bytes())).decode()
         self._tokenizer = fastokens.Tokenizer.from_json_str(described)
         self._vocabulary = vocabulary
 

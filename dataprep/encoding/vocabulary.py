@@ -11,6 +11,7 @@ import numpy as np
 from tokenizers import AddedToken, Tokenizer
 
 from dataprep.encoding.heap import release_freed_memory
+from dataprep.encoding.serialized import with_joined_merges
 from dataprep.records import Ints, Mask
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
@@ -42,7 +43,7 @@ def steps(component: dict[str, Any] | None) -> list[dict[str, Any]]:
 class Vocabulary:
     def __init__(self, file: Path) -> None:
         self.file = file
-        self.tokenizer = Tokenizer.from_file(str(file))
+        self.tokenizer = Tokenizer.from_buffer(with_joined_merges(file.read_bytes()))
         release_freed_memory()
         # We add the special tokens ourselves, and need offsets that aren't trimmed.
         self.tokenizer.post_processor = None
@@ -53,6 +54,7 @@ class Vocabulary:
         )
         self.model = type(self.tokenizer.model).__name__
         self.is_byte_level = any(step["type"] == "ByteLevel" for step in self.pre_tokenizers)
+        self.composes = any(step["type"] == "NFC" for step in self.normalizers)
         self.size = max(self.tokenizer.get_vocab_size(), max(self.added, default=0) + 1)
 
     @cached_property

@@ -6,7 +6,7 @@ import pytest
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
-from dataprep.encoding import engines, word_cache
+from dataprep.encoding import serialized, word_cache
 from dataprep.encoding.vocabulary import Vocabulary
 from dataprep.strings import Strings
 from tests import tiny
@@ -40,9 +40,19 @@ def test_a_byte_with_no_token_costs_only_its_row(build, tokenizers):
 def test_merges_are_joined_only_where_that_means_the_same(merges, joined):
     tokens = sorted({token for pair in merges for token in (*pair, "".join(pair))})
     tokenizer = Tokenizer(models.BPE({token: id_ for id_, token in enumerate(tokens)}, merges))
-    described = engines._with_joined_merges(tokenizer.to_str(pretty=True).encode())
+    described = serialized.with_joined_merges(tokenizer.to_str(pretty=True).encode())
     assert json.loads(described)["model"]["merges"] == joined
     assert Tokenizer.from_buffer(described).to_str() == tokenizer.to_str()
+
+
+@pytest.mark.parametrize("task", ["causal", "seq2seq"])
+def test_text_that_nfc_changes_goes_to_the_reference(task, build, tokenizers):
+    described = tokenizers["chatml"].backend_tokenizer.to_str(pretty=True).encode()
+    assert json.loads(serialized.without_nfc(described))["normalizer"] is None
+    data = build([("cafe\u0301", "b"), ("café", "b")], task=task)
+    decomposed, composed = stored(data)
+    assert decomposed == composed
+    assert data._manifest.engine == {"name": "fastokens", "reference_rows": 1, "redone_chunks": 0}
 
 
 def test_a_full_word_cache_keeps_the_words_that_recur(tokenizers, tmp_path, monkeypatch):
