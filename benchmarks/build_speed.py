@@ -15,7 +15,7 @@ from benchmarks import corpus, measure
 from benchmarks.rivals import MAX_LEN
 
 # Enough that starting the processes no longer decides which `num_proc` is best.
-TRIAL_ROWS = 200_000
+TRIAL_ROWS = 100_000
 
 
 def main() -> None:

@@ -83,10 +83,13 @@ def build(
     **options: Any,
 ) -> None:
     """Read, tokenize, truncate, write Arrow shards, and print the report."""
-    from dataprep import operations
+    from dataprep.pipeline.loader import loader_process
 
-    gates = operations.take_gates(options)
-    data, outcome = operations.build_folder(inputs, out, overwrite, None, True, given(options))
+    with loader_process():
+        from dataprep import operations
+
+        gates = operations.take_gates(options)
+        data, outcome = operations.build_folder(inputs, out, overwrite, None, True, given(options))
     report = data.report(**gates)
     output.print_report(report, as_json, html, details)
     output.say(outcome)
@@ -103,9 +106,12 @@ def audit(
     **options: Any,
 ) -> None:
     """Say what is in the data and what to set. The pass of build, with no shards."""
-    from dataprep import operations
+    from dataprep.pipeline.loader import loader_process
 
-    report = operations.audit_inputs(inputs, None, True, given(options))
+    with loader_process():
+        from dataprep import operations
+
+        report = operations.audit_inputs(inputs, None, True, given(options))
     output.print_report(report, as_json, html, details)
     output.exit_by(report)
 

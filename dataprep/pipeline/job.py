@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import sys
 import tempfile
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
@@ -20,8 +19,9 @@ from dataprep.encoding import loading
 from dataprep.encoding.spec import EncodingSpec, TokenizerFacts
 from dataprep.errors import DataprepError, Interrupted
 from dataprep.options import EncodeOptions, ReadOptions, RunOptions
-from dataprep.pipeline import task, worker
-from dataprep.pipeline.executors import Runner, local_pool, open_runner
+from dataprep.pipeline import task
+from dataprep.pipeline.executors import Runner, open_runner
+from dataprep.pipeline.loader import loader_process
 from dataprep.pipeline.task import Receipt, Task
 from dataprep.records import SPLITS, Ints
 from dataprep.sources import chunks
@@ -65,11 +65,7 @@ def open_job(request: Request) -> Iterator["Job"]:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dataprep-")))
         load = partial(loading.load_tokenizer, request.encoding, folder, request.tokenizer)
         request.progress("Loading the tokenizer", 0, 0, 0)
-        loader = None
-        if "transformers" not in sys.modules:
-            # In a process of its own, it overlaps with what follows and leaves no memory behind.
-            loader = local_pool(1, worker.start_loader)
-            stack.callback(loader.shutdown, kill_workers=True)
+        if loader := stack.enter_context(loader_process()):
             load = loader.submit(load).result
         dataset = stack.enter_context(open_dataset(request.inputs, request.reading))
         is_packed = any(file.compression for file in dataset.files)

@@ -66,3 +66,7 @@ def _exit_with(parent: int) -> None:
 
 def warm_up() -> None:
     __import__("dataprep.pipeline.task")
+
+
+def warm_up_loader() -> None:
+    __import__("transformers.models.auto.tokenization_auto")
