@@ -1,8 +1,9 @@
 """The fast path for causal models: one Jinja rendering for each pattern of roles.
 
-Rows are filled into that rendering and tokenized whole, so no token boundary is assumed. Messages
-are then found by adding up how many characters each token holds. A row whose sum is off has a
-spelled special token, or text that the tokenizer changed, and is left to the reference.
+Rows are filled into that rendering and tokenized whole, so no token boundary is assumed but at a
+special token. Messages are then found by adding up how many characters each token holds. A row
+whose sum is off has a spelled special token, or text that the tokenizer changed, and is left to
+the reference.
 """
 
 import re
@@ -12,6 +13,8 @@ from functools import lru_cache
 from itertools import starmap
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dataprep.encoding.masking import Span
 from dataprep.encoding.reference import TRAINED_ROLES, ReferenceEncoder, Tokens
@@ -35,6 +38,7 @@ class _Layout:
     # Each message's span, and the row's width, if every text were empty.
     spans: Ints
     width: int
+    # The ids before those of the form: a BOS, or the template's own system message.
     prefix: Ints
 
 
@@ -115,8 +119,11 @@ class BulkEncoder:
         # Measure the template in token widths, which a prefix space or a stripped one changes.
         [(ids, offsets)] = self._reference.guard.encode([rendered.text])
         widths = self._vocabulary.widths[ids]
-        ends = np.cumsum(widths)
         chars = np.array([rendered.spans[index] for index in range(len(roles))])
+        fixed = self._fixed_opening(rendered.text, ids, offsets, chars.min())
+        if fixed:
+            form[0], widths[:fixed] = str(form[0])[offsets[fixed, 0] :], 0
+        ends = np.cumsum(widths)
         first = np.searchsorted(offsets[:, 1], chars[:, :1], "right")
         last = np.searchsorted(offsets[:, 0], chars[:, 1:], "left") - 1
         starts = ends[first] - widths[first] + chars[:, :1] - offsets[first, 0]
@@ -125,7 +132,20 @@ class BulkEncoder:
         sizes = np.array([[len(slot) for slot in slots]])
         spans -= _text_before(sizes, order)[0]
         width = int(ends[-1] - sizes.sum())
-        return _Layout(form, order, spans, width, self._reference.prefix(roles))
+        prefix = np.concatenate([self._reference.prefix(roles), ids[:fixed]])
+        return _Layout(form, order, spans, width, prefix)
+
+    def _fixed_opening(self, text: str, ids: Ints, offsets: Ints, first_message: int) -> int:
+        """How many tokens open every row alike, and so need no engine: those before the last
+        special token ahead of the messages, since a text is first split at its special tokens."""
+        added, ahead = self._vocabulary.added, ids[offsets[:, 1] <= first_message].tolist()
+        count = max(
+            (i for i, id_ in enumerate(ahead) if id_ in added and added[id_].special), default=0
+        )
+        if count:
+            [(rest, _)] = self._reference.guard.encode([text[offsets[count, 0] :]])
+            return count if np.array_equal(rest, ids[count:]) else 0
+        return 0
 
     def _is_awkward(self, turns: Turns) -> Mask:
         """Rows that the template might treat in its own way."""
@@ -147,8 +167,9 @@ class BulkEncoder:
         engine_sure &= ~self._is_awkward(turns)
         reach = self._reach(ids.values)
         bulk = Bulk(ids, np.zeros(len(turns), bool), {})
-        prefix_lengths, prefix = np.zeros(len(turns), np.int64), None
-        for own, layout in layouts.items():
+        prefixes = Ragged.of([ids.values[:0], *(layout.prefix for layout in layouts.values())])
+        prefix_of = np.zeros(len(turns), np.int64)
+        for number, (own, layout) in enumerate(layouts.items(), 1):
             rows = groups[own]
             sizes = turns.texts.chars[turns.roles.offsets[rows, None] + np.arange(len(own))]
             widths = reach[ids.offsets[rows + 1]] - reach[ids.offsets[rows]]
@@ -158,12 +179,9 @@ class BulkEncoder:
                 ids, reach, rows, layout.spans + _text_before(sizes, layout.order)
             )
             bulk.sure[rows], bulk.groups[own] = True, (rows, spans + len(layout.prefix))
-            if len(layout.prefix):
-                prefix_lengths[rows], prefix = len(layout.prefix), layout.prefix
-        if prefix is not None:
-            at = np.repeat(ids.offsets[:-1], prefix_lengths)
-            values = np.insert(ids.values, at, np.resize(prefix, len(at)))
-            bulk.ids = Ragged.from_lengths(values, ids.lengths + prefix_lengths)
+            prefix_of[rows] = number
+        if len(prefixes.values):
+            bulk.ids = _preceded(ids, prefixes, prefix_of)
         return bulk
 
     def _reach(self, ids: Ints) -> Ints:
@@ -184,6 +202,19 @@ class BulkEncoder:
         straddles = (reach[ends] < chars[:, :, 1:]) | self._vocabulary.continues[following]
         ends += straddles & (ends < ids.offsets[rows + 1, None, None])
         return np.asarray(spans - firsts)
+
+
+def _preceded(ids: Ragged, prefixes: Ragged, chosen: Ints) -> Ragged:
+    """Each row after its chosen prefix. Joining them as bytes takes only one copy."""
+    rows, openings = (
+        pa.Array.from_buffers(
+            pa.large_binary(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets * 4, values))]
+        )
+        for values, offsets in (ids, prefixes)
+    )
+    joined = pc.binary_join_element_wise(openings.take(chosen), rows, pa.scalar(b"", rows.type))
+    lengths = ids.lengths + prefixes.lengths[chosen]
+    return Ragged.from_lengths(np.frombuffer(joined.buffers()[2], np.int32, lengths.sum()), lengths)
 
 
 def _text_before(sizes: Ints, order: list[int]) -> Ints:

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from dataprep.encoding.heap import release_freed_memory
-from dataprep.encoding.serialized import with_joined_merges, without_nfc
+from dataprep.encoding.serialized import without_nfc
 from dataprep.encoding.vocabulary import Vocabulary
 from dataprep.encoding.word_cache import WordCache
 from dataprep.records import Mask, Ragged
@@ -37,7 +37,7 @@ class _Fastokens:
         import fastokens
 
         # `Encoder.run_engine` uses no text that NFC would change, so it needn't be sought twice.
-        described = without_nfc(with_joined_merges(vocabulary.file.read_bytes())).decode()
+        described = without_nfc(vocabulary.described).decode()
         self._tokenizer = fastokens.Tokenizer.from_json_str(described)
         self._vocabulary = vocabulary
 

@@ -43,7 +43,8 @@ def steps(component: dict[str, Any] | None) -> list[dict[str, Any]]:
 class Vocabulary:
     def __init__(self, file: Path) -> None:
         self.file = file
-        self.tokenizer = Tokenizer.from_buffer(with_joined_merges(file.read_bytes()))
+        self.described = with_joined_merges(file.read_bytes())
+        self.tokenizer = Tokenizer.from_buffer(self.described)
         release_freed_memory()
         # We add the special tokens ourselves, and need offsets that aren't trimmed.
         self.tokenizer.post_processor = None

@@ -7,6 +7,7 @@ from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
 from dataprep.encoding import serialized, word_cache
+from dataprep.encoding.encoder import Encoder
 from dataprep.encoding.vocabulary import Vocabulary
 from dataprep.strings import Strings
 from tests import tiny
@@ -53,6 +54,27 @@ def test_text_that_nfc_changes_goes_to_the_reference(task, build, tokenizers):
     decomposed, composed = stored(data)
     assert decomposed == composed
     assert data._manifest.engine == {"name": "fastokens", "reference_rows": 1, "redone_chunks": 0}
+
+
+@pytest.mark.parametrize(
+    ("kind", "opening", "turn"),
+    [
+        ("chatml", "<|im_start|>system\nBe kind.<|im_end|>\n", "<|im_start|>"),
+        ("inst", "<s>Be kind.</s> ", "<s>"),
+    ],
+)
+def test_a_templates_own_system_message_skips_the_engine(kind, opening, turn, build, monkeypatch):
+    seen, real = [], Encoder.run_engine
+    monkeypatch.setattr(
+        Encoder, "run_engine", lambda self, texts: seen.extend(texts.decoded) or real(self, texts)
+    )
+    template = "{% if messages[0].role != 'system' %}" + opening + "{% endif %}"
+    template += tiny.CHATML if kind == "chatml" else tiny.INST
+    rows = [dialog("a", "b"), dialog("c", "d", system="Go."), dialog("e", "f", "g", "h")]
+    data = build(rows, kind, chat_template=template)
+    assert stored(data) == stored(build(rows, kind, chat_template=template, engine="reference"))
+    assert data._manifest.engine["reference_rows"] == 0
+    assert [text.startswith(turn) and "kind" not in text for text in seen] == [True] * 3
 
 
 def test_a_full_word_cache_keeps_the_words_that_recur(tokenizers, tmp_path, monkeypatch):
