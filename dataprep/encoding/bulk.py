@@ -6,40 +6,25 @@ whose sum is off has a spelled special token, or text that the tokenizer changed
 the reference.
 """
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import starmap
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dataprep.encoding.layout import make_layout, text_before
 from dataprep.encoding.masking import Span
 from dataprep.encoding.reference import TRAINED_ROLES, ReferenceEncoder, Tokens
-from dataprep.encoding.templates import Unusable
 from dataprep.encoding.vocabulary import Vocabulary
-from dataprep.records import IGNORED_LABEL, Conversation, Ints, Mask, Ragged
-from dataprep.rows import Form, Roles, Turns
+from dataprep.records import IGNORED_LABEL, Ints, Mask, Ragged
+from dataprep.rows import Roles, Turns
 from dataprep.strings import Strings
 
-# What a template's filters would change: case, quotes, escapes, line ends, length.
-_AWKWARD = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700
 # NumPy widens indices to 64 bits before it uses them, which for a whole chunk takes 20 MB.
 _BLOCK_TOKENS = 2**16
-
-
-@dataclass(frozen=True)
-class _Layout:
-    form: Form
-    # The messages in the order that they are rendered.
-    order: list[int]
-    # Each message's span, and the row's width, if every text were empty.
-    spans: Ints
-    width: int
-    # The ids before those of the form: a BOS, or the template's own system message.
-    prefix: Ints
 
 
 @dataclass
@@ -94,58 +79,7 @@ class BulkEncoder:
     ) -> None:
         self._tokenize = tokenize
         self._reference, self._vocabulary, self._stripped = reference, vocabulary, stripped
-        self._layout = lru_cache(maxsize=1024)(self._make_layout)
-
-    def _make_layout(self, roles: Roles) -> _Layout | None:
-        slots = [f"slot{index}x" for index in range(len(roles))]
-        awkward = [_AWKWARD + slot for slot in slots]
-        try:
-            rendered, check = (
-                self._reference.masker.locate(
-                    Conversation(
-                        [{"role": r, "content": t} for r, t in zip(roles, texts, strict=True)]
-                    )
-                )
-                for texts in (slots, awkward)
-            )
-        except Unusable:
-            return None
-        if rendered.notes or any(rendered.text.count(slot) != 1 for slot in slots):
-            return None
-        pieces = filter(None, re.split(f"({'|'.join(slots)})", rendered.text))
-        form = [slots.index(piece) if piece in slots else piece for piece in pieces]
-        if "".join(awkward[p] if isinstance(p, int) else p for p in form) != check.text:
-            return None
-        # Measure the template in token widths, which a prefix space or a stripped one changes.
-        [(ids, offsets)] = self._reference.guard.encode([rendered.text])
-        widths = self._vocabulary.widths[ids]
-        chars = np.array([rendered.spans[index] for index in range(len(roles))])
-        fixed = self._fixed_opening(rendered.text, ids, offsets, chars.min())
-        if fixed:
-            form[0], widths[:fixed] = str(form[0])[offsets[fixed, 0] :], 0
-        ends = np.cumsum(widths)
-        first = np.searchsorted(offsets[:, 1], chars[:, :1], "right")
-        last = np.searchsorted(offsets[:, 0], chars[:, 1:], "left") - 1
-        starts = ends[first] - widths[first] + chars[:, :1] - offsets[first, 0]
-        spans = np.hstack([starts, ends[last] - (offsets[last, 1] - chars[:, 1:])])
-        order = np.argsort(chars[:, 0]).tolist()
-        sizes = np.array([[len(slot) for slot in slots]])
-        spans -= _text_before(sizes, order)[0]
-        width = int(ends[-1] - sizes.sum())
-        prefix = np.concatenate([self._reference.prefix(roles), ids[:fixed]])
-        return _Layout(form, order, spans, width, prefix)
-
-    def _fixed_opening(self, text: str, ids: Ints, offsets: Ints, first_message: int) -> int:
-        """How many tokens open every row alike, and so need no engine: those before the last
-        special token ahead of the messages, since a text is first split at its special tokens."""
-        added, ahead = self._vocabulary.added, ids[offsets[:, 1] <= first_message].tolist()
-        count = max(
-            (i for i, id_ in enumerate(ahead) if id_ in added and added[id_].special), default=0
-        )
-        if count:
-            [(rest, _)] = self._reference.guard.encode([text[offsets[count, 0] :]])
-            return count if np.array_equal(rest, ids[count:]) else 0
-        return 0
+        self._layout = lru_cache(maxsize=1024)(partial(make_layout, reference, vocabulary))
 
     def _is_awkward(self, turns: Turns) -> Mask:
         """Rows that the template might treat in its own way."""
@@ -176,7 +110,7 @@ class BulkEncoder:
             sure = engine_sure[rows] & (widths == layout.width + sizes.sum(axis=1))
             rows, sizes = rows[sure], sizes[sure]
             spans = self._token_spans(
-                ids, reach, rows, layout.spans + _text_before(sizes, layout.order)
+                ids, reach, rows, layout.spans + text_before(sizes, layout.order)
             )
             bulk.sure[rows], bulk.groups[own] = True, (rows, spans + len(layout.prefix))
             prefix_of[rows] = number
@@ -215,10 +149,3 @@ def _preceded(ids: Ragged, prefixes: Ragged, chosen: Ints) -> Ragged:
     joined = pc.binary_join_element_wise(openings.take(chosen), rows, pa.scalar(b"", rows.type))
     lengths = ids.lengths + prefixes.lengths[chosen]
     return Ragged.from_lengths(np.frombuffer(joined.buffers()[2], np.int32, lengths.sum()), lengths)
-
-
-def _text_before(sizes: Ints, order: list[int]) -> Ints:
-    """How much message text comes before the start, stop and end of each span."""
-    through = np.empty_like(sizes)
-    through[:, order] = np.cumsum(sizes[:, order], axis=1)
-    return np.stack([through - sizes, through, through], axis=-1)

@@ -1,0 +1,93 @@
+"""What a template puts around the messages of a pattern of roles, found by rendering it once."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from dataprep.encoding.reference import ReferenceEncoder
+from dataprep.encoding.templates import Unusable
+from dataprep.encoding.vocabulary import Vocabulary
+from dataprep.records import Conversation, Ints
+from dataprep.rows import Form, Roles
+
+# What a template's filters would change: case, quotes, escapes, line ends, length.
+_AWKWARD = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700
+
+
+@dataclass(frozen=True)
+class Layout:
+    form: Form
+    # The messages in the order that they are rendered.
+    order: list[int]
+    # Each message's span, and the row's width, if every text were empty.
+    spans: Ints
+    width: int
+    # The ids before those of the form: a BOS, or the template's own system message.
+    prefix: Ints
+
+
+def make_layout(reference: ReferenceEncoder, vocabulary: Vocabulary, roles: Roles) -> Layout | None:
+    """None where the template refuses these roles, or does more than put the texts in."""
+    slots = [f"slot{index}x" for index in range(len(roles))]
+    awkward = [_AWKWARD + slot for slot in slots]
+    try:
+        rendered, check = (
+            reference.masker.locate(
+                Conversation([{"role": r, "content": t} for r, t in zip(roles, texts, strict=True)])
+            )
+            for texts in (slots, awkward)
+        )
+    except Unusable:
+        return None
+    if rendered.notes or any(rendered.text.count(slot) != 1 for slot in slots):
+        return None
+    pieces = filter(None, re.split(f"({'|'.join(slots)})", rendered.text))
+    form = [slots.index(piece) if piece in slots else piece for piece in pieces]
+    if "".join(awkward[p] if isinstance(p, int) else p for p in form) != check.text:
+        return None
+    # Measure the template in token widths, which a prefix space or a stripped one changes.
+    [(ids, offsets)] = reference.guard.encode([rendered.text])
+    widths = vocabulary.widths[ids]
+    chars = np.array([rendered.spans[index] for index in range(len(roles))])
+    fixed = _fixed_opening(reference, vocabulary, rendered.text, ids, offsets, chars.min())
+    if fixed:
+        form[0], widths[:fixed] = str(form[0])[offsets[fixed, 0] :], 0
+    ends = np.cumsum(widths)
+    first = np.searchsorted(offsets[:, 1], chars[:, :1], "right")
+    last = np.searchsorted(offsets[:, 0], chars[:, 1:], "left") - 1
+    starts = ends[first] - widths[first] + chars[:, :1] - offsets[first, 0]
+    spans = np.hstack([starts, ends[last] - (offsets[last, 1] - chars[:, 1:])])
+    order = np.argsort(chars[:, 0]).tolist()
+    sizes = np.array([[len(slot) for slot in slots]])
+    spans -= text_before(sizes, order)[0]
+    width = int(ends[-1] - sizes.sum())
+    prefix = np.concatenate([reference.prefix(roles), ids[:fixed]])
+    return Layout(form, order, spans, width, prefix)
+
+
+def _fixed_opening(
+    reference: ReferenceEncoder,
+    vocabulary: Vocabulary,
+    text: str,
+    ids: Ints,
+    offsets: Ints,
+    first_message: int,
+) -> int:
+    """How many tokens open every row alike, and so need no engine: those before the last
+    special token ahead of the messages, since a text is first split at its special tokens."""
+    added, ahead = vocabulary.added, ids[offsets[:, 1] <= first_message].tolist()
+    count = max(
+        (i for i, id_ in enumerate(ahead) if id_ in added and added[id_].special), default=0
+    )
+    if count:
+        [(rest, _)] = reference.guard.encode([text[offsets[count, 0] :]])
+        return count if np.array_equal(rest, ids[count:]) else 0
+    return 0
+
+
+def text_before(sizes: Ints, order: list[int]) -> Ints:
+    """How much message text comes before the start, stop and end of each span."""
+    through = np.empty_like(sizes)
+    through[:, order] = np.cumsum(sizes[:, order], axis=1)
+    return np.stack([through - sizes, through, through], axis=-1)
