@@ -35,12 +35,17 @@ class Strings:
         return cls(pa.array(texts, pa.large_string()))
 
     @classmethod
-    def cut(cls, data: bytes, starts: Ints, ends: Ints) -> "Strings":
-        """Ranges of `data`, in order and apart. Raises ValueError if one isn't UTF-8."""
-        with_gaps = _over(data, np.column_stack([starts, ends]).ravel())
-        wanted = with_gaps.take(np.arange(0, len(with_gaps), 2))
-        wanted.validate(full=True)
-        return cls(wanted)
+    def cut(cls, data: bytes, starts: Ints, ends: Ints, omitted: Ints) -> "Strings":
+        """Ranges of `data`, in order and apart, less the bytes at the `omitted` places.
+        Raises ValueError if one isn't UTF-8."""
+        opened, closed = (np.searchsorted(own, omitted, "right") for own in (starts, ends))
+        inside = omitted[opened > closed]
+        edges = np.sort(np.concatenate([starts, ends, inside, inside + 1]))
+        firsts = np.arange(len(starts)) + np.searchsorted(inside, starts)
+        pieces = Ragged(np.arange(0, len(edges), 2), np.r_[firsts, len(edges) // 2])
+        wanted = cls(_over(data, edges)).joined(pieces)
+        wanted.array.validate(full=True)
+        return wanted
 
     @classmethod
     def chained(cls, parts: Iterable["Strings"]) -> "Strings":

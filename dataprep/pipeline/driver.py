@@ -36,7 +36,10 @@ def _explaining_os_errors() -> Iterator[None]:
 def build(request: Request, out: Path, overwrite: bool, batching: Batching) -> Built:
     with _explaining_os_errors():
         check_replaceable(out)
-        with open_job(request) as job, claim(out.resolve()) as destination:
+        with (
+            open_job(request, is_ours(out) and not overwrite) as job,
+            claim(out.resolve()) as destination,
+        ):
             if not overwrite and (manifest := _up_to_date(out, job)):
                 if (options := batching(out, manifest)) != manifest.batching:
                     manifest.batching = options

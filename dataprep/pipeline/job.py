@@ -60,13 +60,14 @@ def no_usable_row(names: list[str], read: int, trouble: str | None) -> DataprepE
 
 
 @contextmanager
-def open_job(request: Request) -> Iterator["Job"]:
+def open_job(request: Request, may_be_done: bool = False) -> Iterator["Job"]:
+    """`may_be_done` says that the job's identity could be all that is wanted of it."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dataprep-")))
         load = partial(loading.load_tokenizer, request.encoding, folder, request.tokenizer)
         request.progress("Loading the tokenizer", 0, 0, 0)
-        if loader := stack.enter_context(loader_process()):
-            load = loader.submit(load).result
+        loader = stack.enter_context(loader_process())
+        loaded = loader.submit(load) if loader else None
         dataset = stack.enter_context(open_dataset(request.inputs, request.reading))
         is_packed = any(file.compression for file in dataset.files)
         tasks = 1 + dataset.size * (_COMPRESSION_RATIO if is_packed else 1) // (
@@ -76,8 +77,10 @@ def open_job(request: Request) -> Iterator["Job"]:
         stack.callback(task.forget_encoder)
         stamps = _stamps(dataset)
         checksums = [files.checksum(file.path) for file in dataset.files]
-        facts = load()
-        if loader is not None:
+        if loaded and not may_be_done:
+            dataset.look_ahead(until=loaded.done)
+        facts = loaded.result() if loaded else load()
+        if loader:
             loader.shutdown(wait=False, kill_workers=True)
         yield Job(request, dataset, runner, facts, folder, checksums, stamps)
 

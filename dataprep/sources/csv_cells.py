@@ -260,6 +260,7 @@ class TablePart:
 
 
 def _cells(data: bytes, quotes: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Strings:
-    counts = np.searchsorted(quotes, ends) - np.searchsorted(quotes, starts)
-    cells = Strings.cut(data, starts + (counts > 0), ends - (counts > 0))
-    return cells.replace('""', '"') if (counts > 2).any() else cells
+    is_quoted = (np.frombuffer(data, np.uint8)[starts] == _QUOTE) & bool(len(quotes))
+    closing, reopening = quotes[1:-1:2], quotes[2::2]
+    doubled = closing[closing + 1 == reopening]
+    return Strings.cut(data, starts + is_quoted, ends - is_quoted, doubled)

@@ -1,10 +1,12 @@
 """All the inputs of one command, each opened by what it holds and not by its extension."""
 
+import pickle
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from dataprep.sources.tables import open_table
 from dataprep.sources.workbooks import open_workbook
 
 _HEAD_BYTES = 2**20
+_LOOK_AHEAD_BYTES = 4 * 2**20
 _PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(\{\s*["}\']|\[\s*[\[{\]]|[\[{]\s*$)')
 _REMARKS = re.compile(rb"(\s*(```|//|/\*|# )[^\n]*\n)+")
@@ -37,6 +40,8 @@ _NOT_DATA = {
     ),
     rb"ARROW1|\xff\xff\xff\xff": "this is an Arrow file. Name the folder of its saved dataset.",
 }
+# A chunk, after the index of its source and before the input bytes read so far.
+Placed = tuple[int, Chunk, int]
 
 
 @dataclass
@@ -45,6 +50,7 @@ class Dataset:
     sources: list[Source]
     options: ReadOptions
     _warnings: list[str]
+    _begun: Iterator[Placed] | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -55,8 +61,21 @@ class Dataset:
     def size(self) -> int:
         return sum(file.path.stat().st_size for file in self.files)
 
-    def chunks(self) -> Iterator[tuple[int, Chunk, int]]:
-        """Each chunk, after the index of its source and before the input bytes read so far."""
+    def chunks(self) -> Iterator[Placed]:
+        begun, self._begun = self._begun, None
+        return begun or self._cut()
+
+    def look_ahead(self, until: Callable[[], bool]) -> None:
+        """Find the first chunks for the next call of `chunks`, while there is nothing else to do.
+        Most are only places in a file. An error is left for that call to meet in its turn."""
+        stream, found, size = self._cut(), [], 0
+        with suppress(DataprepError):
+            while size < _LOOK_AHEAD_BYTES and not until() and (placed := next(stream, None)):
+                found.append(placed)
+                size += len(pickle.dumps(placed))
+            self._begun = chain(found, stream)
+
+    def _cut(self) -> Iterator[Placed]:
         before = 0
         for index, (file, source) in enumerate(zip(self.files, self.sources, strict=True)):
             for chunk in source.chunks(self.options):

@@ -1,9 +1,13 @@
-"""A chunk's text stays near the chunk size, however little of the file it takes."""
+"""Where chunks are cut. Their text stays near the chunk size, however little the file takes."""
+
+import itertools
+import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from dataprep import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources import chunks
 from dataprep.sources.dataset import open_dataset
@@ -33,6 +37,26 @@ def test_parquet_stores_a_repeated_prompt_once(group_rows, tmp_path):
     table = pa.Table.from_pylist([{**record, "system": SYSTEM} for record in RECORDS])
     pq.write_table(table, tmp_path / "data", row_group_size=group_rows)
     assert check(tmp_path / "data") == list(range(1, 401))
+
+
+@pytest.mark.parametrize("chunks_ahead", [0, 2, 99])
+def test_looking_ahead_changes_no_chunk(chunks_ahead, tmp_path):
+    calls = itertools.count()
+    with open_dataset(write_csv(tmp_path / "a", PAIRS), ReadOptions()) as dataset:
+        plain = list(dataset.chunks())
+        dataset.look_ahead(until=lambda: next(calls) == chunks_ahead)
+        assert list(dataset.chunks()) == plain == list(dataset.chunks())
+    assert next(calls) == min(chunks_ahead, len(plain)) + 1
+
+
+def test_an_error_ahead_waits_for_its_turn(tmp_path):
+    (tmp_path / "a").write_text(json.dumps(RECORDS)[:-9])
+    with open_dataset(tmp_path / "a", ReadOptions()) as dataset:
+        dataset.look_ahead(until=lambda: False)
+        stream = dataset.chunks()
+        assert next(stream)[1].read().turns.texts_of(0) == PAIRS[0]
+        with pytest.raises(DataprepError, match="cut off"):
+            list(stream)
 
 
 def test_a_system_prompt_lengthens_every_row(tmp_path):
