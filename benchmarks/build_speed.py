@@ -7,15 +7,19 @@ import argparse
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from statistics import mean
+from typing import TypeVar
 
 from benchmarks import corpus, measure
 from benchmarks.rivals import MAX_LEN
 
 # Enough that starting the processes no longer decides which `num_proc` is best.
 TRIAL_ROWS = 100_000
+WARM_UP_ROWS = 1000
+T = TypeVar("T")
 
 
 def main() -> None:
@@ -55,15 +59,24 @@ def main() -> None:
         if args.trl:
             by_trl = rival("trl", trial, max(trials))
             print(f"trial: trl {by_trl:.1f} s, dataprep {ours(trial).seconds:.1f} s")
+        few = write("few", min(WARM_UP_ROWS, args.rows))
+
+        def warm(run: Callable[[Path], T], times: int) -> list[T]:
+            """So that neither side reads its libraries or its input from the disk."""
+            run(few)
+            measure.preload(whole)
+            return [run(whole) for _ in range(times)]
+
         # On both sides of the long run, since a shared machine's speed drifts.
-        runs = [ours(whole), ours(whole)]
-        theirs = rival("map", whole, best)
-        runs += [ours(whole), ours(whole)]
+        runs = warm(ours, 2)
+        [theirs] = warm(lambda path: rival("map", path, best), 1)
+        runs += warm(ours, 2)
         seconds = [run.seconds for run in runs]
         print(
             f"{args.tokenizer}, {whole.stat().st_size / 1e6:.0f} MB: datasets.map {theirs:.1f} s "
-            f"(num_proc {best}); dataprep {mean(seconds):.1f} s ({min(seconds):.1f} to "
-            f"{max(seconds):.1f}), {max(run.megabytes for run in runs):.0f} MB; "
+            f"(num_proc {best}); dataprep {mean(seconds):.1f} s "
+            f"({', '.join(f'{own:.1f}' for own in seconds)}), "
+            f"{max(run.megabytes for run in runs):.0f} MB; "
             f"{theirs / mean(seconds):.1f}× as fast"
         )
 

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -34,6 +35,13 @@ def run(*arguments: object) -> Run:
     if child.returncode:
         raise SystemExit(f"{' '.join(command)} exited with {child.returncode}")
     return Run(time.perf_counter() - started, peak / 1e6)
+
+
+def preload(path: Path) -> None:
+    """Bring a file into the page cache, from which a virtual machine may drop it in minutes."""
+    with path.open("rb") as file:
+        while file.read(2**24):
+            pass
 
 
 def dataprep(*arguments: object) -> Run:

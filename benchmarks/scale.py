@@ -8,17 +8,20 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import measure
+from benchmarks.corpus import SAMPLES
 from dataprep.encoding.loading import DEFAULT_MODEL
 
 
 def main(small: str, large: str, tokenizer: str = DEFAULT_MODEL) -> None:
     measure.print_machine()
     flags = "--tokenizer", tokenizer, "--max-len", 1536, "--workers", 2
+    measure.dataprep("audit", SAMPLES / "support_en.csv", *flags)  # so that no library is cold
     with tempfile.TemporaryDirectory() as folder:
         for command in ("build", "audit"):
             runs = []
             for size, path in (("small", small), ("large", large)):
                 out = ("--out", Path(folder, size)) if command == "build" else ()
+                measure.preload(Path(path))
                 runs.append(measure.dataprep(command, path, *flags, *out))
             few, many = runs
             print(
