@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dataprep import fitting
+from dataprep.core.wording import counted
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import (
     BatchOptions,
@@ -27,7 +28,6 @@ from dataprep.reporting.progress import progress_bar
 from dataprep.sources.inputs import as_list, stem
 from dataprep.store.files import atomic_file
 from dataprep.store.manifest import Manifest
-from dataprep.text import counted
 
 if TYPE_CHECKING:
     from dataprep.reporting.fit_view import Fit

@@ -231,7 +231,7 @@ def fit(
 def verify(folder: Folder, as_json: AsJson = False) -> None:
     """Check every file of a prepared folder against its manifest."""
     from dataprep import api
-    from dataprep.text import printable
+    from dataprep.core.wording import printable
 
     faults = api.verify(folder)
     if as_json:

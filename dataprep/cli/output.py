@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from dataprep.text import printable
+from dataprep.core.wording import printable
 
 if TYPE_CHECKING:
     from dataprep.reporting.report import Report

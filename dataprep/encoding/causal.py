@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from dataprep.core.conversation import Conversation, Mask
+from dataprep.core.rows import Rows, Said, Turns
 from dataprep.encoding import bulk
 from dataprep.encoding.encoder import Disagreement, Draft, Encoder, Single
 from dataprep.encoding.engines import choose_engine
@@ -15,8 +17,6 @@ from dataprep.encoding.spec import EncodingSpec
 from dataprep.encoding.templates import Unusable
 from dataprep.encoding.truncation import Search, Truncator
 from dataprep.errors import DataprepError
-from dataprep.records import Conversation, Mask
-from dataprep.rows import Rows, Said, Turns
 
 # How many long rows are shortened at once. Each holds a few versions of itself meanwhile.
 _SEARCHES = 256

@@ -5,12 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
+from dataprep.core.arrays import Strings
+from dataprep.core.conversation import Mask, Ragged
 from dataprep.encoding.heap import release_freed_memory
 from dataprep.encoding.serialized import without_nfc
 from dataprep.encoding.vocabulary import Vocabulary
 from dataprep.encoding.word_cache import WordCache
-from dataprep.records import Mask, Ragged
-from dataprep.strings import Strings
 
 REFERENCE = "tokenizers"
 _PROBES = [

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dataprep.core.conversation import Conversation, Ints
+from dataprep.core.rows import Form, Roles
 from dataprep.encoding.reference import ReferenceEncoder
 from dataprep.encoding.templates import Unusable
 from dataprep.encoding.vocabulary import Vocabulary
-from dataprep.records import Conversation, Ints
-from dataprep.rows import Form, Roles
 
 # What a template's filters would change: case, quotes, escapes, line ends, length.
 _AWKWARD = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700

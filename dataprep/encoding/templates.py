@@ -11,10 +11,10 @@ from jinja2 import nodes
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from dataprep.core.conversation import Conversation
+from dataprep.core.wording import first_line
 from dataprep.encoding.spec import EncodingSpec
 from dataprep.errors import DataprepError
-from dataprep.records import Conversation
-from dataprep.text import first_line
 
 _DEFAULT_FORMAT = "{prompt}\n"
 _PROMPT_FORMAT = (

@@ -13,20 +13,20 @@ from typing import Any
 import loky
 import numpy as np
 
+from dataprep.core import processes
+from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.memory.run import Loop, Run
 from dataprep.memory.trace import Network, Trace
 from dataprep.options import FitOptions
-from dataprep.pipeline import worker
 from dataprep.pipeline.executors import local_pool
 from dataprep.planning.shapes import BatchShape
-from dataprep.text import first_line
 
 
 def _start(parent: int) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     # Importing bitsandbytes reaches for the Hub; the others only take time.
-    worker.start_without(parent, "bitsandbytes", "scipy", "sklearn", "torchvision", "deepspeed")
+    processes.start_without(parent, "bitsandbytes", "scipy", "sklearn", "torchvision", "deepspeed")
 
 
 def _config(name: str) -> dict[str, Any]:

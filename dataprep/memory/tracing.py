@@ -13,6 +13,7 @@ from unittest.mock import patch
 
 import torch
 
+from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.memory import internals, modeling, stand_ins
 from dataprep.memory.trace import (
@@ -25,7 +26,6 @@ from dataprep.memory.trace import (
     Size,
     Trace,
 )
-from dataprep.text import first_line
 
 # No two are neighbours, so that a length shifted by one is still recognized.
 _PRIMES = (251, 233, 223, 211, 199, 181, 173, 167, 157)

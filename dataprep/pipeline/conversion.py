@@ -4,11 +4,11 @@ import json
 from collections import Counter
 from typing import Any, NamedTuple, Protocol
 
+from dataprep.core.wording import counted, rejection_alarm
 from dataprep.options import ReadOptions
 from dataprep.pipeline.job import Progress, no_usable_row
 from dataprep.pipeline.task import commonest_reason
 from dataprep.sources.dataset import open_dataset
-from dataprep.text import counted, rejection_alarm
 
 _REJECTIONS_SHOWN = 10
 

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 import loky
 
+from dataprep.core import processes
+from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError, Interrupted
 from dataprep.options import RunOptions
-from dataprep.pipeline import worker
-from dataprep.text import first_line
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,10 +22,10 @@ _MAX_RESTARTS = 3
 _CONNECT_SECONDS = 15
 
 
-def local_pool(workers: int, start: Callable[[int], None] = worker.start_worker) -> Any:
+def local_pool(workers: int, start: Callable[[int], None] = processes.start_worker) -> Any:
     """loky starts workers without importing the caller's script, so that needs no main guard."""
     return loky.ProcessPoolExecutor(
-        workers, initializer=start, initargs=(os.getpid(),), env=worker.ENVIRONMENT
+        workers, initializer=start, initargs=(os.getpid(),), env=processes.ENVIRONMENT
     )
 
 
@@ -108,7 +108,7 @@ def open_runner(options: RunOptions, executor: Executor | None, chunks: int) -> 
         runner = Runner(pool, lambda: workers, lambda: local_pool(workers))
         try:
             for _ in range(workers):
-                pool.submit(worker.warm_up)
+                pool.submit(processes.warm_up)
             yield runner
         finally:
             runner.stop()

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 
 from dataprep import __version__
+from dataprep.core.conversation import SPLITS, Ints
+from dataprep.core.wording import counted
 from dataprep.encoding import loading
 from dataprep.encoding.spec import EncodingSpec, TokenizerFacts
 from dataprep.errors import DataprepError, Interrupted
@@ -23,13 +25,11 @@ from dataprep.pipeline import task
 from dataprep.pipeline.executors import Runner, open_runner
 from dataprep.pipeline.loader import loader_process
 from dataprep.pipeline.task import Receipt, Task
-from dataprep.records import SPLITS, Ints
 from dataprep.sources import chunks
 from dataprep.sources.dataset import Dataset, open_dataset
 from dataprep.store import files
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest, ledger_name
 from dataprep.store.workspace import Workspace
-from dataprep.text import counted
 
 # Called with the stage, the input bytes done and in all, and the rows done.
 Progress = Callable[[str, int, int, int], None]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from dataprep.pipeline import worker
+from dataprep.core import processes
 from dataprep.pipeline.executors import local_pool
 
 _running: ContextVar[Any] = ContextVar("loader", default=None)
@@ -20,10 +20,10 @@ def loader_process() -> Iterator[Any]:
     if _running.get() is not None or "transformers" in sys.modules:
         yield _running.get()
         return
-    pool = local_pool(1, worker.start_loader)
+    pool = local_pool(1, processes.start_loader)
     token = _running.set(pool)
     try:
-        pool.submit(worker.warm_up_loader)
+        pool.submit(processes.warm_up_loader)
         yield pool
     finally:
         _running.reset(token)

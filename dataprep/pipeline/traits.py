@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from dataprep.records import Ints, Mask
-from dataprep.rows import ASSISTANT, TEXT, Rows
-from dataprep.strings import Strings
+from dataprep.core.arrays import Strings
+from dataprep.core.conversation import Ints, Mask
+from dataprep.core.rows import ASSISTANT, TEXT, Rows
 
 Hashes = NDArray[np.uint64]
 # How UTF-8's continuation bytes look when read as cp1252, and as cp1251.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dataprep.core.conversation import Ints
 from dataprep.planning.shapes import Shapes
-from dataprep.records import Ints
 
 # transformers' group_by_length sorts within windows of up to this many batches.
 _GROUP_WINDOW_BATCHES = 50

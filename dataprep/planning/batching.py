@@ -4,8 +4,8 @@ import heapq
 
 import numpy as np
 
+from dataprep.core.conversation import Ints
 from dataprep.planning.shapes import Budget, Shapes
-from dataprep.records import Ints
 
 
 def rank_of(keys: Ints) -> tuple[Ints, Ints, Ints]:

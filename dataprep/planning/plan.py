@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from dataprep.core.conversation import Ints
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions
 from dataprep.planning.schedule import Schedule
 from dataprep.planning.shapes import BatchShape, Budget, Shapes
-from dataprep.records import Ints
 
 FIXED_BATCH_ROWS = 8
 # Model types whose examples see each other in a packed row, whatever `position_ids` says.

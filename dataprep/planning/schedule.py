@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from dataprep.core.conversation import Ints, Ragged
 from dataprep.errors import DataprepError
 from dataprep.planning import batching, packing
 from dataprep.planning.shapes import Budget, Shapes
-from dataprep.records import Ints, Ragged
 
 # Raise this when the same options give another order, so that older loader states are refused.
 ORDER_VERSION = 1

@@ -4,10 +4,10 @@ import shlex
 from dataclasses import fields
 from typing import Any
 
+from dataprep.core.wording import counted, percent
 from dataprep.options import BatchOptions, EncodeOptions, ReadOptions, flag
 from dataprep.reporting.lengths import CANDIDATES, Distribution
 from dataprep.store.manifest import Manifest
-from dataprep.text import counted, percent
 
 # The share of rows that it is worth cutting, to keep a few outliers from setting the limit.
 _TOLERATED_SHARE = 0.005

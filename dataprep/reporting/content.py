@@ -3,8 +3,8 @@
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from dataprep.core.wording import counted, percent
 from dataprep.planning.shapes import BatchShape
-from dataprep.text import counted, percent
 
 Json = dict[str, Any]
 _STRATEGIES = {

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from dataprep.records import Note
+from dataprep.core.conversation import Note
+from dataprep.core.wording import counted, percent
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_note
 from dataprep.store.manifest import Manifest
-from dataprep.text import counted, percent
 
 EXAMPLES = 5
 _HIGH_UNKNOWN_SHARE = 0.01

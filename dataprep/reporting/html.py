@@ -6,9 +6,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from dataprep.core.wording import printable
 from dataprep.reporting import charts, content
 from dataprep.reporting.content import Json
-from dataprep.text import printable
 
 
 def _as_text(value: Any) -> Any:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from rich.console import Console
 
+from dataprep.core.wording import percent
 from dataprep.errors import DataprepError
 from dataprep.options import GateOptions, flag
 from dataprep.reporting import terminal
 from dataprep.reporting.statistics import Json, Statistics
-from dataprep.text import percent
 
 
 class Report:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from dataprep.core.conversation import Ints
 from dataprep.options import BatchOptions
 from dataprep.planning import baselines
 from dataprep.planning.plan import FIXED_BATCH_ROWS, Plan
 from dataprep.planning.shapes import BatchShape, Shapes, padded
-from dataprep.records import Ints
 from dataprep.reporting import advice, findings
 from dataprep.reporting.ledger_view import IS_MEASURED, LedgerView, collect
 from dataprep.reporting.lengths import Distribution, log_edges

@@ -9,9 +9,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from dataprep.core.wording import printable
 from dataprep.reporting import content
 from dataprep.reporting.content import Json
-from dataprep.text import printable
 
 MAX_WIDTH = 100
 _MAX_BINS = 7

@@ -12,12 +12,12 @@ from rich.console import Console
 from rich.text import Text
 from tokenizers import Tokenizer
 
+from dataprep.core.conversation import IGNORED_LABEL, Ints
+from dataprep.core.wording import counted, printable
 from dataprep.errors import DataprepError
-from dataprep.records import IGNORED_LABEL, Ints
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect
 from dataprep.reporting.terminal import plain
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
-from dataprep.text import counted, printable
 
 Json = dict[str, Any]
 _DEFAULT_COUNT = 3

@@ -9,14 +9,14 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from dataprep.core.conversation import Conversation, Rejection
+from dataprep.core.rows import Rows, Said, Turns
+from dataprep.core.wording import preview
 from dataprep.errors import DataprepError, Interrupted
 from dataprep.options import ReadOptions
-from dataprep.records import Conversation, Rejection
-from dataprep.rows import Rows, Said, Turns
 from dataprep.sources import columnar
 from dataprep.sources.columns import Columns, UnknownColumns, find_columns
 from dataprep.sources.messages import BadRow, MessageReader
-from dataprep.text import preview
 
 # Large enough that a task's fixed costs vanish, small enough to take a worker about 100 MB.
 CHUNK_BYTES = 4 * 2**20

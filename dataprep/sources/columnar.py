@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataprep.records import Ints, Mask, Ragged
-from dataprep.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Said
+from dataprep.core.arrays import Strings
+from dataprep.core.conversation import Ints, Mask, Ragged
+from dataprep.core.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Said
 from dataprep.sources.columns import Columns
 from dataprep.sources.messages import CONTENT_KEYS, SPEAKER_KEYS, MessageReader
-from dataprep.strings import Strings
 
 _MESSAGE_KEYS = {*SPEAKER_KEYS, *CONTENT_KEYS}
 _DIALOG = pa.list_(pa.struct(dict.fromkeys(sorted(_MESSAGE_KEYS), pa.large_string())))

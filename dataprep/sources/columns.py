@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
+from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions, flag
-from dataprep.text import quoted
 
 
 def _words(text: str) -> list[str]:

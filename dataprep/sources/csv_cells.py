@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dataprep.records import Rejection
+from dataprep.core.arrays import Strings
+from dataprep.core.conversation import Rejection
+from dataprep.core.wording import counted, preview
 from dataprep.sources.chunks import OnDemand, Parsed, too_large
 from dataprep.sources.columns import normalized
 from dataprep.sources.streams import CR, LF, Slice, after_last_line, load, with_lf
-from dataprep.strings import Strings
-from dataprep.text import counted, preview
 
 _QUOTE = ord('"')
 _LINE_END = re.compile(rb"\r\n|\r|\n")

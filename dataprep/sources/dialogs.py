@@ -7,13 +7,13 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from dataprep.core.conversation import Rejection
+from dataprep.core.wording import counted, preview, quoted
 from dataprep.options import ReadOptions
-from dataprep.records import Rejection
 from dataprep.sources.chunks import Part, Source, in_parts, too_large
 from dataprep.sources.columns import Columns
 from dataprep.sources.messages import BadRow, MessageReader
 from dataprep.sources.scratch import scratch_database
-from dataprep.text import counted, preview, quoted
 
 _IN_DIALOG_ORDER = """
     SELECT start, message.rowid, line, last_line, lost, speaker, text, fault FROM message

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dataprep.core.wording import counted, quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.columns import (
@@ -14,7 +15,6 @@ from dataprep.sources.columns import (
     guess_columns,
     normalized,
 )
-from dataprep.text import counted, quoted
 
 MAX_TITLE_ROWS = 30
 _SENTENCE = re.compile(r".{41}|\w[?!.。？]$|(\S+\s+){3}\S", re.S)

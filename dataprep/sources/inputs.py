@@ -10,11 +10,11 @@ from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
+from dataprep.core.wording import counted, printable, quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources import spool
 from dataprep.sources.streams import InputFile
-from dataprep.text import counted, printable, quoted
 
 _DATA_FILE = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|parquet|xlsx)(\.(gz|zst|zstd))?", re.I)
 _HUB_PREFIX = "hf:"

@@ -7,9 +7,10 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+from dataprep.core.conversation import Rejection
+from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.records import Rejection
 from dataprep.sources.chunks import Part, Records, Source, in_parts
 from dataprep.sources.columns import (
     Columns,
@@ -24,7 +25,6 @@ from dataprep.sources.json_scan import JsonLinesPart, elements, members, next_ch
 from dataprep.sources.line_parts import cut_at_records
 from dataprep.sources.scratch import scratch_database
 from dataprep.sources.streams import InputFile, TextStream, after_last_line, open_text, with_lf
-from dataprep.text import quoted
 
 _SAMPLE_RECORDS = 1000
 _MAX_KEY_DEPTH = 3

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
+from dataprep.core.conversation import TEXT_ROLE, Conversation, Message
+from dataprep.core.wording import quoted
 from dataprep.options import ROLES, ReadOptions
-from dataprep.records import TEXT_ROLE, Conversation, Message
 from dataprep.sources.columns import Columns
-from dataprep.text import quoted
 
 MAX_NESTING = 100
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"

@@ -11,12 +11,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.chunks import OnDemand, Parsed, Part, Source, chunk_bytes, too_large
 from dataprep.sources.columns import guess_columns
 from dataprep.sources.streams import InputFile
-from dataprep.text import first_line
 
 _MAX_ROWS_IN_PART = 25_000
 # A worker decodes a row group from its start, so the driver streams those of more parts than this.

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from dataprep.core.wording import first_line, quoted
 from dataprep.errors import DataprepError
 from dataprep.sources.parquet import without_nulls
-from dataprep.text import first_line, quoted
 
 _SLICE_ROWS = 2000
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
+from dataprep.core.conversation import Rejection
+from dataprep.core.wording import first_line, preview, quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.records import Rejection
 from dataprep.sources.chunks import Part, Source, in_parts
 from dataprep.sources.columns import normalized
 from dataprep.sources.headers import known_header, read_header
 from dataprep.sources.streams import InputFile
-from dataprep.text import first_line, preview, quoted
 
 _SAMPLE_ROWS = 200
 

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from dataprep.core.conversation import SPLITS
+from dataprep.core.wording import first_line, rejection_alarm
 from dataprep.errors import DataprepError
-from dataprep.records import SPLITS
 from dataprep.store.files import Checksum, checksum, write_json
 from dataprep.store.shards import ShardReader
-from dataprep.text import first_line, rejection_alarm
 
 FORMAT = 1
 NAME = "manifest.json"

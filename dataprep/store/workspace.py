@@ -15,8 +15,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from dataprep.core.conversation import SPLITS
 from dataprep.errors import DataprepError
-from dataprep.records import SPLITS
 from dataprep.store import manifest
 from dataprep.store.files import TEMPORARY_SUFFIX, sync
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from dataprep.core.conversation import IGNORED_LABEL
 from dataprep.planning.schedule import Epoch, Schedule
 from dataprep.planning.shapes import BatchShape, Shapes
-from dataprep.records import IGNORED_LABEL
 from dataprep.store.shards import ShardReader
 from dataprep.training.collator import Batch, Padder
 

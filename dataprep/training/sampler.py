@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from dataprep.core.conversation import Ints
 from dataprep.errors import UsageError
 from dataprep.options import BatchOptions
 from dataprep.planning.schedule import Schedule
 from dataprep.planning.shapes import Budget
-from dataprep.records import Ints
 
 
 def launched_as() -> tuple[int, int] | None:

@@ -10,8 +10,8 @@ import datasets
 import pyarrow as pa
 import torch.nn.functional as functional
 
+from dataprep.core.conversation import IGNORED_LABEL
 from dataprep.errors import DataprepError, DataprepWarning
-from dataprep.records import IGNORED_LABEL
 from dataprep.training.batches import BatchMaker, Feed
 from dataprep.training.collator import Batch
 from dataprep.training.compatibility import unwrapped

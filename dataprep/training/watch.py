@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
+from dataprep.core.wording import counted
 from dataprep.errors import DataprepWarning
 from dataprep.planning.shapes import BatchShape
-from dataprep.text import counted
 from dataprep.training.compatibility import text_config
 from dataprep.training.trainer import BatchDataset
 

@@ -6,10 +6,10 @@ import pytest
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
+from dataprep.core.arrays import Strings
 from dataprep.encoding import serialized, word_cache
 from dataprep.encoding.encoder import Encoder
 from dataprep.encoding.vocabulary import Vocabulary
-from dataprep.strings import Strings
 from tests import tiny
 from tests.helpers import dialog, random_pairs, stored
 

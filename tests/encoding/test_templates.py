@@ -12,12 +12,12 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 import dataprep
 from dataprep import DataprepError
+from dataprep.core.conversation import Conversation
+from dataprep.core.rows import Rows, Said, Turns
 from dataprep.encoding import loading
 from dataprep.encoding.causal import CausalEncoder
 from dataprep.encoding.spec import EncodingSpec
 from dataprep.options import EncodeOptions
-from dataprep.records import Conversation
-from dataprep.rows import Rows, Said, Turns
 from tests import tiny
 from tests.helpers import dialog, stored, trained_texts
 from tests.sources.test_reading import WITH_TOOLS

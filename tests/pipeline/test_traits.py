@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dataprep.core.arrays import Strings
+from dataprep.core.conversation import Conversation
+from dataprep.core.rows import Rows, Said, Turns
 from dataprep.pipeline import traits
-from dataprep.records import Conversation
-from dataprep.rows import Rows, Said, Turns
-from dataprep.strings import Strings
 from tests.helpers import dialog
 
 

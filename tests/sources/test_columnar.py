@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep import DataprepError
+from dataprep.core.arrays import Strings
 from dataprep.sources import chunks
 from dataprep.sources.columnar import Plain
 from dataprep.sources.messages import MessageReader
-from dataprep.strings import Strings
 from tests.helpers import dialog, read, read_texts, write_csv, write_jsonl
 
 TEXT = st.sampled_from(["a", "я 한", " b\r\nc\r", "\u3000d\x1f", "2024-01-02", "007", "", " "])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dataprep.records import TEXT_ROLE, Conversation, Ints, Ragged, Rejection
-from dataprep.strings import Strings
+from dataprep.core.arrays import Strings
+from dataprep.core.conversation import TEXT_ROLE, Conversation, Ints, Ragged, Rejection
 
 Roles = tuple[str, ...]
 # How to make one text of a row: fixed text, and messages by their place.
