@@ -10,10 +10,10 @@ from typing import Any
 from unittest.mock import patch
 
 import dataprep
-from dataprep.encoding import loading
-from dataprep.encoding.encoder import Encoder
 from dataprep.pipeline import task
 from dataprep.sources.chunks import Chunk
+from dataprep.tokenization import loading
+from dataprep.tokenization.encoder import Encoder
 
 STAGES = {
     "load": (task, "encoder_for"),

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from dataprep.encoding.loading import is_seq2seq
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory.budgeting import Judge, Workload
 from dataprep.memory.cards import capacity
@@ -14,6 +13,7 @@ from dataprep.memory.predictor import open_predictor
 from dataprep.options import BatchOptions, FitOptions
 from dataprep.planning.shapes import distinct_rows
 from dataprep.prepared import Prepared
+from dataprep.tokenization.loading import is_seq2seq
 
 Json = dict[str, Any]
 

@@ -30,7 +30,7 @@ def _start(parent: int) -> None:
 
 
 def _config(name: str) -> dict[str, Any]:
-    from dataprep.encoding.loading import hub_answers, read_config
+    from dataprep.tokenization.loading import hub_answers, read_config
 
     path = Path(name).expanduser()
     try:

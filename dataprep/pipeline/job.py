@@ -17,8 +17,6 @@ import numpy as np
 from dataprep import __version__
 from dataprep.core.conversation import SPLITS, Ints
 from dataprep.core.wording import counted
-from dataprep.encoding import loading
-from dataprep.encoding.spec import EncodingSpec, TokenizerFacts
 from dataprep.errors import DataprepError, Interrupted
 from dataprep.options import EncodeOptions, ReadOptions, RunOptions
 from dataprep.pipeline import task
@@ -30,6 +28,8 @@ from dataprep.sources.dataset import Dataset, open_dataset
 from dataprep.store import files
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest, ledger_name
 from dataprep.store.workspace import Workspace
+from dataprep.tokenization import loading
+from dataprep.tokenization.spec import EncodingSpec, TokenizerFacts
 
 # Called with the stage, the input bytes done and in all, and the rows done.
 Progress = Callable[[str, int, int, int], None]

@@ -13,15 +13,15 @@ import pyarrow as pa
 from dataprep.core.conversation import SPLITS, EncodedRows, Ints, Mask, Note, Outcome, Ragged
 from dataprep.core.rows import Rows
 from dataprep.core.wording import preview
-from dataprep.encoding.causal import CausalEncoder
-from dataprep.encoding.encoder import Encoder
-from dataprep.encoding.seq2seq import Seq2SeqEncoder
-from dataprep.encoding.spec import EncodingSpec
 from dataprep.pipeline.traits import Hashes, Traits, in_validation, traits_of
 from dataprep.sources.chunks import Chunk
 from dataprep.store import ledger, shards
 from dataprep.store.files import Checksum, write_json
 from dataprep.store.manifest import ledger_name, shard_name
+from dataprep.tokenization.causal import CausalEncoder
+from dataprep.tokenization.encoder import Encoder
+from dataprep.tokenization.seq2seq import Seq2SeqEncoder
+from dataprep.tokenization.spec import EncodingSpec
 
 DUPLICATE = "an exact duplicate of an earlier row"
 # A chunk keeps a preview of each row that was set aside or cut, and of this many of its longest.

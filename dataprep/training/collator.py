@@ -8,10 +8,10 @@ import numpy as np
 
 from dataprep.core.conversation import IGNORED_LABEL, Ints
 from dataprep.core.wording import preview
-from dataprep.encoding.loading import padding_id
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions
 from dataprep.planning.shapes import BatchShape, padded
+from dataprep.tokenization.loading import padding_id
 from dataprep.training.extras import require_torch
 
 Example = tuple[Ints, Ints]

@@ -11,9 +11,9 @@ from typing import Any
 import xxhash
 
 from dataprep.core.wording import first_line, quoted
-from dataprep.encoding.spec import TokenizerFacts
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import DEFAULT_MAX_LEN, EncodeOptions
+from dataprep.tokenization.spec import TokenizerFacts
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BYTES = "bytes"

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import Ints, Mask, Ragged
-from dataprep.encoding.vocabulary import Vocabulary
+from dataprep.tokenization.vocabulary import Vocabulary
 
 _MAX_WORDS = 400_000
 # Marks and joiners attach to the space before them, which a word alone doesn't have.

@@ -10,9 +10,9 @@ from typing import TypeVar
 import numpy as np
 
 from dataprep.core.conversation import TEXT_ROLE, Conversation, Ints, Mask, Message, Note
-from dataprep.encoding.masking import Span
-from dataprep.encoding.reference import Tokens
-from dataprep.encoding.templates import Unusable
+from dataprep.tokenization.masking import Span
+from dataprep.tokenization.reference import Tokens
+from dataprep.tokenization.templates import Unusable
 
 T = TypeVar("T")
 # Yields each shorter conversation that it wants encoded, and is sent its tokens. So many rows can

@@ -13,8 +13,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from dataprep.core.conversation import Conversation
 from dataprep.core.wording import first_line
-from dataprep.encoding.spec import EncodingSpec
 from dataprep.errors import DataprepError
+from dataprep.tokenization.spec import EncodingSpec
 
 _DEFAULT_FORMAT = "{prompt}\n"
 _PROMPT_FORMAT = (

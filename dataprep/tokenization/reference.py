@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dataprep.core.conversation import IGNORED_LABEL, TEXT_ROLE, Conversation, Ints, Note
-from dataprep.encoding.masking import Masker, Rendered, Span
-from dataprep.encoding.spec import EncodingSpec
-from dataprep.encoding.templates import Template, Unusable
-from dataprep.encoding.vocabulary import Guard, Vocabulary
+from dataprep.tokenization.masking import Masker, Rendered, Span
+from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.templates import Template, Unusable
+from dataprep.tokenization.vocabulary import Guard, Vocabulary
 
 TRAINED_ROLES = ("assistant", TEXT_ROLE)
 # `tokenizers` holds about 100 bytes a token while it encodes.

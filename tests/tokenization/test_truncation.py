@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 import dataprep
 from dataprep import DataprepError
-from dataprep.encoding import causal
-from dataprep.encoding.encoder import Encoder
+from dataprep.tokenization import causal
+from dataprep.tokenization.encoder import Encoder
 from tests.helpers import WORDS, dialog, random_pairs, stored, trained_texts
 
 SAID = st.lists(st.sampled_from(WORDS), min_size=1, max_size=40).map(" ".join)

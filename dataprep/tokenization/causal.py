@@ -9,14 +9,14 @@ import numpy as np
 
 from dataprep.core.conversation import Conversation, Mask
 from dataprep.core.rows import Rows, Said, Turns
-from dataprep.encoding import bulk
-from dataprep.encoding.encoder import Disagreement, Draft, Encoder, Single
-from dataprep.encoding.engines import choose_engine
-from dataprep.encoding.reference import ReferenceEncoder, Tokens
-from dataprep.encoding.spec import EncodingSpec
-from dataprep.encoding.templates import Unusable
-from dataprep.encoding.truncation import Search, Truncator
 from dataprep.errors import DataprepError
+from dataprep.tokenization.encoder import Disagreement, Draft, Encoder, Single
+from dataprep.tokenization.fast import bulk
+from dataprep.tokenization.fast.engines import choose_engine
+from dataprep.tokenization.reference import ReferenceEncoder, Tokens
+from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.templates import Unusable
+from dataprep.tokenization.truncation import Search, Truncator
 
 # How many long rows are shortened at once. Each holds a few versions of itself meanwhile.
 _SEARCHES = 256

@@ -11,8 +11,8 @@ import numpy as np
 from tokenizers import AddedToken, Tokenizer
 
 from dataprep.core.conversation import Ints, Mask
-from dataprep.encoding.heap import release_freed_memory
-from dataprep.encoding.serialized import with_joined_merges
+from dataprep.tokenization.heap import release_freed_memory
+from dataprep.tokenization.serialized import with_joined_merges
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 # A noncharacter, which Unicode reserves for a program's own use.

@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 
 import dataprep
 from dataprep import DataprepError, DataprepWarning
-from dataprep.encoding import engines
+from dataprep.tokenization.fast import engines
 from tests.helpers import SAMPLES, dialog, random_pairs, read, stored, trained_texts, write_csv
 
 ENGINES = {

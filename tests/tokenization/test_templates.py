@@ -14,10 +14,10 @@ import dataprep
 from dataprep import DataprepError
 from dataprep.core.conversation import Conversation
 from dataprep.core.rows import Rows, Said, Turns
-from dataprep.encoding import loading
-from dataprep.encoding.causal import CausalEncoder
-from dataprep.encoding.spec import EncodingSpec
 from dataprep.options import EncodeOptions
+from dataprep.tokenization import loading
+from dataprep.tokenization.causal import CausalEncoder
+from dataprep.tokenization.spec import EncodingSpec
 from tests import tiny
 from tests.helpers import dialog, stored, trained_texts
 from tests.sources.test_reading import WITH_TOOLS

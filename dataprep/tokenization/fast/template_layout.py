@@ -7,9 +7,9 @@ import numpy as np
 
 from dataprep.core.conversation import Conversation, Ints
 from dataprep.core.rows import Form, Roles
-from dataprep.encoding.reference import ReferenceEncoder
-from dataprep.encoding.templates import Unusable
-from dataprep.encoding.vocabulary import Vocabulary
+from dataprep.tokenization.reference import ReferenceEncoder
+from dataprep.tokenization.templates import Unusable
+from dataprep.tokenization.vocabulary import Vocabulary
 
 # What a template's filters would change: case, quotes, escapes, line ends, length.
 _AWKWARD = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700

@@ -7,9 +7,10 @@ from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
 from dataprep.core.arrays import Strings
-from dataprep.encoding import serialized, word_cache
-from dataprep.encoding.encoder import Encoder
-from dataprep.encoding.vocabulary import Vocabulary
+from dataprep.tokenization import serialized
+from dataprep.tokenization.encoder import Encoder
+from dataprep.tokenization.fast import word_cache
+from dataprep.tokenization.vocabulary import Vocabulary
 from tests import tiny
 from tests.helpers import dialog, random_pairs, stored
 

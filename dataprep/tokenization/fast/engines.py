@@ -7,10 +7,10 @@ import numpy as np
 
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import Mask, Ragged
-from dataprep.encoding.heap import release_freed_memory
-from dataprep.encoding.serialized import without_nfc
-from dataprep.encoding.vocabulary import Vocabulary
-from dataprep.encoding.word_cache import WordCache
+from dataprep.tokenization.fast.word_cache import WordCache
+from dataprep.tokenization.heap import release_freed_memory
+from dataprep.tokenization.serialized import without_nfc
+from dataprep.tokenization.vocabulary import Vocabulary
 
 REFERENCE = "tokenizers"
 _PROBES = [

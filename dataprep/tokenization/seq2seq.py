@@ -5,12 +5,12 @@ import numpy as np
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import Ints, Mask, Note, Ragged
 from dataprep.core.rows import Form, Roles, Rows, Turns
-from dataprep.encoding.encoder import Disagreement, Draft, Encoder, Single
-from dataprep.encoding.engines import choose_engine
-from dataprep.encoding.spec import EncodingSpec
-from dataprep.encoding.truncation import char_start, middle_cut
-from dataprep.encoding.vocabulary import Guard
 from dataprep.errors import DataprepError
+from dataprep.tokenization.encoder import Disagreement, Draft, Encoder, Single
+from dataprep.tokenization.fast.engines import choose_engine
+from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.truncation import char_start, middle_cut
+from dataprep.tokenization.vocabulary import Guard
 
 _BATCH_ROWS = 256
 

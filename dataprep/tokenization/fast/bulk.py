@@ -18,10 +18,10 @@ import pyarrow.compute as pc
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import IGNORED_LABEL, Ints, Mask, Ragged
 from dataprep.core.rows import Roles, Turns
-from dataprep.encoding.layout import make_layout, text_before
-from dataprep.encoding.masking import Span
-from dataprep.encoding.reference import TRAINED_ROLES, ReferenceEncoder, Tokens
-from dataprep.encoding.vocabulary import Vocabulary
+from dataprep.tokenization.fast.template_layout import make_layout, text_before
+from dataprep.tokenization.masking import Span
+from dataprep.tokenization.reference import TRAINED_ROLES, ReferenceEncoder, Tokens
+from dataprep.tokenization.vocabulary import Vocabulary
 
 # NumPy widens indices to 64 bits before it uses them, which for a whole chunk takes 20 MB.
 _BLOCK_TOKENS = 2**16

@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dataprep.core.conversation import TEXT_ROLE, Conversation, Message, Note
-from dataprep.encoding.templates import Template, Unusable
-from dataprep.encoding.vocabulary import any_of
 from dataprep.errors import DataprepError
+from dataprep.tokenization.templates import Template, Unusable
+from dataprep.tokenization.vocabulary import any_of
 
 # Surrogates, which no valid row holds.
 _MARK = re.compile("([\udc00\udc01])([0-9]+)\udc02")

@@ -10,10 +10,10 @@ import numpy as np
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import EncodedRows, Ints, Mask, Note, Outcome, Ragged
 from dataprep.core.rows import Rows
-from dataprep.encoding.engines import REFERENCE, Engine
-from dataprep.encoding.spec import EncodingSpec
-from dataprep.encoding.vocabulary import Vocabulary
 from dataprep.errors import DataprepError
+from dataprep.tokenization.fast.engines import REFERENCE, Engine
+from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.vocabulary import Vocabulary
 
 SAMPLE_ROWS = 12
 # The reference takes 100 bytes a token, so a giant row is checked only if it is all there is.

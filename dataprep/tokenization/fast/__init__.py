@@ -1,0 +1,1 @@
+"""The fast path, which tokenizes a whole chunk at once and must match the reference."""
