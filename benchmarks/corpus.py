@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dataprep.options import ReadOptions
-from dataprep.sources.dataset import open_dataset
+from dataprep.sources.open import open_dataset
 
 SAMPLES = Path(__file__).parent.parent / "sample_data"
 Pair = tuple[str, ...]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import corpus
 from dataprep.options import ReadOptions
-from dataprep.sources.dataset import open_dataset
+from dataprep.sources.open import open_dataset
 
 SIZES = (50_000, 200_000)
 BROKEN = {".csv": ('Broken,"never closed', "\r\n"), ".jsonl": ('{"question": "Cut he', "\n")}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from dataprep.options import ReadOptions
-from dataprep.sources.dataset import open_dataset
+from dataprep.sources.open import open_dataset
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"

@@ -8,7 +8,7 @@ from dataprep.core.wording import counted, rejection_alarm
 from dataprep.options import ReadOptions
 from dataprep.pipeline.job import Progress, no_usable_row
 from dataprep.pipeline.task import commonest_reason
-from dataprep.sources.dataset import open_dataset
+from dataprep.sources.open import open_dataset
 
 _REJECTIONS_SHOWN = 10
 

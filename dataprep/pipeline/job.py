@@ -24,7 +24,7 @@ from dataprep.pipeline.executors import Runner, open_runner
 from dataprep.pipeline.loader import loader_process
 from dataprep.pipeline.task import Receipt, Task
 from dataprep.sources import chunks
-from dataprep.sources.dataset import Dataset, open_dataset
+from dataprep.sources.open import Dataset, open_dataset
 from dataprep.store import files
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest, ledger_name
 from dataprep.store.workspace import Workspace

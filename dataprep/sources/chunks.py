@@ -14,9 +14,9 @@ from dataprep.core.rows import Rows, Said, Turns
 from dataprep.core.wording import preview
 from dataprep.errors import DataprepError, Interrupted
 from dataprep.options import ReadOptions
-from dataprep.sources import columnar
-from dataprep.sources.columns import Columns, UnknownColumns, find_columns
-from dataprep.sources.messages import BadRow, MessageReader
+from dataprep.sources.mapping import by_column
+from dataprep.sources.mapping.by_row import BadRow, MessageReader
+from dataprep.sources.mapping.columns import Columns, UnknownColumns, find_columns
 
 # Large enough that a task's fixed costs vanish, small enough to take a worker about 100 MB.
 CHUNK_BYTES = 4 * 2**20
@@ -180,16 +180,16 @@ class _Mapper:
             parsed.swallowing,
         )
 
-    def _plain(self, parsed: Parsed) -> columnar.Plain:
+    def _plain(self, parsed: Parsed) -> by_column.Plain:
         columns, options = self._chunk.columns, self._chunk.options
         if options.keep_whitespace:
-            return columnar.Plain.none_of(len(parsed.records))
+            return by_column.Plain.none_of(len(parsed.records))
         if (table := parsed.table()) is not None and self._chunk.keys_vary:
             shared = self._shared_layout(table.column_names)
             table, columns = (table, shared) if shared else (None, columns)
-        if table is None and (table := columnar.as_table(self._alike(parsed), columns)) is None:
-            return columnar.Plain.none_of(len(parsed.records))
-        return columnar.plain_rows(table, columns, self._reader, self._reader.text(options.system))
+        if table is None and (table := by_column.as_table(self._alike(parsed), columns)) is None:
+            return by_column.Plain.none_of(len(parsed.records))
+        return by_column.plain_rows(table, columns, self._reader, self._reader.text(options.system))
 
     def _alike(self, parsed: Parsed) -> Iterator[Any]:
         """The records, with None for each that has other columns than the file's."""

@@ -11,8 +11,8 @@ from dataprep.core.conversation import Rejection
 from dataprep.core.wording import counted, preview, quoted
 from dataprep.options import ReadOptions
 from dataprep.sources.chunks import Part, Source, in_parts, too_large
-from dataprep.sources.columns import Columns
-from dataprep.sources.messages import BadRow, MessageReader
+from dataprep.sources.mapping.by_row import BadRow, MessageReader
+from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.scratch import scratch_database
 
 _IN_DIALOG_ORDER = """

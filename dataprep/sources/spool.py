@@ -8,7 +8,7 @@ from typing import Any
 
 from dataprep.core.wording import first_line, quoted
 from dataprep.errors import DataprepError
-from dataprep.sources.parquet import without_nulls
+from dataprep.sources.formats.parquet import without_nulls
 
 _SLICE_ROWS = 2000
 

@@ -10,7 +10,7 @@ import pytest
 from dataprep import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources import chunks
-from dataprep.sources.dataset import open_dataset
+from dataprep.sources.open import open_dataset
 from tests.helpers import write_csv, write_jsonl
 
 SIZE, SYSTEM = 20_000, "Be kind. " * 200 + "Go."

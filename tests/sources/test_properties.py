@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from dataprep import DataprepError
 from dataprep.sources import chunks
-from dataprep.sources.csv_cells import Dialect, Table, TablePart
+from dataprep.sources.formats.csv_cells import Dialect, Table, TablePart
 from tests.helpers import ROOT, read, read_texts, write_csv
 
 AWKWARD = st.sampled_from([*'",;\t|\\[]{}: \n\r\x00\u2028\x85\ufeffя한😀', "\r\n", '""', '\\"'])

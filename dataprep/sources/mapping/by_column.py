@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import Ints, Mask, Ragged
 from dataprep.core.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Said
-from dataprep.sources.columns import Columns
-from dataprep.sources.messages import CONTENT_KEYS, SPEAKER_KEYS, MessageReader
+from dataprep.sources.mapping.by_row import CONTENT_KEYS, SPEAKER_KEYS, MessageReader
+from dataprep.sources.mapping.columns import Columns
 
 _MESSAGE_KEYS = {*SPEAKER_KEYS, *CONTENT_KEYS}
 _DIALOG = pa.list_(pa.struct(dict.fromkeys(sorted(_MESSAGE_KEYS), pa.large_string())))

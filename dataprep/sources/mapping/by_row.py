@@ -13,7 +13,7 @@ from typing import Any
 from dataprep.core.conversation import TEXT_ROLE, Conversation, Message
 from dataprep.core.wording import quoted
 from dataprep.options import ROLES, ReadOptions
-from dataprep.sources.columns import Columns
+from dataprep.sources.mapping.columns import Columns
 
 MAX_NESTING = 100
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"

@@ -11,8 +11,8 @@ from dataprep.core.wording import first_line, preview, quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.chunks import Part, Source, in_parts
-from dataprep.sources.columns import normalized
-from dataprep.sources.headers import known_header, read_header
+from dataprep.sources.formats.headers import known_header, read_header
+from dataprep.sources.mapping.columns import normalized
 from dataprep.sources.streams import InputFile
 
 _SAMPLE_ROWS = 200

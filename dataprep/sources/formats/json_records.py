@@ -13,7 +13,7 @@ import pyarrow.json
 from dataprep.core.conversation import Rejection
 from dataprep.core.wording import preview
 from dataprep.sources.chunks import OnDemand, Parsed, too_large
-from dataprep.sources.messages import BadRow, parse_json
+from dataprep.sources.mapping.by_row import BadRow, parse_json
 
 _SAMPLE_RECORDS = 32
 # Keys that are data, such as ids, would each take a column, and deep nesting Arrow's stack.

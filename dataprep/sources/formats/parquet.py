@@ -15,7 +15,7 @@ from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.chunks import OnDemand, Parsed, Part, Source, chunk_bytes, too_large
-from dataprep.sources.columns import guess_columns
+from dataprep.sources.mapping.columns import guess_columns
 from dataprep.sources.streams import InputFile
 
 _MAX_ROWS_IN_PART = 25_000

@@ -13,7 +13,7 @@ from dataprep.core.arrays import Strings
 from dataprep.core.conversation import Rejection
 from dataprep.core.wording import counted, preview
 from dataprep.sources.chunks import OnDemand, Parsed, too_large
-from dataprep.sources.columns import normalized
+from dataprep.sources.mapping.columns import normalized
 from dataprep.sources.streams import CR, LF, Slice, after_last_line, load, with_lf
 
 _QUOTE = ord('"')

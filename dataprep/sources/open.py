@@ -15,13 +15,13 @@ from dataprep.options import ReadOptions
 from dataprep.sources.charsets import detect_encoding
 from dataprep.sources.chunks import Chunk, Source, naming, too_large
 from dataprep.sources.dialogs import grouped
+from dataprep.sources.formats.csv import open_table
+from dataprep.sources.formats.excel import open_workbook
+from dataprep.sources.formats.json import open_json
+from dataprep.sources.formats.parquet import open_parquet
 from dataprep.sources.inputs import InputFinder
-from dataprep.sources.json_files import open_json
-from dataprep.sources.parquet import open_parquet
 from dataprep.sources.scratch import scratch_database
 from dataprep.sources.streams import InputFile, after_last_line, open_text
-from dataprep.sources.tables import open_table
-from dataprep.sources.workbooks import open_workbook
 
 _HEAD_BYTES = 2**20
 _LOOK_AHEAD_BYTES = 4 * 2**20

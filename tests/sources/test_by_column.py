@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from dataprep import DataprepError
 from dataprep.core.arrays import Strings
 from dataprep.sources import chunks
-from dataprep.sources.columnar import Plain
-from dataprep.sources.messages import MessageReader
+from dataprep.sources.mapping.by_column import Plain
+from dataprep.sources.mapping.by_row import MessageReader
 from tests.helpers import dialog, read, read_texts, write_csv, write_jsonl
 
 TEXT = st.sampled_from(["a", "я 한", " b\r\nc\r", "\u3000d\x1f", "2024-01-02", "007", "", " "])
@@ -142,7 +142,7 @@ def test_usual_layouts_are_read_by_column(record, texts, tmp_path, monkeypatch):
     pq.write_table(pa.Table.from_pylist([record] * 2), paths[1])
     if not any(isinstance(value, list) for value in record.values()):
         paths.append(write_csv(tmp_path / "data.csv", [record.values()] * 2, list(record)))
-    with patch.object(chunks.columnar, "as_table", None):
+    with patch.object(chunks.by_column, "as_table", None):
         assert read_texts(paths) == ([texts] * 2 * len(paths), [])
     paths[0].write_text(paths[0].read_text() + "{broken\n")
     found, [(line, _)] = read_texts(paths[0])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from dataprep.core.wording import counted, quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.columns import (
+from dataprep.sources.mapping.columns import (
     Columns,
     UnknownColumns,
     find_columns,

@@ -12,7 +12,16 @@ from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.chunks import Part, Records, Source, in_parts
-from dataprep.sources.columns import (
+from dataprep.sources.formats.json_records import parse_record
+from dataprep.sources.formats.json_scan import (
+    JsonLinesPart,
+    elements,
+    members,
+    next_char,
+    skip_value,
+)
+from dataprep.sources.formats.line_parts import cut_at_records
+from dataprep.sources.mapping.columns import (
     Columns,
     UnknownColumns,
     check_optional_columns,
@@ -20,9 +29,6 @@ from dataprep.sources.columns import (
     guess_columns,
     unread_prompt_parts,
 )
-from dataprep.sources.json_records import parse_record
-from dataprep.sources.json_scan import JsonLinesPart, elements, members, next_char, skip_value
-from dataprep.sources.line_parts import cut_at_records
 from dataprep.sources.scratch import scratch_database
 from dataprep.sources.streams import InputFile, TextStream, after_last_line, open_text, with_lf
 

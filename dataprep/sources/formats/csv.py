@@ -9,9 +9,9 @@ from itertools import islice
 from dataprep.errors import DataprepError
 from dataprep.options import DELIMITER_NAMES, ReadOptions
 from dataprep.sources.chunks import Part, Source
-from dataprep.sources.csv_cells import Dialect, Table, TablePart
-from dataprep.sources.headers import known_header, read_header, usual_width
-from dataprep.sources.line_parts import cut_at_records
+from dataprep.sources.formats.csv_cells import Dialect, Table, TablePart
+from dataprep.sources.formats.headers import known_header, read_header, usual_width
+from dataprep.sources.formats.line_parts import cut_at_records
 from dataprep.sources.streams import InputFile, open_text, with_lf
 
 _SAMPLE_ROWS = 200

@@ -10,7 +10,7 @@ import numpy as np
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.chunks import Parsed, Records, chunk_bytes, too_large
-from dataprep.sources.json_records import parse_all, parse_record
+from dataprep.sources.formats.json_records import parse_all, parse_record
 from dataprep.sources.streams import Slice, TextStream, line_ends, load, with_lf
 
 _QUOTE, _COMMA, _OPEN, _CLOSE, _LINE_END = 1, 2, 3, 4, 5
