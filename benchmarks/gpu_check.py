@@ -16,10 +16,10 @@ import torch
 
 import dataprep
 from benchmarks import corpus
-from dataprep.memory.modeling import DTYPES, build_model
-from dataprep.memory.run import Loop, Run
+from dataprep.memory.timeline import Loop, Run
 from dataprep.memory.trace import Network
-from dataprep.memory.tracing import trace_pass
+from dataprep.memory.tracing.fake_model import DTYPES, build_model
+from dataprep.memory.tracing.tracer import trace_pass
 from dataprep.planning.shapes import BatchShape
 
 CAUSAL = {

@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from dataprep.memory.run import Loop, Run
+from dataprep.memory.timeline import Loop, Run
 from dataprep.memory.trace import Network
-from dataprep.memory.tracing import trace_pass
+from dataprep.memory.tracing.tracer import trace_pass
 from dataprep.planning.shapes import BatchShape
 
 

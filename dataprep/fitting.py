@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from dataprep.errors import DataprepError, UsageError
-from dataprep.memory.budgeting import Judge, Workload
 from dataprep.memory.cards import capacity
 from dataprep.memory.estimate import estimate, parse_shape
 from dataprep.memory.predictor import open_predictor
+from dataprep.memory.verdict import Judge, Workload
 from dataprep.options import BatchOptions, FitOptions
 from dataprep.planning.shapes import distinct_rows
 from dataprep.prepared import Prepared

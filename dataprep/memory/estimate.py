@@ -8,8 +8,8 @@ import numpy as np
 
 from dataprep.errors import UsageError
 from dataprep.memory import remedies
-from dataprep.memory.budgeting import CUDA_CONTEXT, HEADROOM, Judge, Workload, greatest_cost
 from dataprep.memory.cards import GIB
+from dataprep.memory.verdict import CUDA_CONTEXT, HEADROOM, Judge, Workload, greatest_cost
 from dataprep.planning.shapes import BatchShape
 from dataprep.tokenization.loading import position_limit
 

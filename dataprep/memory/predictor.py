@@ -16,7 +16,7 @@ import numpy as np
 from dataprep.core import processes
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.memory.run import Loop, Run
+from dataprep.memory.timeline import Loop, Run
 from dataprep.memory.trace import Network, Trace
 from dataprep.options import FitOptions
 from dataprep.pipeline.executors import local_pool
@@ -52,13 +52,13 @@ def _config(name: str) -> dict[str, Any]:
 
 def _trace(network: Network) -> tuple[Trace, str | None]:
     try:
-        from dataprep.memory import internals, tracing
+        from dataprep.memory.tracing import torch_internals, tracer
     except ImportError as error:
         raise DataprepError(
             f"This version of torch lacks a private part that the prediction uses "
             f"({first_line(error)}). Install torch 2.13."
         ) from None
-    return tracing.trace_pass(network), internals.version_notice()
+    return tracer.trace_pass(network), torch_internals.version_notice()
 
 
 class Predictor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dataprep.errors import DataprepError
-from dataprep.memory.budgeting import Judge, Judgement, Workload
+from dataprep.memory.verdict import Judge, Judgement, Workload
 from dataprep.options import FitOptions, flag
 
 Json = dict[str, Any]

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from dataprep.memory.cards import GIB
-from dataprep.memory.internals import StorageWatcher, storage_key
-from dataprep.memory.run import state_sizes
+from dataprep.memory.timeline import state_sizes
 from dataprep.memory.trace import Weight
+from dataprep.memory.tracing.torch_internals import StorageWatcher, storage_key
 from dataprep.planning.shapes import BatchShape
 from dataprep.training.collator import Batch
 from dataprep.training.compatibility import text_config, unwrapped

@@ -8,12 +8,12 @@ import pytest
 import torch
 from transformers import Adafactor
 
-from dataprep.memory import internals
 from dataprep.memory.allocator import replay
-from dataprep.memory.modeling import build_model
-from dataprep.memory.run import Loop, Run
+from dataprep.memory.timeline import Loop, Run
 from dataprep.memory.trace import Network
-from dataprep.memory.tracing import trace_pass
+from dataprep.memory.tracing import torch_internals
+from dataprep.memory.tracing.fake_model import build_model
+from dataprep.memory.tracing.tracer import trace_pass
 from dataprep.planning.shapes import BatchShape
 from tests.helpers import ROOT
 
@@ -158,6 +158,6 @@ def test_the_allocator():
 
 
 def test_an_untested_torch_gets_a_notice(monkeypatch):
-    assert internals.version_notice() is None
+    assert torch_internals.version_notice() is None
     monkeypatch.setattr(torch, "__version__", "2.99.0")
-    assert "not 2.99.0" in internals.version_notice()
+    assert "not 2.99.0" in torch_internals.version_notice()

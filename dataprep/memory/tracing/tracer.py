@@ -15,7 +15,6 @@ import torch
 
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.memory import internals, modeling, stand_ins
 from dataprep.memory.trace import (
     ALLOCATE,
     BACKWARD_DONE,
@@ -26,6 +25,7 @@ from dataprep.memory.trace import (
     Size,
     Trace,
 )
+from dataprep.memory.tracing import fake_model, stand_ins, torch_internals
 
 # No two are neighbours, so that a length shifted by one is still recognized.
 _PRIMES = (251, 233, 223, 211, 199, 181, 173, 167, 157)
@@ -65,12 +65,12 @@ class _Recorder:
 
     def on_new(self, tensor: Any, operator: Any, arguments: Any) -> Callable[[], None]:
         size = self._size(tensor)
-        index = self._indexes[internals.storage_key(tensor)] = self._add(size)
+        index = self._indexes[torch_internals.storage_key(tensor)] = self._add(size)
         self._sum = (-1, None)
-        if self._cuda and internals.is_softmax_backward(operator):
+        if self._cuda and torch_internals.is_softmax_backward(operator):
             self.mark(FREE, self._add(size))  # CUDA's kernel first multiplies its two inputs
-        if internals.sums_gradients(operator) and arguments[0].shape == tensor.shape:
-            first = self._indexes.get(internals.storage_key(arguments[0]))
+        if torch_internals.sums_gradients(operator) and arguments[0].shape == tensor.shape:
+            first = self._indexes.get(torch_internals.storage_key(arguments[0]))
             self._sum = len(self.trace.events) - 1, first
         return lambda: self._free(index)
 
@@ -81,7 +81,7 @@ class _Recorder:
         )
 
     def on_gradient(self, parameter: Any) -> None:
-        index = self._indexes[internals.storage_key(parameter.grad)]
+        index = self._indexes[torch_internals.storage_key(parameter.grad)]
         self.trace.sizes[index] = self.trace.sizes[index]._replace(category="gradients")
         self.mark(GRADIENT_DONE, index)
 
@@ -106,18 +106,18 @@ def trace_pass(network: Network) -> Trace:
         raise DataprepError(
             f"A {network.config.get('model_type')} model can't be traced with this recipe "
             f"({first_line(error)}). "
-            f"{internals.version_notice() or 'Measure it with dataprep.preflight.'}"
+            f"{torch_internals.version_notice() or 'Measure it with dataprep.preflight.'}"
         ) from error
 
 
 def _trace_pass(network: Network) -> Trace:
     with torch.device("meta"):
-        model = modeling.build_model(network)
+        model = fake_model.build_model(network)
     config = model.config if model.config.is_encoder_decoder else model.config.get_text_config()
     with ExitStack() as stack:
-        stack.enter_context(internals.fake_tensors())
+        stack.enter_context(torch_internals.fake_tensors())
         trace = Trace(
-            modeling.materialize(model, network),
+            fake_model.materialize(model, network),
             config._attn_implementation,
             config.is_encoder_decoder,
         )
@@ -139,10 +139,10 @@ def _trace_pass(network: Network) -> Trace:
         gc.disable()
         stack.callback(gc.enable)
         stack.enter_context(
-            internals.StorageWatcher([*model.parameters(), *model.buffers()], recorder.on_new)
+            torch_internals.StorageWatcher([*model.parameters(), *model.buffers()], recorder.on_new)
         )
         batch = _batch(shape, trace.is_seq2seq, network.masking)
-        dtype = modeling.DTYPES.get(network.autocast)
+        dtype = fake_model.DTYPES.get(network.autocast)
         with torch.autocast("cpu", dtype=dtype, enabled=dtype is not None):
             outputs = model(**batch, use_cache=False)
         if dtype is not None:

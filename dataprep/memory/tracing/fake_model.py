@@ -7,8 +7,8 @@ import transformers
 
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.memory.stand_ins import Linear4bit
 from dataprep.memory.trace import Network, Weight
+from dataprep.memory.tracing.stand_ins import Linear4bit
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 

@@ -8,8 +8,8 @@ from unittest.mock import patch
 import torch
 import torch.nn.functional as functional
 
-from dataprep.memory import internals
 from dataprep.memory.trace import QUANTIZATION_BLOCK
+from dataprep.memory.tracing import torch_internals
 
 # CUDA's autocast runs these in fp32, and the CPU's doesn't.
 _UPCAST = {
@@ -65,7 +65,7 @@ def _attention(expands_heads: bool) -> Callable[..., Any]:
         if groups > 1 and expands_heads:
             key, value = (t.repeat_interleave(groups, dim=1) for t in (key, value))
         elif groups > 1 and query.dtype == torch.float32:  # no fused kernel takes both
-            return internals.math_attention(
+            return torch_internals.math_attention(
                 query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=True
             )
         return _FusedAttention.apply(query, key, value, attn_mask)
