@@ -24,8 +24,8 @@ from dataprep.training.compatibility import model_faults
 from dataprep.training.extras import require_torch
 
 if TYPE_CHECKING:
-    from dataprep.reporting.fit_view import Fit
     from dataprep.reporting.report import Report
+    from dataprep.reporting.views.fit import Fit
     from dataprep.training.preflight import Preflight
 
 
@@ -104,7 +104,7 @@ def show(
     Choose by one of: a stored `row` of `split`, an input `line`, the `longest`, or an outcome.
     `count` defaults to 3, and to all for dropped and rejected rows.
     """
-    from dataprep.reporting.viewer import Selection, select_rows
+    from dataprep.reporting.views.rows import Selection, select_rows
 
     outcomes = {"truncated": truncated, "dropped": dropped, "rejected": rejected}
     if sum([row is not None, line is not None, longest, *outcomes.values()]) > 1:

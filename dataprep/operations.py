@@ -24,14 +24,14 @@ from dataprep.options import (
 from dataprep.pipeline import conversion, driver
 from dataprep.pipeline.job import Request
 from dataprep.prepared import Prepared
-from dataprep.reporting.progress import progress_bar
+from dataprep.reporting.views.progress import progress_bar
 from dataprep.sources.inputs import as_list, stem
 from dataprep.store.files import atomic_file
 from dataprep.store.manifest import Manifest
 
 if TYPE_CHECKING:
-    from dataprep.reporting.fit_view import Fit
     from dataprep.reporting.report import Report
+    from dataprep.reporting.views.fit import Fit
 
 PathLike = str | os.PathLike[str]
 
@@ -103,7 +103,7 @@ def fit_gpu(
     progress: bool,
     options: dict[str, Any],
 ) -> "Fit":
-    from dataprep.reporting.fit_view import Fit
+    from dataprep.reporting.views.fit import Fit
 
     recipe, batching = sort_keywords(options, FitOptions, BatchOptions)
     if (path is None) == (shape is None) or (shape and batching):

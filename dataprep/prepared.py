@@ -15,16 +15,16 @@ from dataprep.store import ledger
 from dataprep.store.files import fingerprint
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
 from dataprep.training import compatibility
-from dataprep.training.batches import BatchMaker, Feed
 from dataprep.training.collator import Collator, Padder
 from dataprep.training.extras import require_torch
+from dataprep.training.feed import BatchMaker, Feed
 from dataprep.training.sampler import resolve_rank
 
 if TYPE_CHECKING:
     import datasets
 
     from dataprep.reporting.report import Report
-    from dataprep.training.loader import Loader
+    from dataprep.training.dataloader import Loader
 
 
 class Prepared:
@@ -113,7 +113,7 @@ class Prepared:
             **options: Batching options, and DataLoader's own, such as `num_workers`.
         """
         torch = require_torch()
-        from dataprep.training.loader import Loader
+        from dataprep.training.dataloader import Loader
 
         self._check_split(split)
         if accumulation < 1:

@@ -150,8 +150,8 @@ def show(
 ) -> None:
     """Show rows as the model sees them, with the trained tokens highlighted."""
     from dataprep import api
-    from dataprep.reporting.terminal import make_console
-    from dataprep.reporting.viewer import print_rows
+    from dataprep.reporting.views.rows import print_rows
+    from dataprep.reporting.views.terminal import make_console
 
     rows = api.show(
         folder,
@@ -215,7 +215,7 @@ def fit(
 ) -> None:
     """Say whether the worst batch fits a GPU, and the largest budget that does."""
     from dataprep import operations
-    from dataprep.reporting.terminal import make_console
+    from dataprep.reporting.views.terminal import make_console
 
     answer = operations.fit_gpu(folder, model, shape, True, given(options))
     if as_json:

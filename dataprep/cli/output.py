@@ -35,7 +35,7 @@ def print_json(value: Any) -> None:
 
 
 def print_report(report: "Report", as_json: bool, html: Path | None, details: bool) -> None:
-    from dataprep.reporting.terminal import make_console
+    from dataprep.reporting.views.terminal import make_console
 
     if as_json:
         print_json(report.to_dict())

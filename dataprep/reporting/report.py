@@ -11,8 +11,8 @@ from rich.console import Console
 from dataprep.core.wording import percent
 from dataprep.errors import DataprepError
 from dataprep.options import GateOptions, flag
-from dataprep.reporting import terminal
 from dataprep.reporting.statistics import Json, Statistics
+from dataprep.reporting.views import terminal
 
 
 class Report:
@@ -53,7 +53,7 @@ class Report:
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """The page, which is also written to `path` if one is given."""
-        from dataprep.reporting.html import render_page
+        from dataprep.reporting.views.html import render_page
 
         page = render_page(self._complete())
         if path is not None:

@@ -12,9 +12,9 @@ import torch.nn.functional as functional
 
 from dataprep.core.conversation import IGNORED_LABEL
 from dataprep.errors import DataprepError, DataprepWarning
-from dataprep.training.batches import BatchMaker, Feed
 from dataprep.training.collator import Batch
 from dataprep.training.compatibility import unwrapped
+from dataprep.training.feed import BatchMaker, Feed
 
 # The value that each argument must have. Those that an arguments class lacks are passed over.
 _REQUIRED: dict[str, Any] = {

@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from dataprep.core.wording import printable
-from dataprep.reporting import content
-from dataprep.reporting.content import Json
+from dataprep.reporting.views import content
+from dataprep.reporting.views.content import Json
 
 MAX_WIDTH = 100
 _MAX_BINS = 7

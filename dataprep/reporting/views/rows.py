@@ -16,7 +16,7 @@ from dataprep.core.conversation import IGNORED_LABEL, Ints
 from dataprep.core.wording import counted, printable
 from dataprep.errors import DataprepError
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect
-from dataprep.reporting.terminal import plain
+from dataprep.reporting.views.terminal import plain
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
 
 Json = dict[str, Any]

@@ -7,8 +7,8 @@ from rich.console import Console, RenderableType
 
 from dataprep.memory.cards import GIB
 from dataprep.memory.remedies import as_flags
-from dataprep.reporting import terminal
-from dataprep.reporting.content import Json, Table
+from dataprep.reporting.views import terminal
+from dataprep.reporting.views.content import Json, Table
 
 _STYLES = {"fits": "bold green", "tight": "bold yellow", "does not fit": "bold red"}
 _UNUSED = {"full": ("lora_", "kbit_", "double_"), "lora": ("kbit_", "double_"), "qlora": ()}

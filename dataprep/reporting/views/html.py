@@ -7,8 +7,8 @@ import jinja2
 from markupsafe import Markup
 
 from dataprep.core.wording import printable
-from dataprep.reporting import charts, content
-from dataprep.reporting.content import Json
+from dataprep.reporting.views import charts, content
+from dataprep.reporting.views.content import Json
 
 
 def _as_text(value: Any) -> Any:

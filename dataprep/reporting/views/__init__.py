@@ -1,0 +1,1 @@
+"""Figures laid out for a terminal or a page."""
