@@ -6,8 +6,18 @@ from typing import TYPE_CHECKING, Any
 from dataprep.errors import DataprepError, DataprepWarning
 
 if TYPE_CHECKING:
-    from dataprep.api import audit, build, convert, fit, load, preflight, report, show, verify
-    from dataprep.prepared import Prepared
+    from dataprep.api.functions import (
+        audit,
+        build,
+        convert,
+        fit,
+        load,
+        preflight,
+        report,
+        show,
+        verify,
+    )
+    from dataprep.api.prepared import Prepared
     from dataprep.training.collator import Collator
     from dataprep.training.sampler import TokenBudgetSampler
     from dataprep.training.watch import MemoryWatch
@@ -34,7 +44,7 @@ __all__ = [
 _HOMES = {
     "Collator": "training.collator",
     "MemoryWatch": "training.watch",
-    "Prepared": "prepared",
+    "Prepared": "api.prepared",
     "TokenBudgetSampler": "training.sampler",
 }
 
@@ -42,7 +52,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'dataprep' has no attribute {name!r}")
-    return getattr(import_module(f"dataprep.{_HOMES.get(name, 'api')}"), name)
+    return getattr(import_module(f"dataprep.{_HOMES.get(name, 'api.functions')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import dataprep
-from dataprep import fitting
+from dataprep.api import fitting
 from dataprep.cli.main import main
 from dataprep.memory.predictor import Predictor
 from dataprep.sources import chunks

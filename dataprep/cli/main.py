@@ -86,7 +86,7 @@ def build(
     from dataprep.pipeline.loader import loader_process
 
     with loader_process():
-        from dataprep import operations
+        from dataprep.api import operations
 
         gates = operations.take_gates(options)
         data, outcome = operations.build_folder(inputs, out, overwrite, None, True, given(options))
@@ -109,7 +109,7 @@ def audit(
     from dataprep.pipeline.loader import loader_process
 
     with loader_process():
-        from dataprep import operations
+        from dataprep.api import operations
 
         report = operations.audit_inputs(inputs, None, True, given(options))
     output.print_report(report, as_json, html, details)
@@ -126,9 +126,9 @@ def report(
     **options: Any,
 ) -> None:
     """Print the report again, under any batching flags, without tokenizing."""
-    from dataprep import api
+    from dataprep.api import functions
 
-    made = api.report(folder, **given(options))
+    made = functions.report(folder, **given(options))
     output.print_report(made, as_json, html, details)
     output.exit_by(made)
 
@@ -149,11 +149,11 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show rows as the model sees them, with the trained tokens highlighted."""
-    from dataprep import api
+    from dataprep.api import functions
     from dataprep.reporting.views.rows import print_rows
     from dataprep.reporting.views.terminal import make_console
 
-    rows = api.show(
+    rows = functions.show(
         folder,
         row=row,
         split=split,
@@ -181,7 +181,7 @@ def convert(
     **options: Any,
 ) -> None:
     """Write the conversations as read, one JSON object a line. Needs no tokenizer."""
-    from dataprep import operations
+    from dataprep.api import operations
 
     if as_json and out is None:
         raise UsageError("--json prints the counts on stdout. Send the rows elsewhere with --out.")
@@ -214,7 +214,7 @@ def fit(
     **options: Any,
 ) -> None:
     """Say whether the worst batch fits a GPU, and the largest budget that does."""
-    from dataprep import operations
+    from dataprep.api import operations
     from dataprep.reporting.views.terminal import make_console
 
     answer = operations.fit_gpu(folder, model, shape, True, given(options))
@@ -230,10 +230,10 @@ def fit(
 @app.command()
 def verify(folder: Folder, as_json: AsJson = False) -> None:
     """Check every file of a prepared folder against its manifest."""
-    from dataprep import api
+    from dataprep.api import functions
     from dataprep.core.wording import printable
 
-    faults = api.verify(folder)
+    faults = functions.verify(folder)
     if as_json:
         output.print_json({"ok": not faults, "faults": faults})
     else:

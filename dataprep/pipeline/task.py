@@ -13,7 +13,7 @@ import pyarrow as pa
 from dataprep.core.conversation import SPLITS, EncodedRows, Ints, Mask, Note, Outcome, Ragged
 from dataprep.core.rows import Rows
 from dataprep.core.wording import preview
-from dataprep.pipeline.traits import Hashes, Traits, in_validation, traits_of
+from dataprep.curation.hashing import Hashes, Traits, in_validation, traits_of
 from dataprep.sources.chunks import Chunk
 from dataprep.store import ledger, shards
 from dataprep.store.files import Checksum, write_json

@@ -76,7 +76,7 @@ def test_every_executor_writes_the_same_bytes_even_if_a_worker_is_killed(build, 
 # Dies at the nth time that it renames or removes something, which is where a build's state changes.
 DYING_BUILDS = """
 import os, signal, sys
-import dataprep.api, dataprep.sources.chunks, transformers
+import dataprep.api.functions, dataprep.sources.chunks, transformers
 transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast
 dataprep.sources.chunks.CHUNK_BYTES = 2048
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import Conversation
 from dataprep.core.rows import Rows, Said, Turns
-from dataprep.pipeline import traits
+from dataprep.curation import hashing
 from tests.helpers import dialog
 
 
@@ -25,7 +25,7 @@ def test_hashes_are_those_that_format_1_stores():
         [{"role": "text", "content": "plain"}],
         dialog("a", "b"),
     )
-    found = traits.traits_of(rows)
+    found = hashing.traits_of(rows)
     assert found.row_hashes.tolist() == [
         10453808959627926431,
         8762435666345962719,
@@ -36,7 +36,7 @@ def test_hashes_are_those_that_format_1_stores():
 
 def test_no_release_moves_a_row_across_the_split():
     rows = rows_of(*(dialog(str(number), "b", system="s") for number in range(12)), [])
-    assert np.flatnonzero(traits.in_validation(rows, 0.5)).tolist() == [0, 1, 3, 7, 8, 9, 11]
+    assert np.flatnonzero(hashing.in_validation(rows, 0.5)).tolist() == [0, 1, 3, 7, 8, 9, 11]
 
 
 @pytest.mark.parametrize("misread_as", ["cp1251", "cp1252"])
@@ -45,4 +45,4 @@ def test_no_release_moves_a_row_across_the_split():
 def test_the_mojibake_screen_hides_no_match(misread_as, parts):
     texts = [t.encode().decode(misread_as, "replace") if garble else t for t, garble in parts]
     strings = Strings.of(texts)
-    assert traits._is_garbled(strings).tolist() == strings.matches(traits._MOJIBAKE).tolist()
+    assert hashing._is_garbled(strings).tolist() == strings.matches(hashing._MOJIBAKE).tolist()

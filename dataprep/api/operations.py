@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dataprep import fitting
+from dataprep.api import fitting
+from dataprep.api.prepared import Prepared
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import (
@@ -23,7 +24,6 @@ from dataprep.options import (
 )
 from dataprep.pipeline import conversion, driver
 from dataprep.pipeline.job import Request
-from dataprep.prepared import Prepared
 from dataprep.reporting.views.progress import progress_bar
 from dataprep.sources.inputs import as_list, stem
 from dataprep.store.files import atomic_file

@@ -5,8 +5,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dataprep.errors import DataprepWarning, UsageError
-from dataprep.operations import (
+from dataprep.api.operations import (
     PathLike,
     audit_inputs,
     build_folder,
@@ -15,10 +14,11 @@ from dataprep.operations import (
     open_folder,
     take_gates,
 )
+from dataprep.api.prepared import Prepared
+from dataprep.errors import DataprepWarning, UsageError
 from dataprep.options import (
     FitOptions,
 )
-from dataprep.prepared import Prepared
 from dataprep.store.manifest import Manifest
 from dataprep.training.compatibility import model_faults
 from dataprep.training.extras import require_torch

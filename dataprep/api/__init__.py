@@ -1,0 +1,1 @@
+"""The public functions and classes, and the operations that they share with the commands."""

@@ -1,0 +1,1 @@
+"""Steps between reading and tokenizing: Rows in, Rows out, with a reason for each change."""
