@@ -10,9 +10,9 @@ from typing import Any
 from unittest.mock import patch
 
 import dataprep
+from dataprep.core.model_config import DEFAULT_MODEL
 from dataprep.pipeline import task
 from dataprep.sources.chunks import Chunk
-from dataprep.tokenization import loading
 from dataprep.tokenization.encoder import Encoder
 
 STAGES = {
@@ -26,7 +26,7 @@ STAGES = {
 }
 
 
-def main(path: str, tokenizer: str = loading.DEFAULT_MODEL) -> None:
+def main(path: str, tokenizer: str = DEFAULT_MODEL) -> None:
     spent: Counter[str] = Counter()
 
     def timed(stage: str, function: Any) -> Any:

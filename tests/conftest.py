@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, settings
 import dataprep
 from dataprep.api import fitting
 from dataprep.cli.main import main
+from dataprep.core.model_config import hub_answers
 from dataprep.memory.predictor import Predictor
 from dataprep.sources import chunks
-from dataprep.tokenization.loading import hub_answers
 from tests import tiny
 from tests.helpers import require
 

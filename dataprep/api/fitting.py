@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dataprep.api.prepared import Prepared
+from dataprep.core.model_config import is_seq2seq
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory.cards import capacity
 from dataprep.memory.estimate import estimate, parse_shape
@@ -13,7 +14,6 @@ from dataprep.memory.predictor import open_predictor
 from dataprep.memory.verdict import Judge, Workload
 from dataprep.options import BatchOptions, FitOptions
 from dataprep.planning.shapes import distinct_rows
-from dataprep.tokenization.loading import is_seq2seq
 
 Json = dict[str, Any]
 

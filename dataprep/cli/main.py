@@ -83,7 +83,7 @@ def build(
     **options: Any,
 ) -> None:
     """Read, tokenize, truncate, write Arrow shards, and print the report."""
-    from dataprep.pipeline.loader import loader_process
+    from dataprep.core.tokenizer_process import loader_process
 
     with loader_process():
         from dataprep.api import operations
@@ -106,7 +106,7 @@ def audit(
     **options: Any,
 ) -> None:
     """Say what is in the data and what to set. The pass of build, with no shards."""
-    from dataprep.pipeline.loader import loader_process
+    from dataprep.core.tokenizer_process import loader_process
 
     with loader_process():
         from dataprep.api import operations

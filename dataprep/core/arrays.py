@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataprep.core.conversation import Ints, Mask, Ragged
+from dataprep.core.ragged import Ints, Mask, Ragged
 
 # What `str.strip` removes.
 _WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))

@@ -6,6 +6,10 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
+from typing import Any
+
+import loky
 
 # Each worker has one core, and thread pools of their own would only compete for it.
 ENVIRONMENT = {
@@ -34,11 +38,6 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name, name=name)
 
 
-def start_loader(parent: int) -> None:
-    # transformers imports these where they are installed: 3 s and 250 MB, for nothing.
-    start_without(parent, "torch", "scipy", "sklearn")
-
-
 def start_without(parent: int, *modules: str) -> None:
     for module in modules:
         sys.modules.setdefault(module, None)  # type: ignore[arg-type]
@@ -64,9 +63,8 @@ def _exit_with(parent: int) -> None:
     os._exit(1)
 
 
-def warm_up() -> None:
-    __import__("dataprep.pipeline.task")
-
-
-def warm_up_loader() -> None:
-    __import__("transformers.models.auto.tokenization_auto")
+def local_pool(workers: int, start: Callable[[int], None] = start_worker) -> Any:
+    """loky starts workers without importing the caller's script, so that needs no main guard."""
+    return loky.ProcessPoolExecutor(
+        workers, initializer=start, initargs=(os.getpid(),), env=ENVIRONMENT
+    )

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from dataprep.core.arrays import Strings
-from dataprep.core.conversation import TEXT_ROLE, Conversation, Ints, Ragged, Rejection
+from dataprep.core.conversation import TEXT_ROLE, Conversation, Rejection
+from dataprep.core.ragged import Ints, Ragged
 
 Roles = tuple[str, ...]
 # How to make one text of a row: fixed text, and messages by their place.

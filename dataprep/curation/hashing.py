@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from dataprep.core.arrays import Strings
-from dataprep.core.conversation import Ints, Mask
+from dataprep.core.ragged import Ints, Mask
 from dataprep.core.rows import ASSISTANT, TEXT, Rows
 
 Hashes = NDArray[np.uint64]

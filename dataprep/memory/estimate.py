@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from dataprep.core.model_config import position_limit
 from dataprep.errors import UsageError
 from dataprep.memory import remedies
 from dataprep.memory.cards import GIB
 from dataprep.memory.verdict import CUDA_CONTEXT, HEADROOM, Judge, Workload, greatest_cost
 from dataprep.planning.shapes import BatchShape
-from dataprep.tokenization.loading import position_limit
 
 Json = dict[str, Any]
 NOT_MODELLED = [

@@ -13,25 +13,23 @@ from typing import Any
 import loky
 import numpy as np
 
-from dataprep.core import processes
+from dataprep.core.model_config import hub_answers, read_config
+from dataprep.core.processes import local_pool, start_without
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.memory.timeline import Loop, Run
 from dataprep.memory.trace import Network, Trace
 from dataprep.options import FitOptions
-from dataprep.pipeline.executors import local_pool
 from dataprep.planning.shapes import BatchShape
 
 
 def _start(parent: int) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     # Importing bitsandbytes reaches for the Hub; the others only take time.
-    processes.start_without(parent, "bitsandbytes", "scipy", "sklearn", "torchvision", "deepspeed")
+    start_without(parent, "bitsandbytes", "scipy", "sklearn", "torchvision", "deepspeed")
 
 
 def _config(name: str) -> dict[str, Any]:
-    from dataprep.tokenization.loading import hub_answers, read_config
-
     path = Path(name).expanduser()
     try:
         if path.is_file():

@@ -1,7 +1,6 @@
 """Run tasks in order, with a bounded number in flight: in this process, in local workers, on Dask,
 or on the caller's executor."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, wait
@@ -11,7 +10,7 @@ from typing import Any, TypeVar
 
 import loky
 
-from dataprep.core import processes
+from dataprep.core.processes import local_pool
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError, Interrupted
 from dataprep.options import RunOptions
@@ -20,13 +19,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 _MAX_RESTARTS = 3
 _CONNECT_SECONDS = 15
-
-
-def local_pool(workers: int, start: Callable[[int], None] = processes.start_worker) -> Any:
-    """loky starts workers without importing the caller's script, so that needs no main guard."""
-    return loky.ProcessPoolExecutor(
-        workers, initializer=start, initargs=(os.getpid(),), env=processes.ENVIRONMENT
-    )
 
 
 @dataclass
@@ -108,10 +100,15 @@ def open_runner(options: RunOptions, executor: Executor | None, chunks: int) -> 
         runner = Runner(pool, lambda: workers, lambda: local_pool(workers))
         try:
             for _ in range(workers):
-                pool.submit(processes.warm_up)
+                pool.submit(_import_task)
             yield runner
         finally:
             runner.stop()
+
+
+def _import_task() -> None:
+    """Lets a worker do its imports while the driver waits for the tokenizer."""
+    __import__("dataprep.pipeline.task")
 
 
 def _dask_client(address: str) -> Any:

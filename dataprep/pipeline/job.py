@@ -15,13 +15,16 @@ from typing import Any
 import numpy as np
 
 from dataprep import __version__
-from dataprep.core.conversation import SPLITS, Ints
+from dataprep.core.codes import SPLITS
+from dataprep.core.model_config import DEFAULT_MODEL
+from dataprep.core.ragged import Ints
+from dataprep.core.tokenizer_facts import TokenizerFacts
+from dataprep.core.tokenizer_process import loader_process
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError, Interrupted
 from dataprep.options import EncodeOptions, ReadOptions, RunOptions
 from dataprep.pipeline import task
 from dataprep.pipeline.executors import Runner, open_runner
-from dataprep.pipeline.loader import loader_process
 from dataprep.pipeline.task import Receipt, Task
 from dataprep.sources import chunks
 from dataprep.sources.open import Dataset, open_dataset
@@ -29,7 +32,7 @@ from dataprep.store import files
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest, ledger_name
 from dataprep.store.workspace import Workspace
 from dataprep.tokenization import loading
-from dataprep.tokenization.spec import EncodingSpec, TokenizerFacts
+from dataprep.tokenization.spec import EncodingSpec
 
 # Called with the stage, the input bytes done and in all, and the rows done.
 Progress = Callable[[str, int, int, int], None]
@@ -275,7 +278,7 @@ class Job:
         warnings = [*self.dataset.warnings, *receipts[0]["warnings"]]
         if self.facts.is_default and self.facts.name == loading.BYTES:
             warnings.append(
-                f"The default tokenizer ({loading.DEFAULT_MODEL}) can't be downloaded, so these "
+                f"The default tokenizer ({DEFAULT_MODEL}) can't be downloaded, so these "
                 "are byte counts. Name your model's folder with --model."
             )
         if redone := sum(receipt["redone"] for receipt in receipts):

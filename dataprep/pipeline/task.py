@@ -10,7 +10,8 @@ from typing import Any, TypedDict
 import numpy as np
 import pyarrow as pa
 
-from dataprep.core.conversation import SPLITS, EncodedRows, Ints, Mask, Note, Outcome, Ragged
+from dataprep.core.codes import SPLITS, Note, Outcome
+from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import Rows
 from dataprep.core.wording import preview
 from dataprep.curation.hashing import Hashes, Traits, in_validation, traits_of
@@ -19,7 +20,7 @@ from dataprep.store import ledger, shards
 from dataprep.store.files import Checksum, write_json
 from dataprep.store.manifest import ledger_name, shard_name
 from dataprep.tokenization.causal import CausalEncoder
-from dataprep.tokenization.encoder import Encoder
+from dataprep.tokenization.encoder import EncodedRows, Encoder
 from dataprep.tokenization.seq2seq import Seq2SeqEncoder
 from dataprep.tokenization.spec import EncodingSpec
 

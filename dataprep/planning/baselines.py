@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dataprep.core.conversation import Ints
+from dataprep.core.ragged import Ints
 from dataprep.planning.shapes import Shapes
 
 # transformers' group_by_length sorts within windows of up to this many batches.

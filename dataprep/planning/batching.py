@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from dataprep.core.conversation import Ints
+from dataprep.core.ragged import Ints
 from dataprep.planning.shapes import Budget, Shapes
 
 

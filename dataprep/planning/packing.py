@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 
-from dataprep.core.conversation import Ints, Ragged
+from dataprep.core.ragged import Ints, Ragged
 
 
 def pack(lengths: Ints, counts: Ints, capacity: int) -> Ragged:

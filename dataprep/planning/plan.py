@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dataprep.core.conversation import Ints
+from dataprep.core.ragged import Ints
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions
 from dataprep.planning.schedule import Schedule

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dataprep.core.conversation import Ints, Ragged
+from dataprep.core.ragged import Ints, Ragged
 from dataprep.errors import DataprepError
 from dataprep.planning import batching, packing
 from dataprep.planning.shapes import Budget, Shapes

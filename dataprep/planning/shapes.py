@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dataprep.core.conversation import Ints
+from dataprep.core.ragged import Ints
 
 
 def padded(length: Any, multiple: int, limit: int | None) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from dataprep.core.conversation import Note
+from dataprep.core.codes import Note
 from dataprep.core.wording import counted, percent
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_note
 from dataprep.store.manifest import Manifest

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from dataprep.core.conversation import Note
+from dataprep.core.codes import Note
 from dataprep.store.manifest import Manifest
 
 IS_KEPT = pl.col("outcome").is_in(["kept", "truncated"])

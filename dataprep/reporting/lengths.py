@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dataprep.core.conversation import Ints
+from dataprep.core.ragged import Ints
 from dataprep.reporting.ledger_view import collect
 
 PERCENTILES = (50, 90, 95, 99)

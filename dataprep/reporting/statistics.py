@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dataprep.core.conversation import Ints
+from dataprep.core.ragged import Ints
 from dataprep.options import BatchOptions
 from dataprep.planning import baselines
 from dataprep.planning.plan import FIXED_BATCH_ROWS, Plan

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dataprep.core.conversation import Ints, Outcome
+from dataprep.core.codes import Outcome
+from dataprep.core.ragged import Ints
 from dataprep.store.files import Checksum, atomic_file
 
 OUTCOMES = [outcome.name.lower() for outcome in Outcome]

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from dataprep.core.conversation import SPLITS
+from dataprep.core.codes import SPLITS
 from dataprep.core.wording import first_line, rejection_alarm
 from dataprep.errors import DataprepError
 from dataprep.store.files import Checksum, checksum, write_json

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dataprep.core.conversation import Ints, Ragged
+from dataprep.core.ragged import Ints, Ragged
 from dataprep.store.files import Checksum, atomic_file, fingerprint, write_json
 
 _TYPES = {"input_ids": "int32", "labels": "int32", "attention_mask": "int8"}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from dataprep.core.conversation import SPLITS
+from dataprep.core.codes import SPLITS
 from dataprep.errors import DataprepError
 from dataprep.store import manifest
 from dataprep.store.files import TEMPORARY_SUFFIX, sync

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dataprep.core.conversation import Conversation, Mask
+from dataprep.core.conversation import Conversation
+from dataprep.core.ragged import Mask
 from dataprep.core.rows import Rows, Said, Turns
 from dataprep.errors import DataprepError
 from dataprep.tokenization.encoder import Disagreement, Draft, Encoder, Single

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dataprep.core.arrays import Strings
-from dataprep.core.conversation import EncodedRows, Ints, Mask, Note, Outcome, Ragged
+from dataprep.core.codes import Note, Outcome
+from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import Rows
 from dataprep.errors import DataprepError
 from dataprep.tokenization.fast.engines import REFERENCE, Engine
@@ -23,6 +24,24 @@ _SHORTENED = Note.TURNS_DROPPED | Note.PROMPT_CUT | Note.ANSWER_CUT
 
 class Disagreement(Exception):
     """The fast path gave something other than the reference."""
+
+
+@dataclass
+class EncodedRows:
+    """One chunk as tokens. `owners`, `input_ids` and `labels` have an entry for each example;
+    the other arrays one for each input row, with lengths taken before truncation."""
+
+    owners: Ints
+    input_ids: Ragged
+    labels: Ragged
+    outcomes: Ints
+    notes: Ints
+    lengths: Ints
+    answer_lengths: Ints
+    unknown_tokens: Ints
+    reasons: dict[int, str]
+    reference_rows: int = 0
+    redone: bool = False
 
 
 @dataclass

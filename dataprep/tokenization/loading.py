@@ -1,8 +1,6 @@
 """Ask transformers for a tokenizer and its model's config, once, and save what it says."""
 
-import json
 import os
-import threading
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +8,19 @@ from typing import Any
 
 import xxhash
 
+from dataprep.core.model_config import (
+    DEFAULT_MODEL,
+    hub_answers,
+    is_seq2seq,
+    position_limit,
+    read_config,
+)
+from dataprep.core.tokenizer_facts import TokenizerFacts, padding_id, vocabulary_fingerprint
 from dataprep.core.wording import first_line, quoted
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import DEFAULT_MAX_LEN, EncodeOptions
-from dataprep.tokenization.spec import TokenizerFacts
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BYTES = "bytes"
-_HUB_WAIT_SECONDS = 4
 _CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
     "{% for call in m.tool_calls or [] %}{{ call.function | tojson }}{% endfor %}<|im_end|>\n"
@@ -38,27 +41,6 @@ def byte_tokenizer() -> Any:
     return PreTrainedTokenizerFast(
         tokenizer_object=backend, pad_token="<|pad|>", eos_token="<|im_end|>", chat_template=_CHATML
     )
-
-
-def hub_answers() -> bool:
-    """Ask once, briefly: the Hub's client would retry for minutes."""
-    from huggingface_hub import constants, get_session
-
-    answered = threading.Event()
-
-    def ask() -> None:
-        url = f"{constants.ENDPOINT}/{DEFAULT_MODEL}/resolve/main/config.json"
-        try:
-            get_session().head(url, timeout=_HUB_WAIT_SECONDS)
-        except Exception:  # whichever HTTP library this version of the client uses
-            return
-        answered.set()
-
-    if not constants.HF_HUB_OFFLINE:
-        thread = threading.Thread(target=ask, daemon=True)  # a name look-up ignores the timeout
-        thread.start()
-        thread.join(_HUB_WAIT_SECONDS)
-    return answered.is_set()
 
 
 def _pretrained(name: str, what: str, offline: bool) -> Any:
@@ -84,18 +66,6 @@ def _pretrained(name: str, what: str, offline: bool) -> Any:
         raise DataprepError(
             f"{what} {quoted([name])}: {cause}. Check the name, or use --tokenizer bytes."
         ) from None
-
-
-def read_config(name: str, offline: bool) -> dict[str, Any]:
-    """A model's config.json with its text model's fields added, or {} where it has none."""
-    from transformers.utils import cached_file
-
-    try:
-        path = cached_file(name, "config.json", local_files_only=offline)
-        config = json.loads(Path(path).read_text(encoding="utf-8")) if path else {}
-    except (OSError, ValueError):
-        return {}
-    return {**(config.get("text_config") or {}), **config}
 
 
 def load_tokenizer(options: EncodeOptions, folder: Path, given: Any = None) -> TokenizerFacts:
@@ -151,31 +121,6 @@ def load_tokenizer(options: EncodeOptions, folder: Path, given: Any = None) -> T
         template_name=template_name,
         templates=templates if isinstance(templates, dict) else {"default": templates},
     )
-
-
-def padding_id(tokenizer: Any) -> int:
-    """Any id will do, since padding is masked by position."""
-    ids = (getattr(tokenizer, f"{kind}_token_id", None) for kind in ("pad", "eos", "unk"))
-    return int(next((id_ for id_ in ids if id_ is not None), 0))
-
-
-def vocabulary_fingerprint(tokenizer: Any) -> str:
-    """Without added tokens: giving a tokenizer a pad token doesn't make it another one."""
-    vocabulary = tokenizer.backend_tokenizer.get_vocab(with_added_tokens=False)
-    in_order = sorted(vocabulary, key=vocabulary.__getitem__)
-    return xxhash.xxh3_128_hexdigest("\0".join(in_order).encode())
-
-
-def position_limit(config: dict[str, Any]) -> int | None:
-    """The most positions that a model has. T5's are relative, and have no end."""
-    if "relative_attention_num_buckets" in config:
-        return None
-    keys = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
-    return next((config[key] for key in keys if isinstance(config.get(key), int)), None)
-
-
-def is_seq2seq(config: dict[str, Any]) -> bool:
-    return bool(config.get("is_encoder_decoder", "decoder_layers" in config or "d_kv" in config))
 
 
 def _is_byte_level(tokenizer: Any) -> bool:

@@ -9,7 +9,8 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from dataprep.core.conversation import TEXT_ROLE, Conversation, Message, Note
+from dataprep.core.codes import Note
+from dataprep.core.conversation import TEXT_ROLE, Conversation, Message
 from dataprep.errors import DataprepError
 from dataprep.tokenization.templates import Template, Unusable
 from dataprep.tokenization.vocabulary import any_of

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep.core.conversation import IGNORED_LABEL, TEXT_ROLE, Conversation, Ints, Note
+from dataprep.core.codes import IGNORED_LABEL, Note
+from dataprep.core.conversation import TEXT_ROLE, Conversation
+from dataprep.core.ragged import Ints
 from dataprep.tokenization.masking import Masker, Rendered, Span
 from dataprep.tokenization.spec import EncodingSpec
 from dataprep.tokenization.templates import Template, Unusable

@@ -3,7 +3,8 @@
 import numpy as np
 
 from dataprep.core.arrays import Strings
-from dataprep.core.conversation import Ints, Mask, Note, Ragged
+from dataprep.core.codes import Note
+from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import Form, Roles, Rows, Turns
 from dataprep.errors import DataprepError
 from dataprep.tokenization.encoder import Disagreement, Draft, Encoder, Single

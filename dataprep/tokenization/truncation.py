@@ -9,7 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from dataprep.core.conversation import TEXT_ROLE, Conversation, Ints, Mask, Message, Note
+from dataprep.core.codes import Note
+from dataprep.core.conversation import TEXT_ROLE, Conversation, Message
+from dataprep.core.ragged import Ints, Mask
 from dataprep.tokenization.masking import Span
 from dataprep.tokenization.reference import Tokens
 from dataprep.tokenization.templates import Unusable

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tokenizers import AddedToken, Tokenizer
 
-from dataprep.core.conversation import Ints, Mask
+from dataprep.core.ragged import Ints, Mask
 from dataprep.tokenization.heap import release_freed_memory
 from dataprep.tokenization.serialized import with_joined_merges
 

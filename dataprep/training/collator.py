@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dataprep.core.conversation import IGNORED_LABEL, Ints
+from dataprep.core.codes import IGNORED_LABEL
+from dataprep.core.ragged import Ints
+from dataprep.core.tokenizer_facts import padding_id
 from dataprep.core.wording import preview
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions
 from dataprep.planning.shapes import BatchShape, padded
-from dataprep.tokenization.loading import padding_id
 from dataprep.training.extras import require_torch
 
 Example = tuple[Ints, Ints]

@@ -4,11 +4,12 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from dataprep.core.model_config import position_limit
+from dataprep.core.tokenizer_facts import vocabulary_fingerprint
 from dataprep.errors import DataprepError, DataprepWarning
 from dataprep.planning.plan import check_packable
 from dataprep.planning.shapes import BatchShape
 from dataprep.store.manifest import Manifest
-from dataprep.tokenization.loading import position_limit, vocabulary_fingerprint
 from dataprep.training.extras import require_torch
 
 _PROBE_TOKENS = 8

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dataprep.core.conversation import IGNORED_LABEL
+from dataprep.core.codes import IGNORED_LABEL
 from dataprep.planning.schedule import Epoch, Schedule
 from dataprep.planning.shapes import BatchShape, Shapes
 from dataprep.store.shards import ShardReader

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dataprep.core.conversation import Ints
+from dataprep.core.ragged import Ints
 from dataprep.errors import UsageError
 from dataprep.options import BatchOptions
 from dataprep.planning.schedule import Schedule

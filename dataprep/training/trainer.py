@@ -10,7 +10,7 @@ import datasets
 import pyarrow as pa
 import torch.nn.functional as functional
 
-from dataprep.core.conversation import IGNORED_LABEL
+from dataprep.core.codes import IGNORED_LABEL
 from dataprep.errors import DataprepError, DataprepWarning
 from dataprep.training.collator import Batch
 from dataprep.training.compatibility import unwrapped

@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.text import Text
 from tokenizers import Tokenizer
 
-from dataprep.core.conversation import IGNORED_LABEL, Ints
+from dataprep.core.codes import IGNORED_LABEL
+from dataprep.core.ragged import Ints
 from dataprep.core.wording import counted, printable
 from dataprep.errors import DataprepError
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect

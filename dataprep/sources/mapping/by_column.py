@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataprep.core.arrays import Strings
-from dataprep.core.conversation import Ints, Mask, Ragged
+from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Said
 from dataprep.sources.mapping.by_row import CONTENT_KEYS, SPEAKER_KEYS, MessageReader
 from dataprep.sources.mapping.columns import Columns

@@ -16,7 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataprep.core.arrays import Strings
-from dataprep.core.conversation import IGNORED_LABEL, Ints, Mask, Ragged
+from dataprep.core.codes import IGNORED_LABEL
+from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import Roles, Turns
 from dataprep.tokenization.fast.template_layout import make_layout, text_before
 from dataprep.tokenization.masking import Span

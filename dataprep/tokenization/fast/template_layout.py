@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dataprep.core.conversation import Conversation, Ints
+from dataprep.core.conversation import Conversation
+from dataprep.core.ragged import Ints
 from dataprep.core.rows import Form, Roles
 from dataprep.tokenization.reference import ReferenceEncoder
 from dataprep.tokenization.templates import Unusable

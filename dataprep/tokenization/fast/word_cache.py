@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataprep.core.arrays import Strings
-from dataprep.core.conversation import Ints, Mask, Ragged
+from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.tokenization.vocabulary import Vocabulary
 
 _MAX_WORDS = 400_000

@@ -7,10 +7,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from dataprep.core import processes
-from dataprep.pipeline.executors import local_pool
+from dataprep.core.processes import local_pool, start_without
 
 _running: ContextVar[Any] = ContextVar("loader", default=None)
+
+
+def _start(parent: int) -> None:
+    # transformers imports these where they are installed: 3 s and 250 MB, for nothing.
+    start_without(parent, "torch", "scipy", "sklearn")
+
+
+def _import_transformers() -> None:
+    __import__("transformers.models.auto.tokenization_auto")
 
 
 @contextmanager
@@ -20,10 +28,10 @@ def loader_process() -> Iterator[Any]:
     if _running.get() is not None or "transformers" in sys.modules:
         yield _running.get()
         return
-    pool = local_pool(1, processes.start_loader)
+    pool = local_pool(1, _start)
     token = _running.set(pool)
     try:
-        pool.submit(processes.warm_up_loader)
+        pool.submit(_import_transformers)
         yield pool
     finally:
         _running.reset(token)

@@ -1,0 +1,54 @@
+"""Read a model's config.json, from a folder or the Hub."""
+
+import json
+import threading
+from pathlib import Path
+from typing import Any
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_HUB_WAIT_SECONDS = 4
+
+
+def hub_answers() -> bool:
+    """Ask once, briefly: the Hub's client would retry for minutes."""
+    from huggingface_hub import constants, get_session
+
+    answered = threading.Event()
+
+    def ask() -> None:
+        url = f"{constants.ENDPOINT}/{DEFAULT_MODEL}/resolve/main/config.json"
+        try:
+            get_session().head(url, timeout=_HUB_WAIT_SECONDS)
+        except Exception:  # whichever HTTP library this version of the client uses
+            return
+        answered.set()
+
+    if not constants.HF_HUB_OFFLINE:
+        thread = threading.Thread(target=ask, daemon=True)  # a name look-up ignores the timeout
+        thread.start()
+        thread.join(_HUB_WAIT_SECONDS)
+    return answered.is_set()
+
+
+def read_config(name: str, offline: bool) -> dict[str, Any]:
+    """A model's config.json with its text model's fields added, or {} where it has none."""
+    from transformers.utils import cached_file
+
+    try:
+        path = cached_file(name, "config.json", local_files_only=offline)
+        config = json.loads(Path(path).read_text(encoding="utf-8")) if path else {}
+    except (OSError, ValueError):
+        return {}
+    return {**(config.get("text_config") or {}), **config}
+
+
+def position_limit(config: dict[str, Any]) -> int | None:
+    """The most positions that a model has. T5's are relative, and have no end."""
+    if "relative_attention_num_buckets" in config:
+        return None
+    keys = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
+    return next((config[key] for key in keys if isinstance(config.get(key), int)), None)
+
+
+def is_seq2seq(config: dict[str, Any]) -> bool:
+    return bool(config.get("is_encoder_decoder", "decoder_layers" in config or "d_kv" in config))

@@ -1,0 +1,46 @@
+"""What the stages need to know about a tokenizer, without importing transformers."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import xxhash
+
+
+@dataclass(frozen=True)
+class TokenizerFacts:
+    """What transformers says about a tokenizer and its model. Kept in the manifest."""
+
+    name: str
+    # Of the serialized tokenizer, which decides the ids; and of the vocabulary alone, which
+    # decides whether a model can read them.
+    fingerprint: str
+    vocabulary_fingerprint: str
+    vocabulary_size: int
+    special_tokens: dict[str, str]
+    pad_id: int
+    eos_id: int | None
+    unk_id: int | None
+    # The ids that the tokenizer puts before and after a source, and a target.
+    source_wrap: list[list[int]]
+    target_wrap: list[list[int]]
+    is_seq2seq: bool
+    decoder_start_id: int | None
+    position_limit: int | None
+    model: str | None = None
+    model_type: str | None = None
+    is_default: bool = False
+    template_name: str = ""
+    templates: dict[str, str] = field(default_factory=dict)
+
+
+def padding_id(tokenizer: Any) -> int:
+    """Any id will do, since padding is masked by position."""
+    ids = (getattr(tokenizer, f"{kind}_token_id", None) for kind in ("pad", "eos", "unk"))
+    return int(next((id_ for id_ in ids if id_ is not None), 0))
+
+
+def vocabulary_fingerprint(tokenizer: Any) -> str:
+    """Without added tokens: giving a tokenizer a pad token doesn't make it another one."""
+    vocabulary = tokenizer.backend_tokenizer.get_vocab(with_added_tokens=False)
+    in_order = sorted(vocabulary, key=vocabulary.__getitem__)
+    return xxhash.xxh3_128_hexdigest("\0".join(in_order).encode())
