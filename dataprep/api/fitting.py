@@ -1,11 +1,11 @@
 """Put a prepared folder, or one shape, before the memory predictor."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from dataprep.api.prepared import Prepared
+from dataprep.core.aliases import Json
 from dataprep.core.model_config import is_seq2seq
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory.cards import capacity
@@ -14,8 +14,6 @@ from dataprep.memory.predictor import open_predictor
 from dataprep.memory.verdict import Judge, Workload
 from dataprep.options import BatchOptions, FitOptions
 from dataprep.planning.shapes import distinct_rows
-
-Json = dict[str, Any]
 
 
 def checked_capacity(recipe: FitOptions, model: str | None) -> int:

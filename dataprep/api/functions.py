@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dataprep.api.operations import (
-    PathLike,
     audit_inputs,
     build_folder,
     convert_inputs,
@@ -15,6 +14,7 @@ from dataprep.api.operations import (
     take_gates,
 )
 from dataprep.api.prepared import Prepared
+from dataprep.core.aliases import PathLike
 from dataprep.errors import DataprepWarning, UsageError
 from dataprep.options import (
     FitOptions,

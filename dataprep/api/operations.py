@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from dataprep.api import fitting
 from dataprep.api.prepared import Prepared
+from dataprep.core.aliases import PathLike
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import (
@@ -32,8 +33,6 @@ from dataprep.store.manifest import Manifest
 if TYPE_CHECKING:
     from dataprep.reporting.report import Report
     from dataprep.reporting.views.fit import Fit
-
-PathLike = str | os.PathLike[str]
 
 
 def open_folder(path: PathLike) -> Prepared:

@@ -3,7 +3,8 @@
 import json
 import threading
 from pathlib import Path
-from typing import Any
+
+from dataprep.core.aliases import Json
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _HUB_WAIT_SECONDS = 4
@@ -30,7 +31,7 @@ def hub_answers() -> bool:
     return answered.is_set()
 
 
-def read_config(name: str, offline: bool) -> dict[str, Any]:
+def read_config(name: str, offline: bool) -> Json:
     """A model's config.json with its text model's fields added, or {} where it has none."""
     from transformers.utils import cached_file
 
@@ -42,7 +43,7 @@ def read_config(name: str, offline: bool) -> dict[str, Any]:
     return {**(config.get("text_config") or {}), **config}
 
 
-def position_limit(config: dict[str, Any]) -> int | None:
+def position_limit(config: Json) -> int | None:
     """The most positions that a model has. T5's are relative, and have no end."""
     if "relative_attention_num_buckets" in config:
         return None
@@ -50,5 +51,5 @@ def position_limit(config: dict[str, Any]) -> int | None:
     return next((config[key] for key in keys if isinstance(config.get(key), int)), None)
 
 
-def is_seq2seq(config: dict[str, Any]) -> bool:
+def is_seq2seq(config: Json) -> bool:
     return bool(config.get("is_encoder_decoder", "decoder_layers" in config or "d_kv" in config))

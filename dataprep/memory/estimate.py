@@ -2,18 +2,17 @@
 
 import re
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 
+from dataprep.core.aliases import Json
 from dataprep.core.model_config import position_limit
 from dataprep.errors import UsageError
 from dataprep.memory import remedies
 from dataprep.memory.cards import GIB
 from dataprep.memory.verdict import CUDA_CONTEXT, HEADROOM, Judge, Workload, greatest_cost
-from dataprep.planning.shapes import BatchShape
+from dataprep.planning.shapes import BatchShape, batch_cost
 
-Json = dict[str, Any]
 NOT_MODELLED = [
     "DeepSpeed",
     "FSDP",
@@ -64,7 +63,8 @@ def estimate(judge: Judge, workload: Workload, model: str) -> Json:
         "gpu_bytes": judge.capacity,
         "usable_bytes": judge.usable,
         "parts": run.parts(now.shape),
-        "max_tokens": budget or int(workload.row_shapes.max(axis=0).clip(max=max_len).sum()),
+        "max_tokens": budget
+        or int(batch_cost(1, *workload.row_shapes.max(axis=0).clip(max=max_len))),
         "max_len": max_len,
         "parameters": run.trace.count(),
         "unpacked_parameters": run.trace.count(packed=False),

@@ -13,6 +13,7 @@ from typing import Any
 import loky
 import numpy as np
 
+from dataprep.core.aliases import Json
 from dataprep.core.model_config import hub_answers, read_config
 from dataprep.core.processes import local_pool, start_without
 from dataprep.core.wording import first_line
@@ -29,7 +30,7 @@ def _start(parent: int) -> None:
     start_without(parent, "bitsandbytes", "scipy", "sklearn", "torchvision", "deepspeed")
 
 
-def _config(name: str) -> dict[str, Any]:
+def _config(name: str) -> Json:
     path = Path(name).expanduser()
     try:
         if path.is_file():
@@ -62,7 +63,7 @@ def _trace(network: Network) -> tuple[Trace, str | None]:
 class Predictor:
     def __init__(self, pool: Any, model: str) -> None:
         self._pool = pool
-        self.config: dict[str, Any] = pool.submit(_config, model).result()
+        self.config: Json = pool.submit(_config, model).result()
         self.masking = "padded"
         self.notice: str | None = None
         self._traces: dict[str, Future[tuple[Trace, str | None]]] = {}

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import astuple, replace
-from typing import Any
 
 import numpy as np
 
+from dataprep.core.aliases import Json
 from dataprep.errors import DataprepError
 from dataprep.memory.verdict import Judge, Judgement, Workload
 from dataprep.options import FitOptions, flag
-
-Json = dict[str, Any]
 
 
 def changes(recipe: FitOptions) -> dict[str, Json]:
@@ -88,7 +86,7 @@ def _remedies(judge: Judge, workload: Workload, now: Judgement) -> Iterator[Json
         with suppress(DataprepError):  # a model may have no checkpointing, or no known LoRA layers
             after = replace(judge, recipe=replace(recipe, **change)).judge(worst)
             yield tried(name, as_flags(change), after)
-    one_row = int(workload.row_shapes.sum(axis=1).max())
+    one_row = int(workload.row_costs.max())
     smaller = replace(judge, recipe=replace(recipe, accumulation=max(recipe.accumulation, 2)))
     after = smaller.judge(workload.shapes_at(one_row)) if now.shape.tokens > one_row else now
     yield tried("Less, accumulated", f"--max-tokens {one_row}", after)

@@ -1,7 +1,9 @@
 """What one forward and backward pass allocates, as a function of the batch's shape."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
+
+from dataprep.core.aliases import Json
 
 Category = Literal["weights", "gradients", "optimizer", "activations", "logits"]
 ALLOCATE, FREE, GRADIENT_DONE, FORWARD_DONE, BACKWARD_DONE = range(5)
@@ -33,7 +35,7 @@ class Weight(NamedTuple):
 class Network:
     """All that decides what a pass allocates. The optimizer and the loop come after the trace."""
 
-    config: dict[str, Any]
+    config: Json
     method: str = "full"
     lora_rank: int = 8
     lora_targets: str | None = None

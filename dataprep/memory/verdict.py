@@ -11,7 +11,7 @@ from dataprep.memory.allocator import Peaks
 from dataprep.memory.cards import GIB
 from dataprep.memory.predictor import Predictor
 from dataprep.options import FitOptions
-from dataprep.planning.shapes import BatchShape
+from dataprep.planning.shapes import BatchShape, batch_cost
 
 # Published runs show 0.14 to 1.3 GiB for the CUDA context, by driver and card.
 CUDA_CONTEXT = int(0.75 * GIB)
@@ -21,7 +21,7 @@ _STEP = 8
 
 
 def greatest_cost(shapes: np.ndarray) -> int:
-    return int((shapes[:, 0] * shapes[:, 1:].sum(axis=1)).max())
+    return int(batch_cost(*shapes.T).max())
 
 
 class Judgement(NamedTuple):
@@ -41,12 +41,16 @@ class Workload:
     row_shapes: np.ndarray
     max_rows: int
 
+    @property
+    def row_costs(self) -> np.ndarray:
+        return np.asarray(batch_cost(1, *self.row_shapes.T))
+
     @classmethod
     def of_shape(cls, shape: BatchShape) -> "Workload":
         _, length, target = astuple(shape)
         return cls(
             np.array([astuple(shape)]),
-            lambda budget: np.array([[budget // (length + target), length, target]]),
+            lambda budget: np.array([[budget // batch_cost(1, length, target), length, target]]),
             np.array([[length, target]]),
             max_rows=2**20,
         )
@@ -93,7 +97,7 @@ class Judge:
 
     def largest_budget(self, workload: Workload, below: float = np.inf) -> int:
         """0 if the longest row doesn't fit alone."""
-        costs = workload.row_shapes.sum(axis=1)
+        costs = workload.row_costs
 
         def full_batches(budget: int) -> np.ndarray:
             return np.column_stack(

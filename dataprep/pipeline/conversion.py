@@ -4,9 +4,10 @@ import json
 from collections import Counter
 from typing import Any, NamedTuple, Protocol
 
+from dataprep.core.aliases import Progress
 from dataprep.core.wording import counted, rejection_alarm
 from dataprep.options import ReadOptions
-from dataprep.pipeline.job import Progress, no_usable_row
+from dataprep.pipeline.job import no_usable_row
 from dataprep.pipeline.task import commonest_reason
 from dataprep.sources.open import open_dataset
 

@@ -4,7 +4,7 @@ import datetime
 import json
 import tempfile
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from dataprep import __version__
+from dataprep.core.aliases import Progress
 from dataprep.core.codes import SPLITS
 from dataprep.core.model_config import DEFAULT_MODEL
 from dataprep.core.ragged import Ints
@@ -34,8 +35,6 @@ from dataprep.store.workspace import Workspace
 from dataprep.tokenization import loading
 from dataprep.tokenization.spec import EncodingSpec
 
-# Called with the stage, the input bytes done and in all, and the rows done.
-Progress = Callable[[str, int, int, int], None]
 _NONE = np.empty(0, np.int64)
 # Text shrinks about this much in an archive.
 _COMPRESSION_RATIO = 4

@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from dataprep.core.ragged import Ints
-from dataprep.planning.shapes import Budget, Shapes
+from dataprep.planning.shapes import Budget, Shapes, batch_cost
 
 
 def rank_of(keys: Ints) -> tuple[Ints, Ints, Ints]:
@@ -51,23 +51,23 @@ def sort_and_cut(lengths: Ints, targets: Ints, budget: Budget) -> tuple[Ints, In
 
 def _cut(cells: list[tuple[int, int, int]], budget: Budget) -> tuple[Ints, int]:
     """The batches' sizes and total cost, for `count` rows of each (length, target) in turn."""
-    runs: list[tuple[int, int, int]] = []  # rows in a batch, batches, cost of a row
+    runs: list[tuple[int, int, int]] = []  # rows in a batch, such batches, cost of one
     rows = length = target = 0
     for own_length, own_target, count in cells:
         if rows:
             wider = max(length, own_length), max(target, own_target)
-            if (taken := min(budget.rows_of(sum(wider)) - rows, count)) > 0:
+            if (taken := min(budget.rows_that_fit(*wider) - rows, count)) > 0:
                 rows, count, (length, target) = rows + taken, count - taken, wider
             if not count:
                 continue
-            runs.append((rows, 1, length + target))
+            runs.append((rows, 1, batch_cost(rows, length, target)))
         length, target = own_length, own_target
-        size = budget.rows_of(length + target)
+        size = budget.rows_that_fit(length, target)
         full, rows = divmod(count, size)
-        runs.append((size, full, length + target))
-    runs.append((rows, int(rows > 0), length + target))
-    table = np.array(runs, np.int64)
-    return np.repeat(table[:, 0], table[:, 1]), int(table.prod(axis=1).sum())
+        runs.append((size, full, batch_cost(size, length, target)))
+    runs.append((rows, int(rows > 0), batch_cost(rows, length, target)))
+    sizes, repeats, costs = np.array(runs, np.int64).T
+    return np.repeat(sizes, repeats), int(repeats @ costs)
 
 
 def split_for_ranks(starts: Ints, total: int, world_size: int) -> tuple[Ints, int]:
@@ -98,7 +98,7 @@ def equal_rows_for_ranks(
     starts: list[int] = []
     at = 0
     while left := len(lengths) - at:
-        size = min(budget.rows_of(int(lengths[at] + targets[at])), left // world_size)
+        size = min(budget.rows_that_fit(int(lengths[at]), int(targets[at])), left // world_size)
         if not size:
             return np.array([*starts, *range(at, len(lengths))]), world_size - left
         while size > 1:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from dataprep.core.aliases import Json
 from dataprep.core.ragged import Ints
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions
 from dataprep.planning.schedule import Schedule
-from dataprep.planning.shapes import BatchShape, Budget, Shapes
+from dataprep.planning.shapes import BatchShape, Budget, Shapes, batch_cost
 
 FIXED_BATCH_ROWS = 8
 # Model types whose examples see each other in a packed row, whatever `position_ids` says.
@@ -25,9 +26,9 @@ def check_packable(model_type: str | None, is_seq2seq: bool) -> None:
 
 
 def budget_for(options: BatchOptions, max_len: int, max_target_len: int | None) -> Budget:
-    one_row = max_len + (max_target_len or 0)
+    default = batch_cost(options.batch_size or 1, max_len, max_target_len or 0)
     return Budget(
-        max_tokens=options.max_tokens or one_row * (options.batch_size or 1),
+        max_tokens=options.max_tokens or default,
         max_rows=options.batch_size,
         multiple=options.pad_to_multiple_of,
         max_len=max_len,
@@ -82,7 +83,7 @@ class Plan:
         batches = self._schedules[split].epoch(self._options.seed, epoch)
         return (batches[index] for index in range(len(batches)))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         train = self._schedules["train"]
         steps = self.batches // self._options.world_size
         return {

@@ -8,7 +8,7 @@ import numpy as np
 from dataprep.core.ragged import Ints, Ragged
 from dataprep.errors import DataprepError
 from dataprep.planning import batching, packing
-from dataprep.planning.shapes import Budget, Shapes
+from dataprep.planning.shapes import Budget, Shapes, batch_cost
 
 # Raise this when the same options give another order, so that older loader states are refused.
 ORDER_VERSION = 1
@@ -78,7 +78,9 @@ class Schedule:
             starts, missing = batching.equal_rows_for_ranks(sources, answers, budget, world_size)
         else:
             starts, missing = batching.split_for_ranks(starts, len(sources), world_size)
-        cheapest = np.argsort(sources + answers, kind="stable")[:missing] if missing else starts[:0]
+        cheapest = starts[:0]
+        if missing:
+            cheapest = np.argsort(batch_cost(1, sources, answers), kind="stable")[:missing]
         self._repeats = np.resize(cheapest, missing)
         self._offsets = np.r_[starts, len(sources) + np.arange(missing + 1)]
         sources, answers = (np.r_[side, side[self._repeats]] for side in (sources, answers))
@@ -136,7 +138,7 @@ class Schedule:
 
 
 def _check_fits(lengths: Ints, targets: Ints, budget: Budget) -> None:
-    costs = np.add(*budget.pad(lengths, targets.astype(np.int32)))
+    costs = batch_cost(1, *budget.pad(lengths, targets.astype(np.int32)))
     if (needed := int(costs.max())) > budget.max_tokens:
         raise DataprepError(
             f"--max-tokens {budget.max_tokens} is below one row: row {int(costs.argmax())} costs "

@@ -1,4 +1,4 @@
-"""What a batch costs. The report, the samplers and the collator all pad by `padded`."""
+"""How lengths are padded, and what a batch costs. Every other module asks this one."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,6 +6,11 @@ from typing import Any
 import numpy as np
 
 from dataprep.core.ragged import Ints
+
+
+def batch_cost(rows: Any, length: Any, target_length: Any = 0) -> Any:
+    """The tokens that a batch takes from the budget. Takes padded lengths, or arrays of them."""
+    return rows * (length + target_length)
 
 
 def padded(length: Any, multiple: int, limit: int | None) -> Any:
@@ -24,7 +29,7 @@ class BatchShape:
 
     @property
     def tokens(self) -> int:
-        return self.rows * (self.length + self.target_length)
+        return int(batch_cost(self.rows, self.length, self.target_length))
 
     def to_dict(self) -> dict[str, int]:
         target = {"target_length": self.target_length} if self.target_length else {}
@@ -64,7 +69,7 @@ class Shapes:
 
     @property
     def tokens(self) -> Ints:
-        return self.rows * (self.lengths + self.target_lengths)
+        return np.asarray(batch_cost(self.rows, self.lengths, self.target_lengths))
 
     def heaviest(self, count: int) -> Ints:
         return _top(self.tokens, self.lengths, count)
@@ -105,6 +110,7 @@ class Budget:
             padded(target_lengths, self.multiple, self.max_target_len),
         )
 
-    def rows_of(self, cost: int) -> int:
-        """How many rows of this cost a batch holds."""
-        return min(self.max_tokens // cost, self.max_rows or self.max_tokens)
+    def rows_that_fit(self, length: int, target_length: int) -> int:
+        """How many rows of these padded lengths a batch may hold."""
+        rows = int(self.max_tokens // batch_cost(1, length, target_length))
+        return min(rows, self.max_rows or rows)

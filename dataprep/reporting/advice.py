@@ -2,10 +2,11 @@
 
 import shlex
 from dataclasses import fields
-from typing import Any
 
+from dataprep.core.aliases import Json
 from dataprep.core.wording import counted, percent
 from dataprep.options import BatchOptions, EncodeOptions, ReadOptions, flag
+from dataprep.planning.shapes import batch_cost
 from dataprep.reporting.lengths import CANDIDATES, Distribution
 from dataprep.store.manifest import Manifest
 
@@ -43,11 +44,11 @@ def recommend(lengths: Distribution, positions: int | None) -> tuple[int, str]:
 
 def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, int]) -> str:
     """The build that has these limits, and otherwise the options of this one."""
-    chosen: dict[str, Any] = {**manifest.reading, **manifest.encoding, **vars(batching), **limits}
+    chosen: Json = {**manifest.reading, **manifest.encoding, **vars(batching), **limits}
     if manifest.is_seq2seq == manifest.tokenizer["is_seq2seq"]:
         del chosen["task"]
-    if chosen["max_tokens"] and chosen["max_tokens"] < sum(limits.values()):
-        chosen["max_tokens"] = sum(limits.values())
+    if batching.max_tokens:
+        chosen["max_tokens"] = max(batching.max_tokens, batch_cost(1, *limits.values()))
     words = ["dataprep", "build", *(source["name"] for source in manifest.inputs)]
     for spec in (
         spec for kind in (EncodeOptions, ReadOptions, BatchOptions) for spec in fields(kind)

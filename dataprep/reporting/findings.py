@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from dataprep.core.aliases import Json
 from dataprep.core.codes import Note
 from dataprep.core.wording import counted, percent
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_note
@@ -70,7 +71,7 @@ _BY_CONDITION = {
 }
 
 
-def find(ledger: LedgerView, manifest: Manifest) -> list[dict[str, Any]]:
+def find(ledger: LedgerView, manifest: Manifest) -> list[Json]:
     counts = collect(ledger.rows.select(**{k: v[0].sum() for k, v in _BY_CONDITION.items()}))
     found = [
         Finding(

@@ -4,10 +4,10 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
+from dataprep.core.aliases import Json
 from dataprep.core.codes import Note
 from dataprep.store.manifest import Manifest
 
@@ -54,7 +54,7 @@ class LedgerView:
         top = collect(rows.top_k(count, by=["total", "row"], reverse=[False, True]))
         return top.sort("total", "row", descending=[True, False])["row"].to_list()
 
-    def describe(self, rows: Sequence[int]) -> list[dict[str, Any]]:
+    def describe(self, rows: Sequence[int]) -> list[Json]:
         """Rows by their number in the ledger, each with its place in the input."""
         if not rows:
             return []
@@ -62,7 +62,7 @@ class LedgerView:
         by_row = {entry.pop("row"): entry for entry in found.to_dicts()}
         return [{**self._place(row, by_row[row]["line"]), **by_row[row]} for row in rows]
 
-    def _place(self, row: int, line: int) -> dict[str, Any]:
+    def _place(self, row: int, line: int) -> Json:
         index = bisect_right(self._starts, row) - 1
         source, record = self._inputs[index], row - self._starts[index] + 1
         where = f"{source['unit']} {line}"

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from dataprep.core.aliases import Json
 from dataprep.core.ragged import Ints
 from dataprep.reporting.ledger_view import collect
 
@@ -48,7 +48,7 @@ class Distribution:
     def tokens_over(self, limit: int) -> int:
         return int((np.maximum(self.values - limit, 0) * self.counts).sum())
 
-    def histogram(self, edges: list[int]) -> list[dict[str, Any]]:
+    def histogram(self, edges: list[int]) -> list[Json]:
         """Each bin holds the lengths above one edge, up to and with the next."""
         return [
             {"from": low + 1, "to": high, "rows": self.rows_over(low) - self.rows_over(high)}

@@ -3,15 +3,15 @@
 import io
 from copy import deepcopy
 from html import escape
-from os import PathLike
 from pathlib import Path
 
 from rich.console import Console
 
+from dataprep.core.aliases import Json, PathLike
 from dataprep.core.wording import percent
 from dataprep.errors import DataprepError
 from dataprep.options import GateOptions, flag
-from dataprep.reporting.statistics import Json, Statistics
+from dataprep.reporting.statistics import Statistics
 from dataprep.reporting.views import terminal
 
 
@@ -51,7 +51,7 @@ class Report:
         """What `--json` prints."""
         return deepcopy(self._complete())
 
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+    def to_html(self, path: PathLike | None = None) -> str:
         """The page, which is also written to `path` if one is given."""
         from dataprep.reporting.views.html import render_page
 

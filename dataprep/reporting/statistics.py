@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from dataprep.core.aliases import Json
 from dataprep.core.ragged import Ints
 from dataprep.options import BatchOptions
 from dataprep.planning import baselines
@@ -19,7 +19,6 @@ from dataprep.reporting.ledger_view import IS_MEASURED, LedgerView, collect
 from dataprep.reporting.lengths import Distribution, log_edges
 from dataprep.store.manifest import Manifest
 
-Json = dict[str, Any]
 _SAMPLE_ROWS = 300
 _SHARES = (0.01, 0.1, 0.25, 0.5, 1)
 _LONGEST_ROWS = 10

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from tokenizers import AddedToken, Tokenizer
 
+from dataprep.core.aliases import Json
 from dataprep.core.ragged import Ints, Mask
 from dataprep.tokenization.heap import release_freed_memory
 from dataprep.tokenization.serialized import with_joined_merges
@@ -32,7 +33,7 @@ def any_of(words: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)")
 
 
-def steps(component: dict[str, Any] | None) -> list[dict[str, Any]]:
+def steps(component: Json | None) -> list[Json]:
     """A normalizer or pre-tokenizer as a flat list."""
     if component is None:
         return []

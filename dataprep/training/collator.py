@@ -12,7 +12,7 @@ from dataprep.core.tokenizer_facts import padding_id
 from dataprep.core.wording import preview
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions
-from dataprep.planning.shapes import BatchShape, padded
+from dataprep.planning.shapes import BatchShape, batch_cost, padded
 from dataprep.training.extras import require_torch
 
 Example = tuple[Ints, Ints]
@@ -148,7 +148,10 @@ class Collator:
         examples = [self._example(index, row) for index, row in enumerate(rows)]
         shape = self._padder.shape(examples)
         if self._max_tokens is not None and shape.tokens > self._max_tokens:
-            sizes = [len(ids) + len(labels) * self._padder.is_seq2seq for ids, labels in examples]
+            sizes = [
+                batch_cost(1, len(ids), len(labels) * self._padder.is_seq2seq)
+                for ids, labels in examples
+            ]
             index = int(np.argmax(sizes))
             raise DataprepError(
                 f"A batch of {shape} = {shape.tokens:,} tokens is over max_tokens="

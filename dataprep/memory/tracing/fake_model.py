@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import transformers
 
+from dataprep.core.aliases import Json
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.memory.trace import Network, Weight
@@ -13,7 +14,7 @@ from dataprep.memory.tracing.stand_ins import Linear4bit
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def _config(raw: dict[str, Any]) -> Any:
+def _config(raw: Json) -> Any:
     # Layer drop reads a random value, and in the worst case drops nothing.
     fields = {name: 0.0 if name.endswith("layerdrop") else value for name, value in raw.items()}
     fields.pop("quantization_config", None)

@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-from dataprep.reporting.views.content import Json
+from dataprep.core.aliases import Json
 
 _TOP, _BOTTOM, _HEIGHT = 22, 150, 172
 _LEFT = 9.0

@@ -1,12 +1,12 @@
 """The sentences and tables of a report, in plain text, for each view to lay out and escape."""
 
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from dataprep.core.aliases import Json
 from dataprep.core.wording import counted, percent
 from dataprep.planning.shapes import BatchShape
 
-Json = dict[str, Any]
 _STRATEGIES = {
     "whole_dataset": "Pad whole dataset",
     "random": "Random batches",

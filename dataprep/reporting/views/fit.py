@@ -5,10 +5,11 @@ from copy import deepcopy
 
 from rich.console import Console, RenderableType
 
+from dataprep.core.aliases import Json
 from dataprep.memory.cards import GIB
 from dataprep.memory.remedies import as_flags
 from dataprep.reporting.views import terminal
-from dataprep.reporting.views.content import Json, Table
+from dataprep.reporting.views.content import Table
 
 _STYLES = {"fits": "bold green", "tight": "bold yellow", "does not fit": "bold red"}
 _UNUSED = {"full": ("lora_", "kbit_", "double_"), "lora": ("kbit_", "double_"), "qlora": ()}

@@ -6,9 +6,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from dataprep.core.aliases import Json
 from dataprep.core.wording import printable
 from dataprep.reporting.views import charts, content
-from dataprep.reporting.views.content import Json
 
 
 def _as_text(value: Any) -> Any:

@@ -1,18 +1,21 @@
 """The progress bar, on stderr."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import Progress as Bar
+
+from dataprep.core.aliases import Progress
 
 
 @contextmanager
-def progress_bar(enabled: bool) -> Iterator[Callable[[str, int, int, int], None]]:
-    """Gives a function of the stage, the bytes done and in all, and the rows done."""
+def progress_bar(enabled: bool) -> Iterator[Progress]:
+    """Shows a bar if stderr is a terminal, and yields the function that moves it."""
     console = Console(stderr=True)
-    bar = Progress(
+    bar = Bar(
         TextColumn("{task.description}"),
         BarColumn(),
         TaskProgressColumn(),

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,6 +11,7 @@ from rich.console import Console
 from rich.text import Text
 from tokenizers import Tokenizer
 
+from dataprep.core.aliases import Json
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.core.ragged import Ints
 from dataprep.core.wording import counted, printable
@@ -20,7 +20,6 @@ from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect
 from dataprep.reporting.views.terminal import plain
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
 
-Json = dict[str, Any]
 _DEFAULT_COUNT = 3
 
 

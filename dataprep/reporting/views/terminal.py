@@ -9,9 +9,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from dataprep.core.aliases import Json
 from dataprep.core.wording import printable
 from dataprep.reporting.views import content
-from dataprep.reporting.views.content import Json
 
 MAX_WIDTH = 100
 _MAX_BINS = 7

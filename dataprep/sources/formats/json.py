@@ -7,6 +7,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+from dataprep.core.aliases import Json
 from dataprep.core.conversation import Rejection
 from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
@@ -75,7 +76,7 @@ def _is_lines(head: bytes, options: ReadOptions) -> bool:
     return whole > 0 and lines[0].strip() != b"{" and not lines[0].rstrip().endswith(b"[")
 
 
-def _is_record(value: dict[str, Any], options: ReadOptions) -> bool:
+def _is_record(value: Json, options: ReadOptions) -> bool:
     """Whether an object is one example, and not a wrapper around many."""
     try:
         columns = find_columns(list(value), options)
@@ -168,19 +169,19 @@ class _JsonFile:
             )
         return f"JSON records under {quoted(['.'.join(paths[0])])}", partial(self._under, paths[0])
 
-    def _is_known_record(self, value: dict[str, Any]) -> bool:
+    def _is_known_record(self, value: Json) -> bool:
         return self._has_known_keys(value) and _is_record(value, self._options)
 
-    def _has_known_keys(self, record: dict[str, Any]) -> bool:
+    def _has_known_keys(self, record: Json) -> bool:
         try:
             find_columns(list(record), self._options)
         except UnknownColumns:
             return False
         return True
 
-    def _outline(self, text: TextStream, depth: int) -> dict[str, Any]:
+    def _outline(self, text: TextStream, depth: int) -> Json:
         """An object's keys, with each list cut to its first element and each scalar to ""."""
-        outline: dict[str, Any] = {}
+        outline: Json = {}
         for key in members(text):
             char = next_char(text)
             first_key = text.peek(64)[1:].lstrip()[1:2]
@@ -269,7 +270,7 @@ class _JsonFile:
             yield from in_parts(rows(), self._options)
 
 
-def _record_lists(outline: dict[str, Any], path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+def _record_lists(outline: Json, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
     for key, value in outline.items():
         if isinstance(value, dict):
             yield from _record_lists(value, (*path, key))

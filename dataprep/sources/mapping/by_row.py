@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
+from dataprep.core.aliases import Json
 from dataprep.core.conversation import TEXT_ROLE, Conversation, Message
 from dataprep.core.wording import quoted
 from dataprep.options import ROLES, ReadOptions
@@ -128,7 +129,7 @@ class MessageReader:
             raise BadRow("no user message")
         return messages
 
-    def _message(self, item: dict[str, Any]) -> Message | None:
+    def _message(self, item: Json) -> Message | None:
         speaker = _first(item, *SPEAKER_KEYS)
         role = self.roles.get(str(speaker).strip().casefold())
         if speaker is None:
@@ -238,7 +239,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
     return text
 
 
-def _tool_call(call: Any) -> dict[str, Any]:
+def _tool_call(call: Any) -> Json:
     """A call as transformers expects it: arguments are an object, not a string of JSON."""
     function = call.get("function") or call if isinstance(call, dict) else None
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
@@ -249,7 +250,7 @@ def _tool_call(call: Any) -> dict[str, Any]:
     return dict(_plain({**named, "type": "function", "function": body}))
 
 
-def _tools(value: Any) -> list[dict[str, Any]] | None:
+def _tools(value: Any) -> list[Json] | None:
     tools = _as_list(_plain(_structured(value, "tools (see --tools-column)")) or [])
     if not all(isinstance(tool, dict) for tool in tools):
         raise BadRow("tools are not a list of objects")
