@@ -6,8 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from dataprep.core.conversation import Conversation
+from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.options import ReadOptions
 from dataprep.sources.open import open_dataset
 
@@ -66,6 +69,18 @@ def write_csv(path, pairs, header=("question", "answer"), encoding="utf-8", **di
 def write_jsonl(path, records):
     path.write_text("".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8")
     return path
+
+
+def rows_of(*conversations):
+    """A chunk of these conversations, each a `Conversation` or a list of messages."""
+    given = {
+        row: item if isinstance(item, Conversation) else Conversation(item)
+        for row, item in enumerate(conversations)
+    }
+    lines, turns = range(1, len(given) + 1), Turns.gather(len(given), [Messages.of(given)])
+    notes, in_validation = np.zeros(len(given), np.int32), np.zeros(len(given), bool)
+    extras = {row: Extras.of(item) for row, item in given.items() if not item.is_plain}
+    return Rows("data", "line", lines, lines, turns, notes, in_validation, extras)
 
 
 def read(inputs, **options):

@@ -1,5 +1,5 @@
-"""Many texts as UTF-8 in one buffer. Making and freeing a `str` for each message at each stage
-costs more than tokenizing it."""
+"""Texts and ids in Arrow buffers. Making and freeing a `str` for each message at each stage would
+cost more than tokenizing it."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -14,16 +14,30 @@ from dataprep.core.ragged import Ints, Mask, Ragged
 _WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
-def _over(data: object, offsets: Ints) -> pa.LargeStringArray:
-    edges = pa.py_buffer(np.ascontiguousarray(offsets, np.int64))
-    return pa.LargeStringArray.from_buffers(len(offsets) - 1, edges, pa.py_buffer(data))
+def as_binary(rows: Ragged) -> pa.LargeBinaryArray:
+    """The bytes of each row as one Arrow value, without copying them."""
+    edges = np.multiply(rows.offsets, rows.values.itemsize, dtype=np.int64)
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(rows.values)]
+    return pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
+
+
+def surround(ids: Ragged, before: pa.Array | bytes, after: bytes = b"") -> Ragged:
+    """Each row of 32-bit ids between other ids, which are given as bytes: for all rows alike, or
+    as an array with a value for each. Joining bytes copies the ids only once."""
+    parts = (before, as_binary(ids), after, b"")
+    joined = pc.binary_join_element_wise(
+        *(pa.scalar(part, pa.large_binary()) if isinstance(part, bytes) else part for part in parts)
+    )
+    _, edges, data = joined.buffers()
+    offsets = np.frombuffer(edges, np.int64, len(joined) + 1) // 4
+    return Ragged(np.frombuffer(data or b"", np.int32, offsets[-1]), offsets)
 
 
 class Strings:
-    """Text i is `data[offsets[i]:offsets[i + 1]]`."""
+    """Many texts as UTF-8 in one buffer. Text i is `data[offsets[i]:offsets[i + 1]]`."""
 
     def __init__(self, array: pa.LargeStringArray) -> None:
-        """The array may have no nulls."""
+        """`array` must have no nulls."""
         self.array = array
         _, edges, data = array.buffers()
         offsets = np.frombuffer(edges, np.int64)[array.offset : array.offset + len(array) + 1]
@@ -35,15 +49,19 @@ class Strings:
         return cls(pa.array(texts, pa.large_string()))
 
     @classmethod
+    def from_bytes(cls, rows: Ragged) -> "Strings":
+        return cls(as_binary(rows).view(pa.large_string()))
+
+    @classmethod
     def cut(cls, data: bytes, starts: Ints, ends: Ints, omitted: Ints) -> "Strings":
-        """Ranges of `data`, in order and apart, less the bytes at the `omitted` places.
-        Raises ValueError if one isn't UTF-8."""
-        opened, closed = (np.searchsorted(own, omitted, "right") for own in (starts, ends))
+        """The ranges of `data`, which must be in order and not overlap, without the bytes at the
+        `omitted` positions. Raises ValueError if a range isn't UTF-8."""
+        opened, closed = (np.searchsorted(bounds, omitted, "right") for bounds in (starts, ends))
         inside = omitted[opened > closed]
         edges = np.sort(np.concatenate([starts, ends, inside, inside + 1]))
         firsts = np.arange(len(starts)) + np.searchsorted(inside, starts)
         pieces = Ragged(np.arange(0, len(edges), 2), np.r_[firsts, len(edges) // 2])
-        wanted = cls(_over(data, edges)).joined(pieces)
+        wanted = cls.from_bytes(Ragged(np.frombuffer(data, np.uint8), edges)).joined(pieces)
         wanted.array.validate(full=True)
         return wanted
 
@@ -65,20 +83,20 @@ class Strings:
         return list(self.array.view(pa.large_binary()).to_pylist())
 
     @property
-    def sizes(self) -> Ints:
+    def byte_counts(self) -> Ints:
         return np.diff(self.offsets)
 
     @cached_property
-    def chars(self) -> Ints:
+    def char_counts(self) -> Ints:
         return np.asarray(pc.utf8_length(self.array))
 
     def take(self, indices: Ints) -> "Strings":
         return Strings(self.array.take(indices))
 
     def joined(self, groups: Ragged) -> "Strings":
-        """A text for each group of indices."""
+        """For each group of indices, its texts joined into one."""
         pieces = self.take(groups.values)
-        return Strings(_over(pieces.data, pieces.offsets[groups.offsets]))
+        return Strings.from_bytes(Ragged(pieces.data, pieces.offsets[groups.offsets]))
 
     def between(self, before: str, after: str) -> "Strings":
         first, last, joint = (pa.scalar(text, pa.large_string()) for text in (before, after, ""))
@@ -93,12 +111,12 @@ class Strings:
         return Strings(pc.replace_substring(self.array, old, new))
 
     def holds_byte(self, marked: Mask) -> Mask:
-        """Which texts have a byte that is marked."""
-        return np.diff(np.searchsorted(np.flatnonzero(marked), self.offsets)) > 0
+        """Which texts have a marked byte. `marked` has an entry for each byte of `data`."""
+        return Ragged(marked.view(np.int8), self.offsets).occurrences(1) > 0
 
     def holds_any(self, words: Sequence[str]) -> Mask:
-        openings = set(filter(self._may_hold, {word[0] for word in words}))
-        escaped = ["".join(rf"\x{{{ord(c):X}}}" for c in w) for w in words if w[0] in openings]
+        first_chars = set(filter(self._may_hold, {word[0] for word in words}))
+        escaped = ["".join(rf"\x{{{ord(c):X}}}" for c in w) for w in words if w[0] in first_chars]
         return self.matches("|".join(escaped)) if escaped else np.zeros(len(self), bool)
 
     def matches(self, pattern: str) -> Mask:
@@ -106,4 +124,5 @@ class Strings:
         return np.asarray(pc.match_substring_regex(self.array, pattern))
 
     def _may_hold(self, word: str) -> bool:
+        """A quick test by the word's first byte, which spares most chunks a full search."""
         return bool((self.data == word.encode()[0]).any())

@@ -23,4 +23,4 @@ class Note(IntFlag):
     SPECIAL_TEXT = 16
     CONTENT_DISCARDED = 32
     MOJIBAKE = 64
-    SWALLOWED_ROWS = 128
+    MERGED_ROWS = 128

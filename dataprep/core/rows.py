@@ -1,38 +1,40 @@
 """One chunk of input as conversations, held by column."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from dataprep.core.arrays import Strings
-from dataprep.core.conversation import TEXT_ROLE, Conversation, Rejection
-from dataprep.core.ragged import Ints, Ragged
+from dataprep.core.aliases import Json
+from dataprep.core.arrays import Strings, as_binary
+from dataprep.core.conversation import TEXT_ROLE, Conversation, Message, Rejection
+from dataprep.core.ragged import Ints, Mask, Ragged
+from dataprep.options import ROLES
 
 Roles = tuple[str, ...]
-# How to make one text of a row: fixed text, and messages by their place.
-Form = Sequence[str | int]
-# A role is stored as its place here. Row hashes depend on the first four, which never change.
-ROLE_NAMES = ("system", "user", "assistant", "tool", TEXT_ROLE)
+# Pieces to join into one text for a row: a string is fixed text, a number is that message's text.
+TextFormat = Sequence[str | int]
+# A role's code is its index here. Stored row hashes depend on the first four, which never change.
+ROLE_NAMES = (*ROLES, TEXT_ROLE)
 SYSTEM, USER, ASSISTANT, TOOL, TEXT = range(5)
 NO_ROW = -1
 
 
-class Said(NamedTuple):
-    """Messages on their way into `Turns`. Each has a row that owns it, or `NO_ROW`."""
+class Messages(NamedTuple):
+    """Messages by column, not yet grouped by row. One whose row is `NO_ROW` is left out."""
 
-    owners: Ints
+    rows: Ints
     roles: Ints
     texts: Strings
 
     @classmethod
-    def of(cls, conversations: Mapping[int, Conversation]) -> "Said":
-        messages = [message for own in conversations.values() for message in own.messages]
-        counts = np.array([len(own.messages) for own in conversations.values()], np.int64)
+    def of(cls, conversations: Mapping[int, Conversation]) -> "Messages":
+        messages = [message for row in conversations.values() for message in row.messages]
+        counts = np.array([len(row.messages) for row in conversations.values()], np.int64)
         return cls(
             np.repeat(np.array(list(conversations), np.int64), counts),
             np.array([ROLE_NAMES.index(message["role"]) for message in messages], np.int8),
@@ -42,19 +44,19 @@ class Said(NamedTuple):
 
 @dataclass(frozen=True)
 class Turns:
-    """The role and the text of each message of some rows. `roles.offsets` divides both."""
+    """The role and the text of every message, by row. `roles.offsets` indexes `texts` too."""
 
     roles: Ragged
     texts: Strings
 
     @classmethod
-    def gather(cls, count: int, parts: Sequence[Said]) -> "Turns":
+    def gather(cls, count: int, parts: Sequence[Messages]) -> "Turns":
         """`count` rows, each with its messages in the order that they are given."""
-        owners = np.concatenate([part.owners for part in parts])
-        order = np.argsort(owners, kind="stable")[np.count_nonzero(owners == NO_ROW) :]
+        rows = np.concatenate([part.rows for part in parts])
+        order = np.argsort(rows, kind="stable")[np.count_nonzero(rows == NO_ROW) :]
         roles = np.concatenate([part.roles for part in parts], dtype=np.int8)[order]
         return cls(
-            Ragged.from_lengths(roles, np.bincount(owners[order], minlength=count)),
+            Ragged.from_lengths(roles, np.bincount(rows[order], minlength=count)),
             Strings.chained(part.texts for part in parts).take(order),
         )
 
@@ -64,67 +66,86 @@ class Turns:
     def roles_of(self, row: int) -> Roles:
         return tuple(ROLE_NAMES[code] for code in self.roles.row(row).tolist())
 
-    def texts_of(self, row: int) -> tuple[str, ...]:
-        return tuple(self.texts[index] for index in range(*self.roles.offsets[row : row + 2]))
+    def messages(self, start: int = 0, end: int | None = None) -> list[Message]:
+        """A range of the messages, as dicts."""
+        roles, texts = self.roles.values[start:end], self.texts.array[start:end]
+        pairs = zip(roles.tolist(), texts.to_pylist(), strict=True)
+        return [{"role": ROLE_NAMES[role], "content": text} for role, text in pairs]
 
     def sum_by_row(self, values: np.ndarray, kind: type = np.int64) -> np.ndarray:
-        """From a value for each message."""
+        """Add up one value for each message into one for each row."""
         sums: np.ndarray = np.zeros(len(values) + 1, kind)
         np.cumsum(values, out=sums[1:], dtype=kind)
         return np.diff(sums[self.roles.offsets])
 
     @cached_property
-    def by_roles(self) -> dict[Roles, Ints]:
-        """The rows of each pattern of roles, in order, but for those with no messages."""
-        buffers = [None, *map(pa.py_buffer, (self.roles.offsets, self.roles.values))]
-        patterns = pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
-        numbers = patterns.dictionary_encode().indices.to_numpy()
+    def rows_by_roles(self) -> dict[Roles, Ints]:
+        """For each sequence of roles, the rows that have it. Rejected rows have none."""
+        numbers = as_binary(self.roles).dictionary_encode().indices.to_numpy()
         order = np.argsort(numbers, kind="stable")
         groups = (order[a:b] for a, b in pairwise([0, *np.cumsum(np.bincount(numbers))]))
         return {roles: rows for rows in groups if (roles := self.roles_of(rows[0]))}
 
-    def filled(self, forms: Mapping[Roles, Form]) -> Strings:
-        """A text for each row, by the form of its roles. With no form, it is empty."""
+    def formatted(self, formats: Mapping[Roles, TextFormat]) -> Strings:
+        """One text for each row, in the format given for its roles, or else empty."""
         counts = np.zeros(len(self), np.int64)
-        for roles, form in forms.items():
-            counts[self.by_roles[roles]] = len(form)
+        for roles, text_format in formats.items():
+            counts[self.rows_by_roles[roles]] = len(text_format)
         pieces = Ragged.from_lengths(np.empty(counts.sum(), np.int64), counts)
         fixed: dict[str, int] = {}
-        for roles, form in forms.items():
-            rows = self.by_roles[roles]
-            is_message = np.array([isinstance(piece, int) for piece in form])
+        for roles, text_format in formats.items():
+            rows = self.rows_by_roles[roles]
+            is_message = np.array([isinstance(piece, int) for piece in text_format])
             places = np.array(
                 [
                     fixed.setdefault(p, len(self.texts) + len(fixed)) if isinstance(p, str) else p
-                    for p in form
+                    for p in text_format
                 ]
             )
-            slots = pieces.offsets[rows, None] + np.arange(len(form))
+            slots = pieces.offsets[rows, None] + np.arange(len(text_format))
             pieces.values[slots] = places + self.roles.offsets[rows, None] * is_message
         return Strings.chained([self.texts, Strings.of(list(fixed))]).joined(pieces)
 
     @cached_property
-    def openings(self) -> Ints:
-        """Where each row's first user message is among the texts, or else its first message."""
+    def first_prompts(self) -> Ints:
+        """The index in `texts` of each row's first user message, or else of its first message."""
         places = self.roles.offsets[:-1].copy()
-        for roles, rows in self.by_roles.items():
+        for roles, rows in self.rows_by_roles.items():
             places[rows] += roles.index("user") if "user" in roles else 0
         return places
 
 
-@dataclass
+class Extras(NamedTuple):
+    """What a row holds besides its messages' roles and texts."""
+
+    # For each message, its other keys, such as `tool_calls` and `reasoning_content`.
+    fields: list[Json]
+    tools: list[Json] | None
+
+    @classmethod
+    def of(cls, conversation: Conversation) -> "Extras":
+        messages, tools = conversation
+        fields = [{k: v for k, v in m.items() if k not in ("role", "content")} for m in messages]
+        return cls(fields, tools)
+
+
+@dataclass(frozen=True)
 class Rows:
-    """In input order. Plain rows are only their turns, and a rejected row has none."""
+    """A chunk's rows in input order. Every message's text is in `turns`, and nowhere else."""
 
     file: str
-    # What a position counts: "line", or "row" where the format has no lines.
+    # What `lines` counts: "line", or "row" where the format has no lines.
     unit: str
     lines: Sequence[int]
     last_lines: Sequence[int]
     turns: Turns
-    rich: dict[int, Conversation] = field(default_factory=dict)
+    # `Note` bits for each row.
+    notes: Ints
+    in_validation: Mask
+    # These three are keyed by row. A rejected row has no messages; a dropped one keeps them.
+    extras: dict[int, Extras] = field(default_factory=dict)
     rejected: dict[int, Rejection] = field(default_factory=dict)
-    swallowing: list[int] = field(default_factory=list)
+    dropped: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.turns)
@@ -132,15 +153,24 @@ class Rows:
     def place(self, row: int) -> str:
         return f"{self.file}, {self.unit} {self.lines[row]}"
 
+    def drop(self, rows: Ints, reason: str) -> "Rows":
+        """A row that is rejected or dropped already keeps its first reason."""
+        reasons = {row: reason for row in rows.tolist() if row not in self.rejected}
+        return replace(self, dropped=reasons | self.dropped)
+
     def conversation(self, row: int) -> Conversation:
-        if row in self.rich:
-            return self.rich[row]
-        pairs = zip(self.turns.roles_of(row), self.turns.texts_of(row), strict=True)
-        return Conversation([{"role": role, "content": text} for role, text in pairs])
+        start, end = self.turns.roles.offsets[row : row + 2].tolist()
+        return self._with_extras(row, self.turns.messages(start, end))
 
     def conversations(self) -> Iterator[Conversation]:
-        said = zip(self.turns.roles.values.tolist(), self.turns.texts.decoded, strict=True)
-        messages = [{"role": ROLE_NAMES[role], "content": text} for role, text in said]
+        """Those of all rows but the rejected ones."""
+        messages = self.turns.messages()
         for row, (start, end) in enumerate(pairwise(self.turns.roles.offsets.tolist())):
             if row not in self.rejected:
-                yield self.rich.get(row) or Conversation(messages[start:end])
+                yield self._with_extras(row, messages[start:end])
+
+    def _with_extras(self, row: int, messages: list[Message]) -> Conversation:
+        if row not in self.extras:
+            return Conversation(messages)
+        fields, tools = self.extras[row]
+        return Conversation(list(map(or_, messages, fields)), tools)

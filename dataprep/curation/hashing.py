@@ -41,7 +41,7 @@ def in_validation(rows: Rows, share: float) -> Mask:
     held_out = np.zeros(len(rows), bool)
     if share:
         turns, is_read = rows.turns, rows.turns.roles.lengths > 0
-        openings = turns.texts.take(turns.openings[is_read])
+        openings = turns.texts.take(turns.first_prompts[is_read])
         held_out[is_read] = _hashes(openings) < np.uint64(share * 2**64)
     return held_out
 
@@ -81,11 +81,12 @@ def traits_of(rows: Rows) -> Traits:
     traits = Traits(
         row_hashes=by_row(placed, np.uint64),
         prompt_hashes=by_row(placed * (places < last_answer[owners]), np.uint64),
-        answer_chars=by_row(texts.chars * is_answer),
-        answer_bytes=by_row(texts.sizes * is_answer),
+        answer_chars=by_row(texts.char_counts * is_answer),
+        answer_bytes=by_row(texts.byte_counts * is_answer),
         mojibake=by_row(_is_garbled(texts)) > 0,
     )
-    for row, (messages, tools) in rows.rich.items():
+    for row in rows.extras:
+        messages, tools = rows.conversation(row)
         for own, part in (
             (traits.row_hashes, messages),
             (traits.prompt_hashes, messages[: last_answer[row]]),

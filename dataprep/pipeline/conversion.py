@@ -4,7 +4,10 @@ import json
 from collections import Counter
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from dataprep.core.aliases import Progress
+from dataprep.core.codes import Note
 from dataprep.core.wording import counted, rejection_alarm
 from dataprep.options import ReadOptions
 from dataprep.pipeline.job import no_usable_row
@@ -27,7 +30,7 @@ class Converted(NamedTuple):
 def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -> Converted:
     counts: Counter[str] = Counter()
     rejections: list[str] = []
-    swallowed: list[str] = []
+    merged: list[str] = []
     trouble = None
     with open_dataset(inputs, options) as dataset:
         total = dataset.size
@@ -42,7 +45,8 @@ def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -
             trouble = trouble or commonest_reason(rows, reasons)
             for row in list(reasons)[: _REJECTIONS_SHOWN - len(rejections)]:
                 rejections.append(f"{rows.place(row)}: rejected, {reasons[row]}.")
-            swallowed += map(rows.place, rows.swallowing[: _REJECTIONS_SHOWN - len(swallowed)])
+            suspects = np.flatnonzero(rows.notes & Note.MERGED_ROWS).tolist()
+            merged += map(rows.place, suspects[: _REJECTIONS_SHOWN - len(merged)])
             progress("Converting", position, total, counts["read"])
         read, rejected = counts["read"], counts["rejected"]
         if read == rejected:
@@ -51,9 +55,7 @@ def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -
         warnings = [*dataset.warnings, *rejections]
     if rejected > len(rejections):
         warnings.append(f"And {counted(rejected - len(rejections), 'more rejected row')}.")
-    warnings += [
-        f"{place}: a cell looks like rows that a stray quote took in." for place in swallowed
-    ]
+    warnings += [f"{place}: a cell looks like rows that a stray quote took in." for place in merged]
     warnings += rejection_alarm(rejected, read)
     totals = {"read": read, "kept": read - rejected, "truncated": 0, "dropped": 0}
     return Converted({**totals, "rejected": rejected}, guesses, warnings)

@@ -74,7 +74,7 @@ def hash_rows(chunk: Chunk) -> Hashes:
 
 def run(task: Task) -> Receipt:
     rows, encoder = task.chunk.read(), encoder_for(task.spec)
-    encoded = encoder.encode(rows, dict.fromkeys(task.duplicates.tolist(), DUPLICATE))
+    encoded = encoder.encode(rows.drop(task.duplicates, DUPLICATE))
     held_out = in_validation(rows, task.spec.options.val_size)
     splits = zip(SPLITS, (~held_out, held_out), strict=True)
     examples: dict[str, Ints] = {
@@ -129,7 +129,6 @@ def _sparse(values: dict[int, str], count: int) -> pa.Array:
 def _ledger(rows: Rows, encoded: EncodedRows, traits: Traits, held_out: Mask) -> dict[str, Any]:
     count = len(rows)
     notes = encoded.notes | traits.mojibake * np.int32(Note.MOJIBAKE)
-    notes[rows.swallowing] |= Note.SWALLOWED_ROWS
     stored = np.bincount(encoded.owners, minlength=count)
     shown = (encoded.outcomes != Outcome.KEPT) | (notes != 0)
     for lengths in (encoded.lengths, encoded.lengths + encoded.answer_lengths):
@@ -163,4 +162,4 @@ def _lengths_by_row(examples: Ragged, counts: Ints) -> pa.Array:
 def _preview(rows: Rows, row: int) -> str:
     if row in rows.rejected:
         return rows.rejected[row].preview
-    return preview(rows.turns.texts[rows.turns.openings[row]])
+    return preview(rows.turns.texts[rows.turns.first_prompts[row]])

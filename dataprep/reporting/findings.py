@@ -49,7 +49,7 @@ _BY_CONDITION = {
         "Raise the limit, or use --overflow drop.",
     ),
     "swallowed_rows": (
-        has_note(Note.SWALLOWED_ROWS),
+        has_note(Note.MERGED_ROWS),
         "with a cell that looks like other rows",
         "Look for a stray quote at the start of the cell.",
     ),

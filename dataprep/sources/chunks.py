@@ -9,8 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from dataprep.core.codes import Note
 from dataprep.core.conversation import Conversation, Rejection
-from dataprep.core.rows import Rows, Said, Turns
+from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.core.wording import preview
 from dataprep.errors import DataprepError, Interrupted
 from dataprep.options import ReadOptions
@@ -58,7 +59,7 @@ class Parsed:
     table: Callable[[], pa.Table | None] = lambda: None
     # The same records, from a quicker parser that respells numbers, and gives None where it fails.
     drafts: Sequence[Any] | None = None
-    swallowing: list[int] = field(default_factory=list)
+    suspected_merged_rows: list[int] = field(default_factory=list)
 
 
 class Part(Protocol):
@@ -169,15 +170,18 @@ class _Mapper:
                 rejected[index] = read
             else:
                 conversations[index] = read
+        notes = np.zeros(len(taken), np.int32)
+        notes[parsed.suspected_merged_rows] = Note.MERGED_ROWS
         return Rows(
             self._chunk.file,
             self._chunk.unit,
             parsed.lines,
             parsed.last_lines,
-            Turns.gather(len(taken), [*parts, Said.of(conversations)]),
-            {row: own for row, own in conversations.items() if not own.is_plain},
-            rejected,
-            parsed.swallowing,
+            Turns.gather(len(taken), [*parts, Messages.of(conversations)]),
+            notes,
+            in_validation=np.zeros(len(taken), bool),
+            extras={row: Extras.of(c) for row, c in conversations.items() if not c.is_plain},
+            rejected=rejected,
         )
 
     def _plain(self, parsed: Parsed) -> by_column.Plain:

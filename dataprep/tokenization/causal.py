@@ -9,7 +9,7 @@ import numpy as np
 
 from dataprep.core.conversation import Conversation
 from dataprep.core.ragged import Mask
-from dataprep.core.rows import Rows, Said, Turns
+from dataprep.core.rows import Messages, Rows, Turns
 from dataprep.errors import DataprepError
 from dataprep.tokenization.encoder import Disagreement, Draft, Encoder, Single
 from dataprep.tokenization.fast import bulk
@@ -58,7 +58,7 @@ class CausalEncoder(Encoder):
     ) -> list[Tokens | Unusable]:
         found: dict[int, Tokens | Unusable] = {}
         if plain := {i: own for i, own in enumerate(conversations) if fast and own.is_plain}:
-            turns = Turns.gather(len(conversations), [Said.of(plain)])
+            turns = Turns.gather(len(conversations), [Messages.of(plain)])
             encoded = self._bulk.encode(turns, np.ones(len(turns), bool))
             for index in np.flatnonzero(encoded.sure).tolist():
                 tokens = encoded.tokens(index, turns.roles_of(index))
@@ -74,7 +74,7 @@ class CausalEncoder(Encoder):
         searches: dict[int, Search[Single]] = {}
         if fast:
             is_plain = wanted.copy()
-            is_plain[list(rows.rich)] = False
+            is_plain[list(rows.extras)] = False
             encoded = self._bulk.encode(rows.turns, is_plain)
             labels, answer_lengths = encoded.labels(self.spec.options.train_on)
             fits = encoded.ids.lengths <= self.spec.max_len

@@ -86,17 +86,17 @@ class Encoder(ABC):
         """The wanted rows in bulk or singly, and how many took the reference.
         Raises `Disagreement` if a sample of the fast path's rows differs from the reference."""
 
-    def encode(self, rows: Rows, left_out: dict[int, str]) -> EncodedRows:
-        """Encode all rows but the rejected ones and those `left_out`, each with its reason."""
+    def encode(self, rows: Rows) -> EncodedRows:
+        """Encode all rows but the rejected and the dropped ones."""
         wanted = np.ones(len(rows), bool)
-        wanted[[*rows.rejected, *left_out]] = False
+        wanted[[*rows.rejected, *rows.dropped]] = False
         redone = False
         try:
             draft, singles, slow = self._encode(rows, wanted, fast=self.engine is not None)
         except Disagreement:
             redone = True
             draft, singles, slow = self._encode(rows, wanted, fast=False)
-        singles |= {row: Single([], reason=reason) for row, reason in left_out.items()}
+        singles |= {row: Single([], reason=reason) for row, reason in rows.dropped.items()}
         encoded = self._assemble(rows, draft, singles)
         encoded.reference_rows, encoded.redone = slow, redone
         return encoded
@@ -132,11 +132,11 @@ class Encoder(ABC):
         done = draft.done
         counts = done.astype(np.int64)
         outcomes = np.where(done, Outcome.KEPT, Outcome.REJECTED).astype(np.int8)
-        notes = np.zeros(len(rows), np.int32)
+        notes = rows.notes.copy()
         lengths, answer_lengths = draft.input_ids.lengths * done, draft.answer_lengths * done
         reasons = {row: rejection.reason for row, rejection in rows.rejected.items()}
         for row, single in singles.items():
-            counts[row], notes[row] = len(single.examples), single.notes
+            counts[row], notes[row] = len(single.examples), notes[row] | single.notes
             lengths[row], answer_lengths[row] = single.length, single.answer_length
             outcomes[row] = Outcome.TRUNCATED if single.notes & _SHORTENED else Outcome.KEPT
             if not single.examples:

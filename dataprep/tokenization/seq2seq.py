@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dataprep.core.arrays import Strings
+from dataprep.core.arrays import Strings, surround
 from dataprep.core.codes import Note
 from dataprep.core.ragged import Ints, Mask, Ragged
-from dataprep.core.rows import Form, Roles, Rows, Turns
+from dataprep.core.rows import Roles, Rows, TextFormat, Turns
 from dataprep.errors import DataprepError
 from dataprep.tokenization.encoder import Disagreement, Draft, Encoder, Single
 from dataprep.tokenization.fast.engines import choose_engine
@@ -18,23 +18,19 @@ _BATCH_ROWS = 256
 
 def _wrapped(ids: Ragged, wrap: list[list[int]]) -> Ragged:
     """Each row between the tokenizer's own special tokens."""
-    before, after = wrap
-    edges = np.stack([ids.offsets[:-1], ids.offsets[1:]], axis=1)
-    at = np.repeat(edges, [len(before), len(after)], axis=1).ravel()
-    values = np.insert(ids.values, at, np.resize(np.array(before + after, np.int32), len(at)))
-    return Ragged.from_lengths(values, ids.lengths + len(before) + len(after))
+    return surround(ids, *(np.array(side, np.int32).tobytes() for side in wrap))
 
 
 def _pairs(turns: Turns) -> tuple[Strings, Strings]:
     """A dialog's target is its last answer, and its source all the messages before."""
-    sources: dict[Roles, Form] = {}
-    targets: dict[Roles, Form] = {}
-    for roles in turns.by_roles:
+    sources: dict[Roles, TextFormat] = {}
+    targets: dict[Roles, TextFormat] = {}
+    for roles in turns.rows_by_roles:
         last = max((i for i, role in enumerate(roles) if role == "assistant"), default=0)
         targets[roles] = [last]
         if last:
             sources[roles] = [piece for index in range(last) for piece in ("\n", index)][1:]
-    return turns.filled(sources), turns.filled(targets)
+    return turns.formatted(sources), turns.formatted(targets)
 
 
 class Seq2SeqEncoder(Encoder):
@@ -71,10 +67,10 @@ class Seq2SeqEncoder(Encoder):
         prompts, answers = _pairs(rows.turns)
         singles = {
             row: Single([], reason="seq2seq has no place for a tool call")
-            for row, own in rows.rich.items()
-            if wanted[row] and any("tool_calls" in message for message in own.messages)
+            for row, extras in rows.extras.items()
+            if wanted[row] and any("tool_calls" in fields for fields in extras.fields)
         }
-        for row in np.flatnonzero(wanted & (prompts.sizes == 0)).tolist():
+        for row in np.flatnonzero(wanted & (prompts.byte_counts == 0)).tolist():
             singles[row] = Single([], reason="seq2seq needs a source before the target")
         slow = wanted.copy()
         slow[list(singles)] = False

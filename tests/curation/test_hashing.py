@@ -6,16 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep.core.arrays import Strings
-from dataprep.core.conversation import Conversation
-from dataprep.core.rows import Rows, Said, Turns
 from dataprep.curation import hashing
-from tests.helpers import dialog
-
-
-def rows_of(*dialogs):
-    said = Said.of(dict(enumerate(map(Conversation, dialogs))))
-    places = range(len(dialogs))
-    return Rows("data", "line", places, places, Turns.gather(len(dialogs), [said]))
+from tests.helpers import dialog, rows_of
 
 
 def test_hashes_are_those_that_format_1_stores():

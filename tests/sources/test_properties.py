@@ -103,7 +103,7 @@ def test_counting_quotes_agrees_with_the_standard_library(body):
 def test_a_swallowed_row_is_noticed_beside_a_cell_of_many_lines():
     data = b'"one\ntwo\nthree\nfour","A 27\nNext question,A 32"\n'
     part = TablePart(Table(Dialect(","), ["q", "a"], ["q", "a"], 99), data, 2)
-    assert part._parse_regular(data).swallowing == [0]
+    assert part._parse_regular(data).suspected_merged_rows == [0]
 
 
 def test_clean_csv_takes_the_fast_lane():

@@ -13,13 +13,12 @@ from transformers.utils.chat_template_utils import render_jinja_template
 import dataprep
 from dataprep import DataprepError
 from dataprep.core.conversation import Conversation
-from dataprep.core.rows import Rows, Said, Turns
 from dataprep.options import EncodeOptions
 from dataprep.tokenization import loading
 from dataprep.tokenization.causal import CausalEncoder
 from dataprep.tokenization.spec import EncodingSpec
 from tests import tiny
-from tests.helpers import dialog, stored, trained_texts
+from tests.helpers import dialog, rows_of, stored, trained_texts
 from tests.sources.test_reading import WITH_TOOLS
 
 FOLDER = Path(find_spec("trl").origin).parent / "chat_templates"
@@ -62,10 +61,7 @@ def _fixed_date(monkeypatch):
 
 
 def encode(spec, conversations):
-    places = range(1, len(conversations) + 1)
-    turns = Turns.gather(len(conversations), [Said.of(dict(enumerate(conversations)))])
-    rich = {row: own for row, own in enumerate(conversations) if not own.is_plain}
-    encoded = CausalEncoder(spec).encode(Rows("data", "line", places, places, turns, rich), {})
+    encoded = CausalEncoder(spec).encode(rows_of(*conversations))
     assert not encoded.redone
     found = {
         row: (encoded.input_ids.row(index).tolist(), encoded.labels.row(index).tolist())

@@ -135,7 +135,7 @@ class Table:
         lines = with_lf(block).split(b"\n", 21)[1:-1]
         return self.look_like_rows([line.decode(errors="replace") for line in lines])
 
-    def may_have_swallowed(self, cells: tuple[str, ...]) -> bool:
+    def may_hold_rows(self, cells: tuple[str, ...]) -> bool:
         """Whether a cell goes on in lines that are rows. Prose puts a space after its commas."""
         delimiter = self.dialect.delimiter
         for cell in cells:
@@ -193,7 +193,7 @@ class TablePart:
             return tuple(column[row] for column in columns)
 
         # Blank rows and repeated headers both have a last cell no longer than a name.
-        for row in np.flatnonzero(columns[-1].chars <= len(table.wanted[-1]) + 8).tolist():
+        for row in np.flatnonzero(columns[-1].char_counts <= len(table.wanted[-1]) + 8).tolist():
             if not "".join(own := cells(row)).strip() or table.is_header(own):
                 return None
         parsed = Parsed(
@@ -208,7 +208,7 @@ class TablePart:
         tight = np.searchsorted(feeds, delimiters[is_text & (array[delimiters + 1] != ord(" "))])
         owners = np.searchsorted(last_lines, tight)
         suspects = np.unique(owners[tight > lines[owners]]).tolist()
-        parsed.swallowing = [row for row in suspects if table.may_have_swallowed(cells(row))]
+        parsed.suspected_merged_rows = [row for row in suspects if table.may_hold_rows(cells(row))]
         return parsed
 
     def _parse_any(self, data: bytes) -> Parsed:
@@ -219,8 +219,8 @@ class TablePart:
         parsed = Parsed(firsts, lasts, records)
         for first, end, record in self._records(lines):
             if not isinstance(record, Rejection):
-                if end - first > 1 and self.table.may_have_swallowed(record):
-                    parsed.swallowing.append(len(records))
+                if end - first > 1 and self.table.may_hold_rows(record):
+                    parsed.suspected_merged_rows.append(len(records))
                 record = self.table.record(record)
             firsts.append(self.line + first)
             lasts.append(self.line + end - 1)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from dataprep.core.arrays import Strings
 from dataprep.core.ragged import Ints, Mask, Ragged
-from dataprep.core.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Said
+from dataprep.core.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Messages
 from dataprep.sources.mapping.by_row import CONTENT_KEYS, SPEAKER_KEYS, MessageReader
 from dataprep.sources.mapping.columns import Columns
 
@@ -25,7 +25,7 @@ _OTHER_ROLE = -1
 
 class Plain(NamedTuple):
     taken: Mask
-    parts: list[Said]
+    parts: list[Messages]
 
     @classmethod
     def none_of(cls, count: int) -> "Plain":
@@ -68,16 +68,16 @@ def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system:
             cells[job], is_text = _texts(table[name].combine_chunks())
             taken &= is_text
     for job in cells.keys() & {"history", "tools"}:
-        taken &= cells[job].sizes == 0
+        taken &= cells[job].byte_counts == 0
     for job in cells.keys() & {"text", "prompt", "answer"}:
-        taken &= cells[job].sizes > 0
+        taken &= cells[job].byte_counts > 0
     opens_bare = np.full(len(table), columns.text is None)
     if columns.messages:
         said, is_plain = _dialogs(table[columns.messages].combine_chunks(), reader.roles)
-        firsts = np.flatnonzero(np.diff(said.owners, prepend=NO_ROW))
-        opens_bare[said.owners[firsts]] = said.roles[firsts] != SYSTEM
+        firsts = np.flatnonzero(np.diff(said.rows, prepend=NO_ROW))
+        opens_bare[said.rows[firsts]] = said.roles[firsts] != SYSTEM
         taken &= is_plain
-        parts = [said._replace(owners=np.where(taken[said.owners], said.owners, NO_ROW))]
+        parts = [said._replace(rows=np.where(taken[said.rows], said.rows, NO_ROW))]
     elif columns.text:
         parts = [_one_each(taken, TEXT, cells["text"])]
     else:
@@ -85,17 +85,19 @@ def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system:
         parts = [_one_each(taken, USER, prompts), _one_each(taken, ASSISTANT, cells["answer"])]
     unopened = taken & opens_bare
     if columns.system:
-        parts.insert(0, _one_each(unopened & (cells["system"].sizes > 0), SYSTEM, cells["system"]))
-        unopened &= cells["system"].sizes == 0
+        parts.insert(
+            0, _one_each(unopened & (cells["system"].byte_counts > 0), SYSTEM, cells["system"])
+        )
+        unopened &= cells["system"].byte_counts == 0
     if system:
         copies = Strings.of([system]).take(np.zeros(len(table), np.int64))
         parts.insert(0, _one_each(unopened, SYSTEM, copies))
     return Plain(taken, parts)
 
 
-def _one_each(rows: Mask, role: int, texts: Strings) -> Said:
+def _one_each(rows: Mask, role: int, texts: Strings) -> Messages:
     owners = np.where(rows, np.arange(len(rows)), NO_ROW)
-    return Said(owners, np.full(len(rows), role, np.int8), texts)
+    return Messages(owners, np.full(len(rows), role, np.int8), texts)
 
 
 def _texts(column: pa.Array) -> tuple[Strings, Mask]:
@@ -111,17 +113,17 @@ def _texts(column: pa.Array) -> tuple[Strings, Mask]:
 
 def _with_input(prompts: Strings, inputs: Strings) -> Strings:
     rows, count = np.arange(len(prompts)), len(prompts)
-    pieces = np.column_stack([rows, 2 * count + (inputs.sizes > 0), count + rows]).ravel()
+    pieces = np.column_stack([rows, 2 * count + (inputs.byte_counts > 0), count + rows]).ravel()
     choices = Strings.chained([prompts, inputs, Strings.of(["", "\n\n"])])
     return choices.joined(Ragged.from_lengths(pieces, np.full(count, 3)))
 
 
-def _dialogs(column: pa.Array, role_names: Mapping[str, str]) -> tuple[Said, Mask]:
+def _dialogs(column: pa.Array, role_names: Mapping[str, str]) -> tuple[Messages, Mask]:
     """The messages of a column of lists, and which of its rows are plain dialogs."""
     count, kind = len(column), column.type
     is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
     if not is_list or not pa.types.is_struct(kind.value_type):
-        return Said.of({}), np.zeros(count, bool)
+        return Messages.of({}), np.zeros(count, bool)
     items = column.flatten()
     owners = np.repeat(np.arange(count), column.value_lengths().fill_null(0).to_numpy())
     fields = dict(zip(items.type.names, items.flatten(), strict=True))
@@ -137,12 +139,12 @@ def _dialogs(column: pa.Array, role_names: Mapping[str, str]) -> tuple[Said, Mas
 
     roles = _role_codes(first_of(SPEAKER_KEYS), role_names)
     texts, _ = _texts(first_of(CONTENT_KEYS))
-    is_plain &= (roles != _OTHER_ROLE) & (texts.sizes > 0)
+    is_plain &= (roles != _OTHER_ROLE) & (texts.byte_counts > 0)
     flawed, asked, answered = (
         np.bincount(owners[chosen], minlength=count) > 0
         for chosen in (~is_plain, roles == USER, roles == ASSISTANT)
     )
-    return Said(owners, roles, texts), asked & answered & ~flawed
+    return Messages(owners, roles, texts), asked & answered & ~flawed
 
 
 def _role_codes(speakers: pa.Array, role_names: Mapping[str, str]) -> Ints:

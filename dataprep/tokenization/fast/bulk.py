@@ -12,10 +12,8 @@ from functools import lru_cache, partial
 from itertools import starmap
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from dataprep.core.arrays import Strings
+from dataprep.core.arrays import Strings, as_binary, surround
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import Roles, Turns
@@ -87,18 +85,18 @@ class BulkEncoder:
         texts = turns.texts
         odd = texts.holds_any(self._reference.triggers)
         if not self._stripped:
-            odd = odd | (texts.stripped().sizes != texts.sizes)
+            odd = odd | (texts.stripped().byte_counts != texts.byte_counts)
         return turns.sum_by_row(odd) > 0
 
     def encode(self, turns: Turns, wanted: Mask) -> Bulk:
-        groups = {own: rows[wanted[rows]] for own, rows in turns.by_roles.items()}
+        groups = {own: rows[wanted[rows]] for own, rows in turns.rows_by_roles.items()}
         layouts = {
             own: layout
             for own, rows in groups.items()
             if len(rows) and (layout := self._layout(own))
         }
         forms = {own: layout.form for own, layout in layouts.items()}
-        ids, engine_sure = self._tokenize(turns.filled(forms))
+        ids, engine_sure = self._tokenize(turns.formatted(forms))
         engine_sure &= ~self._is_awkward(turns)
         reach = self._reach(ids.values)
         bulk = Bulk(ids, np.zeros(len(turns), bool), {})
@@ -106,7 +104,7 @@ class BulkEncoder:
         prefix_of = np.zeros(len(turns), np.int64)
         for number, (own, layout) in enumerate(layouts.items(), 1):
             rows = groups[own]
-            sizes = turns.texts.chars[turns.roles.offsets[rows, None] + np.arange(len(own))]
+            sizes = turns.texts.char_counts[turns.roles.offsets[rows, None] + np.arange(len(own))]
             widths = reach[ids.offsets[rows + 1]] - reach[ids.offsets[rows]]
             sure = engine_sure[rows] & (widths == layout.width + sizes.sum(axis=1))
             rows, sizes = rows[sure], sizes[sure]
@@ -116,7 +114,7 @@ class BulkEncoder:
             bulk.sure[rows], bulk.groups[own] = True, (rows, spans + len(layout.prefix))
             prefix_of[rows] = number
         if len(prefixes.values):
-            bulk.ids = _preceded(ids, prefixes, prefix_of)
+            bulk.ids = surround(ids, as_binary(prefixes).take(prefix_of))
         return bulk
 
     def _reach(self, ids: Ints) -> Ints:
@@ -137,16 +135,3 @@ class BulkEncoder:
         straddles = (reach[ends] < chars[:, :, 1:]) | self._vocabulary.continues[following]
         ends += straddles & (ends < ids.offsets[rows + 1, None, None])
         return np.asarray(spans - firsts)
-
-
-def _preceded(ids: Ragged, prefixes: Ragged, chosen: Ints) -> Ragged:
-    """Each row after its chosen prefix. Joining them as bytes takes only one copy."""
-    rows, openings = (
-        pa.Array.from_buffers(
-            pa.large_binary(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets * 4, values))]
-        )
-        for values, offsets in (ids, prefixes)
-    )
-    joined = pc.binary_join_element_wise(openings.take(chosen), rows, pa.scalar(b"", rows.type))
-    lengths = ids.lengths + prefixes.lengths[chosen]
-    return Ragged.from_lengths(np.frombuffer(joined.buffers()[2], np.int32, lengths.sum()), lengths)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dataprep.core.conversation import Conversation
 from dataprep.core.ragged import Ints
-from dataprep.core.rows import Form, Roles
+from dataprep.core.rows import Roles, TextFormat
 from dataprep.tokenization.reference import ReferenceEncoder
 from dataprep.tokenization.templates import Unusable
 from dataprep.tokenization.vocabulary import Vocabulary
@@ -18,7 +18,7 @@ _AWKWARD = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 7
 
 @dataclass(frozen=True)
 class Layout:
-    form: Form
+    form: TextFormat
     # The messages in the order that they are rendered.
     order: list[int]
     # Each message's span, and the row's width, if every text were empty.
