@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from dataprep.options import ReadOptions
-from dataprep.sources.open import open_dataset
+from dataprep.sources.open import open_inputs
 
 SAMPLES = Path(__file__).parent.parent / "sample_data"
 Pair = tuple[str, ...]
 
 
 def read_pairs(path: Path) -> Iterator[Pair]:
-    with open_dataset(path, ReadOptions()) as dataset:
+    with open_inputs(path, ReadOptions()) as dataset:
         for _, chunk, _ in dataset.chunks():
             for own in chunk.read().conversations():
                 if len(own.messages) == 2:

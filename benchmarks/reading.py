@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import corpus
 from dataprep.options import ReadOptions
-from dataprep.sources.open import open_dataset
+from dataprep.sources.open import open_inputs
 
 SIZES = (50_000, 200_000)
 BROKEN = {".csv": ('Broken,"never closed', "\r\n"), ".jsonl": ('{"question": "Cut he', "\n")}
@@ -19,7 +19,7 @@ BROKEN = {".csv": ('Broken,"never closed', "\r\n"), ".jsonl": ('{"question": "Cu
 
 def seconds_to_read(path: Path) -> float:
     started = time.perf_counter()
-    with open_dataset(path, ReadOptions()) as dataset:
+    with open_inputs(path, ReadOptions()) as dataset:
         deque((chunk.read() for _, chunk, _ in dataset.chunks()), maxlen=0)
     return time.perf_counter() - started
 

@@ -20,7 +20,7 @@ STAGES = {
     "read": (Chunk, "read"),
     "encode": (Encoder, "encode"),
     "of which the engine": (Encoder, "run_engine"),
-    "hashes and checks for the ledger": (task, "traits_of"),
+    "hashes and checks for the ledger": (task, "ledger_columns"),
     "write shards, in a thread": (task, "_write_shards"),
     "all tasks": (task, "run"),
 }

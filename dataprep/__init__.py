@@ -18,7 +18,9 @@ if TYPE_CHECKING:
         verify,
     )
     from dataprep.api.prepared import Prepared
+    from dataprep.api.results import Fit, Plan, Report
     from dataprep.training.collator import Collator
+    from dataprep.training.preflight_result import Preflight
     from dataprep.training.sampler import TokenBudgetSampler
     from dataprep.training.watch import MemoryWatch
 
@@ -27,8 +29,12 @@ __all__ = [
     "Collator",
     "DataprepError",
     "DataprepWarning",
+    "Fit",
     "MemoryWatch",
+    "Plan",
+    "Preflight",
     "Prepared",
+    "Report",
     "TokenBudgetSampler",
     "audit",
     "build",
@@ -43,8 +49,12 @@ __all__ = [
 # Each name is imported on first use, so that `import dataprep` and --help are instant.
 _HOMES = {
     "Collator": "training.collator",
+    "Fit": "api.results",
     "MemoryWatch": "training.watch",
+    "Plan": "api.results",
+    "Preflight": "training.preflight_result",
     "Prepared": "api.prepared",
+    "Report": "api.results",
     "TokenBudgetSampler": "training.sampler",
 }
 

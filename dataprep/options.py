@@ -5,7 +5,7 @@ import difflib
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, Self, TypeVar, get_args, get_origin
 
 from dataprep.errors import UsageError
 
@@ -45,6 +45,14 @@ class Options:
                     )
                 # NumPy's scalars would not survive the trip into JSON.
                 object.__setattr__(self, spec.name, (int if whole else float)(value))  # type: ignore[call-overload]
+
+    @classmethod
+    def from_stored(cls, values: Mapping[str, Any]) -> Self:
+        """Options from a manifest. They aren't checked again: a folder must open even where a
+        value would now be refused, such as an encoding that only Windows has."""
+        options = cls()
+        vars(options).update(values)
+        return options
 
     def changed(self) -> dict[str, Any]:
         """The options that aren't at their defaults."""

@@ -12,7 +12,7 @@ import pytest
 from dataprep.core.conversation import Conversation
 from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.options import ReadOptions
-from dataprep.sources.open import open_dataset
+from dataprep.sources.open import open_inputs
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"
@@ -86,7 +86,7 @@ def rows_of(*conversations):
 def read(inputs, **options):
     """The conversations, and the rejected rows as (line, reason)."""
     conversations, rejected = [], []
-    with open_dataset(inputs, ReadOptions(**options)) as dataset:
+    with open_inputs(inputs, ReadOptions(**options)) as dataset:
         for _, chunk, _ in dataset.chunks():
             rows = chunk.read()
             conversations += [own.as_json() for own in rows.conversations()]

@@ -1,10 +1,10 @@
-"""Put a prepared folder, or one shape, before the memory predictor."""
+"""Predict GPU memory for the batches of a prepared folder, or for one batch shape."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from dataprep.api.prepared import Prepared
+from dataprep.api.planner import Planner
 from dataprep.core.aliases import Json
 from dataprep.core.model_config import is_seq2seq
 from dataprep.errors import DataprepError, UsageError
@@ -35,40 +35,40 @@ def fit_shape(text: str, model: str, recipe: FitOptions) -> Json:
 
 
 def fit_folder(
-    data: Prepared,
+    planner: Planner,
     model: str,
     recipe: FitOptions,
     options: BatchOptions,
     choose_budget: bool = False,
 ) -> tuple[Json, BatchOptions]:
     """The estimate, and the batching options that it is for."""
-    room, manifest = checked_capacity(recipe, model), data._manifest
+    room, manifest = checked_capacity(recipe, model), planner.folder.manifest
     with open_predictor(model) as predictor:
         is_same_task = is_seq2seq(predictor.config) == manifest.is_seq2seq
         if not is_same_task or manifest.highest_id >= predictor.config.get("vocab_size", np.inf):
             raise DataprepError(
-                f"{model} can't train on these {manifest.encoding['task']} rows from the tokenizer "
-                f"{manifest.tokenizer['name']}. Build again with --model {model}."
+                f"{model} can't train on these {manifest.encoding.task} rows from the tokenizer "
+                f"{manifest.tokenizer.name}. Build again with --model {model}."
             )
         predictor.masking = "packed" if options.pack else "padded"
         for one_row in (False, True):
             predictor.start([recipe], one_row)
         judge = Judge(predictor, recipe, room)
-        if choose_budget and (budget := judge.largest_budget(_workload(data, options))):
+        if choose_budget and (budget := judge.largest_budget(_workload(planner, options))):
             options = replace(options, max_tokens=budget)
-        return estimate(judge, _workload(data, options), model), options
+        return estimate(judge, _workload(planner, options), model), options
 
 
-def _workload(data: Prepared, options: BatchOptions) -> Workload:
+def _workload(planner: Planner, options: BatchOptions) -> Workload:
     def shapes_at(budget: int | None) -> np.ndarray:
-        return data._plan(replace(options, max_tokens=budget))._shapes.distinct()
+        return planner.plan(replace(options, max_tokens=budget)).shapes.distinct()
 
-    budget = data._plan(options)._budget
+    budget = planner.plan(options).budget
     rows = [
         distinct_rows(*budget.pad(lengths, lengths * 0 if targets is None else targets))
-        for lengths, targets in data._lengths.values()
+        for lengths, targets in planner.lengths.values()
     ]
     shapes = shapes_at(options.max_tokens)
     row_shapes = np.concatenate([*rows, shapes[:, 1:]] if options.pack else rows).astype(np.int64)
-    examples = max(data._manifest.examples.values())
+    examples = max(planner.folder.manifest.examples.values())
     return Workload(shapes, shapes_at, row_shapes, options.batch_size or examples)

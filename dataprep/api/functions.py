@@ -1,32 +1,23 @@
-"""The Python twin of each command."""
+"""The public functions: one for each command, and `load` and `preflight`."""
 
 import warnings
 from concurrent.futures import Executor
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dataprep.api.operations import (
-    audit_inputs,
-    build_folder,
-    convert_inputs,
-    fit_gpu,
-    open_folder,
-    take_gates,
-)
+from dataprep.api import operations
 from dataprep.api.prepared import Prepared
+from dataprep.api.results import Fit, Report
 from dataprep.core.aliases import PathLike
 from dataprep.errors import DataprepWarning, UsageError
-from dataprep.options import (
-    FitOptions,
-)
+from dataprep.options import FitOptions
+from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest
 from dataprep.training.compatibility import model_faults
 from dataprep.training.extras import require_torch
-
-if TYPE_CHECKING:
-    from dataprep.reporting.report import Report
-    from dataprep.reporting.views.fit import Fit
-    from dataprep.training.preflight import Preflight
+from dataprep.training.feed import Feed
+from dataprep.training.preflight_result import Preflight
 
 
 def build(
@@ -52,14 +43,12 @@ def build(
         **options: The flags of `dataprep build` as keywords, such as `model`, `max_len` and
             `max_tokens`. `tokenizer` may also be a loaded tokenizer. A failed gate is a warning.
     """
-    gates = take_gates(options)
-    data, _ = build_folder(inputs, out, overwrite, executor, progress, options)
+    planner, gates, _ = operations.build_folder(inputs, options, out, overwrite, executor, progress)
     if html or gates:
-        _warn(_with_page(data.report(**gates), html).failed_gates)
-    _warn(data._manifest.all_warnings)
-    if data._fit and data._fit[1]["verdict"] != "fits":
-        _warn([data._fit[1]["summary"]])
-    return data
+        _warn(_with_page(Report(planner.report(gates)), html).failed_gates)
+    _warn(planner.folder.manifest.all_warnings)
+    _warn([answer["summary"] for answer in planner.fits.values() if answer["verdict"] != "fits"])
+    return Prepared(planner)
 
 
 def audit(
@@ -69,20 +58,20 @@ def audit(
     executor: Executor | None = None,
     progress: bool = True,
     **options: Any,
-) -> "Report":
+) -> Report:
     """The pass and the report of `build`, with no shards. Also takes the gates `max_truncated`
     and `max_rejected`, whose failures are in `Report.failed_gates`."""
-    report = audit_inputs(inputs, executor, progress, options)
-    _warn(report._figures["warnings"])
-    return _with_page(report, html)
+    report = operations.audit_inputs(inputs, options, executor, progress)
+    _warn(report.figures["warnings"])
+    return _with_page(Report(report), html)
 
 
 def load(path: PathLike) -> Prepared:
     """Open a prepared folder. Checks that every file is there at its size; `verify` reads them."""
-    return open_folder(path)
+    return Prepared(operations.open_folder(path))
 
 
-def report(path: PathLike, *, html: PathLike | None = None, **options: Any) -> "Report":
+def report(path: PathLike, *, html: PathLike | None = None, **options: Any) -> Report:
     """The report of a prepared folder under any batching options and gates, with no tokenizing."""
     return _with_page(load(path).report(**options), html)
 
@@ -104,7 +93,7 @@ def show(
     Choose by one of: a stored `row` of `split`, an input `line`, the `longest`, or an outcome.
     `count` defaults to 3, and to all for dropped and rejected rows.
     """
-    from dataprep.reporting.views.rows import Selection, select_rows
+    from dataprep.reporting.selection import Selection, select_rows
 
     outcomes = {"truncated": truncated, "dropped": dropped, "rejected": rejected}
     if sum([row is not None, line is not None, longest, *outcomes.values()]) > 1:
@@ -117,17 +106,16 @@ def show(
     selection = Selection(
         row=row, split=split, line=line, longest=longest, outcome=outcome, count=count
     )
-    data = load(path)
-    return select_rows(data.path, data._manifest, selection)
+    return select_rows(PreparedFolder.open(path), selection)
 
 
 def convert(
     inputs: Any, *, out: PathLike | None = None, progress: bool = True, **options: Any
 ) -> dict[str, Any]:
     """Write the conversations as read, as JSON Lines, to `out` or stdout. Returns the counts."""
-    converted = convert_inputs(inputs, out, progress, options)
+    converted = operations.convert_inputs(inputs, options, out, progress)
     _warn(converted.warnings)
-    return {"rows": converted.rows}
+    return {"rows": asdict(converted.rows)}
 
 
 def fit(
@@ -137,14 +125,14 @@ def fit(
     shape: str | None = None,
     progress: bool = True,
     **options: Any,
-) -> "Fit":
+) -> Fit:
     """Predict GPU memory for a prepared folder, or for one `shape` like "1x2048".
 
     Needs only the model's config.json. `options` are `gpu`, the recipe, and batching options.
     """
-    answer = fit_gpu(path, model, shape, progress, options)
-    _warn(answer._figures["warnings"])
-    return answer
+    figures = operations.fit_gpu(path, model, shape, options, progress)
+    _warn(figures["warnings"])
+    return Fit(figures)
 
 
 def preflight(
@@ -155,7 +143,7 @@ def preflight(
     optimizer: str | None = None,
     gradient_checkpointing: bool = False,
     **batching: Any,
-) -> "Preflight":
+) -> Preflight:
     """Run the plan's worst batches forward and backward, measure the peak, and warn of mistakes.
 
     Gradients, and buffers the size of the optimizer's state, are held meanwhile. Weights,
@@ -167,26 +155,27 @@ def preflight(
         gradient_checkpointing: Say that you expect it, to have that checked.
     """
     require_torch()
-    from dataprep.training.preflight import Preflight, optimizer_of, run_preflight
+    from dataprep.training.preflight import optimizer_of, run_preflight
 
     recipe = FitOptions(optimizer=optimizer or optimizer_of(args))  # type: ignore[arg-type]
-    options = data._options(batching)
-    if faults := model_faults(data._manifest, data._plan(options).fixed_batch_bound, model):
+    planner = data.__wrapped__
+    plan = planner.plan(planner.options(batching))
+    if faults := model_faults(planner.folder.manifest, plan.fixed_batch_bound, model):
         result = Preflight(problems=faults)  # on a GPU, running would end in a device-side assert
     else:
-        batches = data._feed("train", options, model, 1, False).worst_batches()
+        batches = Feed(planner.folder, plan, "train", model, 1, False).worst_batches()
         result = run_preflight(model, batches, args, recipe.optimizer, gradient_checkpointing)
     _warn(result.problems)
     return result
 
 
 def verify(path: PathLike) -> list[str]:
-    """A line for each file of a prepared folder that is missing or damaged. None if it is whole."""
+    """A line for each missing or damaged file of a prepared folder. Empty if it is whole."""
     folder = Path(path).expanduser()
-    return list(Manifest.read(folder).faults(folder, by_content=True))
+    return list(PreparedFolder(folder, Manifest.read(folder)).faults(by_content=True))
 
 
-def _with_page(report: "Report", html: PathLike | None) -> "Report":
+def _with_page(report: Report, html: PathLike | None) -> Report:
     if html:
         report.to_html(html)
     return report

@@ -1,109 +1,109 @@
-"""What a command and its Python twin share. The one prints the warnings, the other raises them."""
+"""The work that a command and its Python function share. Nothing here shows a warning: the command
+prints them, and the function passes them to `warnings.warn`."""
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Mapping
 from concurrent.futures import Executor
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataprep.api import fitting
-from dataprep.api.prepared import Prepared
-from dataprep.core.aliases import PathLike
+from dataprep.api.planner import Planner
+from dataprep.core.aliases import Json, PathLike, Progress
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import (
     BatchOptions,
-    EncodeOptions,
     FitOptions,
-    GateOptions,
     ReadOptions,
-    RunOptions,
     sort_keywords,
 )
 from dataprep.pipeline import conversion, driver
-from dataprep.pipeline.job import Request
+from dataprep.pipeline.spec import BuildSpec
 from dataprep.reporting.views.progress import progress_bar
 from dataprep.sources.inputs import as_list, stem
 from dataprep.store.files import atomic_file
-from dataprep.store.manifest import Manifest
+from dataprep.store.folder import PreparedFolder
 
 if TYPE_CHECKING:
-    from dataprep.reporting.report import Report
-    from dataprep.reporting.views.fit import Fit
+    from dataprep.reporting.report import ReportFigures
 
 
-def open_folder(path: PathLike) -> Prepared:
-    folder = Path(path).expanduser()
-    manifest = Manifest.read(folder)
-    for fault in manifest.faults(folder, by_content=False):
-        raise DataprepError(f"{folder}: {fault}. Run the build again to mend the folder.")
-    return Prepared(folder, manifest)
+class Build(NamedTuple):
+    """A finished build. `message` says whether the folder was written or was up to date."""
+
+    planner: Planner
+    gates: dict[str, float]
+    message: str
+
+
+def open_folder(path: PathLike) -> Planner:
+    return Planner(PreparedFolder.open(path))
 
 
 def build_folder(
     inputs: Any,
+    options: Mapping[str, Any],
     out: PathLike | None,
     overwrite: bool,
-    executor: Executor | None,
-    progress: bool,
-    options: dict[str, Any],
-) -> tuple[Prepared, str]:
-    """The folder, and a sentence that says what became of it."""
-    folder = Path(out).expanduser() if out else Path(f"{stem(inputs)}.prepared")
-    planned: list[Prepared] = []
-    with _request(inputs, executor, progress, options) as (request, given, recipe):
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Build:
+    path = Path(out).expanduser() if out else Path(f"{stem(inputs)}.prepared")
+    spec, planner = _spec(inputs, options, executor), None
 
-        def batching(built: Path, manifest: Manifest) -> dict[str, Any]:
-            planned.append(_planned(built, manifest, given, request, recipe))
-            return planned[0]._manifest.batching
+    def choose_batching(folder: PreparedFolder) -> BatchOptions:
+        nonlocal planner
+        planner = _planned(folder, spec, update)
+        return planner.folder.manifest.batching
 
-        built = driver.build(request, folder, overwrite, batching)
-    said = f"{folder} is up to date." if built.was_up_to_date else f"Wrote {folder}."
+    with progress_bar(progress) as update:
+        built = driver.build(spec, path, overwrite, update, choose_batching)
+    message = f"{path} is up to date." if built.was_up_to_date else f"Wrote {path}."
     if built.resumed_chunks:
-        said += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
-    data = open_folder(folder)
-    data._adopt_plan(planned[0])
-    return data, said
+        message += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
+    assert planner is not None
+    planner.folder = PreparedFolder.open(path)  # the folder has moved, and its plan still holds
+    return Build(planner, spec.gates.changed(), message)
 
 
 def audit_inputs(
-    inputs: Any, executor: Executor | None, progress: bool, options: dict[str, Any]
-) -> "Report":
-    gates = take_gates(options)
-    with (
-        _request(inputs, executor, progress, options) as (request, batching, recipe),
-        driver.audit(request) as (folder, manifest),
-    ):
-        return _planned(folder, manifest, batching, request, recipe)._report(gates, is_audit=True)
+    inputs: Any, options: Mapping[str, Any], executor: Executor | None = None, progress: bool = True
+) -> "ReportFigures":
+    spec = _spec(inputs, options, executor)
+    with progress_bar(progress) as update, driver.audit(spec, update) as folder:
+        return _planned(folder, spec, update).report(spec.gates.changed(), is_audit=True)
 
 
-def _planned(
-    folder: Path, manifest: Manifest, batching: dict[str, Any], request: Request, recipe: FitOptions
-) -> Prepared:
-    """The rows under batching options that work. Given a GPU, with its budget and its verdict."""
-    data = Prepared(folder, replace(manifest, batching=batching))
-    options = data._options({})
-    data._plan(options)
-    if recipe.gpu and request.encoding.model:
-        request.progress("Tracing the model", 0, 0, 0)
-        choose = options.max_tokens is None
-        figures, options = fitting.fit_folder(data, request.encoding.model, recipe, options, choose)
-        data._manifest.batching, data._fit = options.changed(), (options, figures)
-    return data
+def _spec(inputs: Any, options: Mapping[str, Any], executor: Executor | None) -> BuildSpec:
+    spec = BuildSpec.from_keywords(inputs, options, executor)
+    if spec.recipe:  # a wrong --gpu should fail before the pass, not after it
+        fitting.checked_capacity(spec.recipe, spec.content.model)
+    return spec
+
+
+def _planned(folder: PreparedFolder, spec: BuildSpec, progress: Progress) -> Planner:
+    """Plan the rows under the spec's batching options, which raises if those can't work. Given a
+    GPU, also predict the memory, and choose the budget if the user didn't."""
+    planner = Planner(folder.with_batching(spec.batching))
+    options = planner.options({})
+    planner.plan(options)
+    if spec.recipe and (model := spec.content.model):
+        progress("Tracing the model", 0, 0, 0)
+        choose_budget = options.max_tokens is None
+        figures, options = fitting.fit_folder(planner, model, spec.recipe, options, choose_budget)
+        planner.folder, planner.fits[options] = folder.with_batching(options), figures
+    return planner
 
 
 def fit_gpu(
     path: PathLike | None,
     model: PathLike | None,
     shape: str | None,
-    progress: bool,
-    options: dict[str, Any],
-) -> "Fit":
-    from dataprep.reporting.views.fit import Fit
-
+    options: Mapping[str, Any],
+    progress: bool = True,
+) -> Json:
     recipe, batching = sort_keywords(options, FitOptions, BatchOptions)
     if (path is None) == (shape is None) or (shape and batching):
         raise UsageError("Give either a prepared folder, with any batching flags, or --shape.")
@@ -111,14 +111,14 @@ def fit_gpu(
     with progress_bar(progress) as update:
         update("Tracing the model", 0, 0, 0)
         if path is None:
-            return Fit(fitting.fit_shape(shape or "", name, FitOptions(**recipe)))
-        data = open_folder(path)
-        name = name or data._manifest.tokenizer["model"]
-        return Fit(fitting.fit_folder(data, name, FitOptions(**recipe), data._options(batching))[0])
+            return fitting.fit_shape(shape or "", name, FitOptions(**recipe))
+        planner = open_folder(path)
+        name = name or planner.folder.manifest.tokenizer.model or ""
+        return fitting.fit_folder(planner, name, FitOptions(**recipe), planner.options(batching))[0]
 
 
 def convert_inputs(
-    inputs: Any, out: PathLike | None, progress: bool, options: dict[str, Any]
+    inputs: Any, options: Mapping[str, Any], out: PathLike | None, progress: bool = True
 ) -> conversion.Converted:
     reading = ReadOptions(**sort_keywords(options, ReadOptions)[0])
     with progress_bar(progress and not (out is None and sys.stdout.isatty())) as update:
@@ -146,35 +146,3 @@ class _Stdout:
         if buffer := getattr(sys.stdout, "buffer", None):
             return int(buffer.write(data))
         return sys.stdout.write(data.decode())  # a notebook's stdout takes only text
-
-
-@contextmanager
-def _request(
-    inputs: Any, executor: Executor | None, progress: bool, options: dict[str, Any]
-) -> Iterator[tuple[Request, dict[str, Any], FitOptions]]:
-    """The job that the options describe, and the batching options and the recipe among them."""
-    classes = ReadOptions, EncodeOptions, RunOptions, BatchOptions, FitOptions
-    reading, encoding, running, batching, recipe = sort_keywords(options, *classes)
-    encoding = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in encoding.items()}
-    if recipe:
-        fitting.checked_capacity(FitOptions(**recipe), encoding.get("model"))
-    tokenizer = None
-    if not isinstance(encoding.get("tokenizer", ""), str):
-        tokenizer = encoding["tokenizer"]
-        encoding["tokenizer"] = getattr(tokenizer, "name_or_path", "") or type(tokenizer).__name__
-    with progress_bar(progress) as update:
-        request = Request(
-            inputs=inputs,
-            reading=ReadOptions(**reading),
-            encoding=EncodeOptions(**encoding),
-            running=RunOptions(**running),
-            tokenizer=tokenizer,
-            executor=executor,
-            progress=update,
-        )
-        yield request, BatchOptions(**batching).changed(), FitOptions(**recipe)
-
-
-def take_gates(options: dict[str, Any]) -> dict[str, Any]:
-    gates = {name: options.pop(name) for name in vars(GateOptions()) if name in options}
-    return GateOptions(**gates).changed()

@@ -83,16 +83,15 @@ def build(
     **options: Any,
 ) -> None:
     """Read, tokenize, truncate, write Arrow shards, and print the report."""
-    from dataprep.core.tokenizer_process import loader_process
+    from dataprep.core.tokenizer_process import tokenizer_process
 
-    with loader_process():
+    with tokenizer_process():
         from dataprep.api import operations
 
-        gates = operations.take_gates(options)
-        data, outcome = operations.build_folder(inputs, out, overwrite, None, True, given(options))
-    report = data.report(**gates)
+        planner, gates, message = operations.build_folder(inputs, given(options), out, overwrite)
+    report = planner.report(gates)
     output.print_report(report, as_json, html, details)
-    output.say(outcome)
+    output.say(message)
     output.exit_by(report)
 
 
@@ -106,12 +105,12 @@ def audit(
     **options: Any,
 ) -> None:
     """Say what is in the data and what to set. The pass of build, with no shards."""
-    from dataprep.core.tokenizer_process import loader_process
+    from dataprep.core.tokenizer_process import tokenizer_process
 
-    with loader_process():
+    with tokenizer_process():
         from dataprep.api import operations
 
-        report = operations.audit_inputs(inputs, None, True, given(options))
+        report = operations.audit_inputs(inputs, given(options))
     output.print_report(report, as_json, html, details)
     output.exit_by(report)
 
@@ -126,11 +125,11 @@ def report(
     **options: Any,
 ) -> None:
     """Print the report again, under any batching flags, without tokenizing."""
-    from dataprep.api import functions
+    from dataprep.api import operations
 
-    made = functions.report(folder, **given(options))
-    output.print_report(made, as_json, html, details)
-    output.exit_by(made)
+    figures = operations.open_folder(folder).report(given(options))
+    output.print_report(figures, as_json, html, details)
+    output.exit_by(figures)
 
 
 @app.command()
@@ -149,9 +148,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show rows as the model sees them, with the trained tokens highlighted."""
-    from dataprep.api import functions
-    from dataprep.reporting.views.rows import print_rows
-    from dataprep.reporting.views.terminal import make_console
+    from dataprep.api import functions, views
 
     rows = functions.show(
         folder,
@@ -167,7 +164,7 @@ def show(
     if as_json:
         output.print_json({"rows": rows})
     elif rows:
-        print_rows(make_console(), rows)
+        views.print_rows(views.make_console(), rows)
     else:
         output.say("There is no such row.")
 
@@ -185,13 +182,14 @@ def convert(
 
     if as_json and out is None:
         raise UsageError("--json prints the counts on stdout. Send the rows elsewhere with --out.")
-    converted = operations.convert_inputs(inputs, out, True, given(options))
+    converted = operations.convert_inputs(inputs, given(options), out)
     for guess in converted.guesses:
         output.say(guess)
     output.warn(converted.warnings)
-    output.say("{read:,} read: {kept:,} kept, {rejected:,} rejected.".format(**converted.rows))
+    rows = converted.rows
+    output.say(f"{rows.read:,} read: {rows.kept:,} kept, {rows.rejected:,} rejected.")
     if as_json:
-        output.print_json({"rows": converted.rows})
+        output.print_json({"rows": vars(rows)})
 
 
 @app.command()
@@ -214,16 +212,15 @@ def fit(
     **options: Any,
 ) -> None:
     """Say whether the worst batch fits a GPU, and the largest budget that does."""
-    from dataprep.api import operations
-    from dataprep.reporting.views.terminal import make_console
+    from dataprep.api import operations, views
 
-    answer = operations.fit_gpu(folder, model, shape, True, given(options))
+    answer = operations.fit_gpu(folder, model, shape, given(options))
     if as_json:
-        output.print_json(answer.to_dict())
+        output.print_json(answer)
     else:
-        answer._print(make_console())
-    output.warn(answer._figures["warnings"])
-    if answer.verdict == "does not fit":
+        views.print_fit(views.make_console(), answer)
+    output.warn(answer["warnings"])
+    if answer["verdict"] == "does not fit":
         raise typer.Exit(output.EXIT_VERDICT)
 
 

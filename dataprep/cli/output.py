@@ -11,7 +11,7 @@ import typer
 from dataprep.core.wording import printable
 
 if TYPE_CHECKING:
-    from dataprep.reporting.report import Report
+    from dataprep.reporting.report import ReportFigures
 
 EXIT_FAILURE, EXIT_USAGE, EXIT_VERDICT = 1, 2, 3
 
@@ -34,15 +34,15 @@ def print_json(value: Any) -> None:
     sys.stdout.write(json.dumps(value, indent=2) + "\n")
 
 
-def print_report(report: "Report", as_json: bool, html: Path | None, details: bool) -> None:
+def print_report(report: "ReportFigures", as_json: bool, html: Path | None, details: bool) -> None:
     from dataprep.reporting.views.terminal import make_console
 
     if as_json:
-        print_json(report.to_dict())
+        print_json(report.complete())
     else:
-        report._print(make_console(), details)
+        report.print(make_console(), details)
     # After the report, where they can't scroll away.
-    warn(report._figures["warnings"])
+    warn(report.figures["warnings"])
     if html:
         report.to_html(html)
         say(f"Wrote {html}.")
@@ -50,6 +50,6 @@ def print_report(report: "Report", as_json: bool, html: Path | None, details: bo
         say(gate, "bold red")
 
 
-def exit_by(report: "Report") -> None:
-    if report.failed_gates or report._figures.get("fit", {}).get("verdict") == "does not fit":
+def exit_by(report: "ReportFigures") -> None:
+    if report.failed_gates or report.figures.get("fit", {}).get("verdict") == "does not fit":
         raise typer.Exit(EXIT_VERDICT)

@@ -22,7 +22,7 @@ def _import_transformers() -> None:
 
 
 @contextmanager
-def loader_process() -> Iterator[Any]:
+def tokenizer_process() -> Iterator[Any]:
     """Its executor, or None where transformers is imported already. Entered again, it gives the
     same one: so a command starts it before importing NumPy and Arrow, half a second sooner."""
     if _running.get() is not None or "transformers" in sys.modules:

@@ -10,19 +10,24 @@ from dataprep.core.aliases import Progress
 from dataprep.core.codes import Note
 from dataprep.core.wording import counted, rejection_alarm
 from dataprep.options import ReadOptions
-from dataprep.pipeline.job import no_usable_row
+from dataprep.pipeline.summary import no_usable_row
 from dataprep.pipeline.task import commonest_reason
-from dataprep.sources.open import open_dataset
+from dataprep.sources.open import open_inputs
+from dataprep.store.manifest import RowCounts
 
 _REJECTIONS_SHOWN = 10
 
 
 class Sink(Protocol):
+    """Where the lines go: a file or stdout."""
+
     def write(self, data: bytes, /) -> int: ...
 
 
 class Converted(NamedTuple):
-    rows: dict[str, int]
+    """What `convert` did. `guesses` gives each input's format and columns."""
+
+    rows: RowCounts
     guesses: list[str]
     warnings: list[str]
 
@@ -32,9 +37,9 @@ def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -
     rejections: list[str] = []
     merged: list[str] = []
     trouble = None
-    with open_dataset(inputs, options) as dataset:
-        total = dataset.size
-        for _, chunk, position in dataset.chunks():
+    with open_inputs(inputs, options) as source:
+        total = source.size
+        for _, chunk, bytes_read in source.chunks():
             rows = chunk.read()
             lines = (
                 json.dumps(c.as_json(), ensure_ascii=False) + "\n" for c in rows.conversations()
@@ -47,15 +52,14 @@ def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -
                 rejections.append(f"{rows.place(row)}: rejected, {reasons[row]}.")
             suspects = np.flatnonzero(rows.notes & Note.MERGED_ROWS).tolist()
             merged += map(rows.place, suspects[: _REJECTIONS_SHOWN - len(merged)])
-            progress("Converting", position, total, counts["read"])
+            progress("Converting", bytes_read, total, counts["read"])
         read, rejected = counts["read"], counts["rejected"]
         if read == rejected:
-            raise no_usable_row([file.name for file in dataset.files], read, trouble)
-        guesses = [f"{s.name}: {s.format}; {s.columns.describe()}" for s in dataset.sources]
-        warnings = [*dataset.warnings, *rejections]
+            raise no_usable_row([file.name for file in source.files], read, trouble)
+        guesses = [f"{s.name}: {s.format}; {s.columns.describe()}" for s in source.inputs]
+        warnings = [*source.warnings, *rejections]
     if rejected > len(rejections):
         warnings.append(f"And {counted(rejected - len(rejections), 'more rejected row')}.")
     warnings += [f"{place}: a cell looks like rows that a stray quote took in." for place in merged]
     warnings += rejection_alarm(rejected, read)
-    totals = {"read": read, "kept": read - rejected, "truncated": 0, "dropped": 0}
-    return Converted({**totals, "rejected": rejected}, guesses, warnings)
+    return Converted(RowCounts(read, read - rejected, 0, 0, rejected), guesses, warnings)

@@ -3,20 +3,29 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from dataprep.core.aliases import Progress
 from dataprep.errors import DataprepError, Interrupted
-from dataprep.pipeline.job import Job, Request, open_job
+from dataprep.options import BatchOptions
+from dataprep.pipeline import resume
+from dataprep.pipeline.dispatch import run_job
+from dataprep.pipeline.job import open_job
+from dataprep.pipeline.spec import BuildSpec
 from dataprep.store import shards
-from dataprep.store.manifest import Manifest, is_ours
+from dataprep.store.folder import PreparedFolder
+from dataprep.store.manifest import is_ours
 from dataprep.store.workspace import Workspace, check_replaceable, claim
 
-# Gives the batching options to store, and raises if they can't work for these rows.
-Batching = Callable[[Path, Manifest], dict[str, Any]]
+# Returns the batching options to store in a folder, or raises if the spec's can't work for it.
+ChooseBatching = Callable[[PreparedFolder], BatchOptions]
 
 
 class Built(NamedTuple):
+    """How much of an earlier run a build could keep."""
+
     was_up_to_date: bool
     resumed_chunks: int
 
@@ -33,68 +42,58 @@ def _explaining_os_errors() -> Iterator[None]:
         ) from None
 
 
-def build(request: Request, out: Path, overwrite: bool, batching: Batching) -> Built:
+def build(
+    spec: BuildSpec, out: Path, overwrite: bool, progress: Progress, choose_batching: ChooseBatching
+) -> Built:
     with _explaining_os_errors():
         check_replaceable(out)
+        # A folder that turns out to be up to date needs no chunks, so none are looked for yet.
         with (
-            open_job(request, is_ours(out) and not overwrite) as job,
+            open_job(spec, progress, look_ahead=overwrite or not is_ours(out)) as job,
             claim(out.resolve()) as destination,
         ):
-            if not overwrite and (manifest := _up_to_date(out, job)):
-                if (options := batching(out, manifest)) != manifest.batching:
-                    manifest.batching = options
-                    manifest.write(out)
+            if not overwrite and (folder := resume.up_to_date(out, job)):
+                if (batching := choose_batching(folder)) != folder.manifest.batching:
+                    folder.with_batching(batching).manifest.write(out)
                 return Built(True, 0)
-            workspace = destination.workspace(job.workspace_name)
+            workspace = destination.workspace(resume.workspace_name(job))
             try:
-                manifest = job.run(workspace, write_shards=True)
+                manifest, resumed_chunks = run_job(job, workspace, write_shards=True)
             except DataprepError as error:
                 job.runner.stop()
-                if not isinstance(error, Interrupted):  # with other input, no chunk is of use
+                # The user must now change the input or the options, which makes every chunk stale.
+                if not isinstance(error, Interrupted):
                     destination.clear()
                 raise
             try:
-                manifest.batching = batching(workspace.data, manifest)
+                batching = choose_batching(PreparedFolder(workspace.data, manifest))
             except DataprepError:
-                if len(manifest.chunks) == 1:  # more are worth keeping for the corrected command
+                # Other batching flags can reuse the chunks, which is worth it for several.
+                if len(manifest.chunks) == 1:
                     destination.clear()
                 raise
             by_split = {
                 split: {n: c for n, c in manifest.files.items() if n.startswith(f"{split}/")}
                 for split in manifest.splits
             }
-            manifest.files |= shards.write_index(workspace.data, by_split)
-            manifest.write(workspace.data)
+            files = manifest.files | shards.write_index(workspace.data, by_split)
+            replace(manifest, batching=batching, files=files).write(workspace.data)
             workspace.seal()
             destination.publish(workspace)
-            return Built(False, job.resumed_chunks)
-
-
-def _up_to_date(out: Path, job: Job) -> Manifest | None:
-    """The manifest of a whole folder that this job would only write again."""
-    if not is_ours(out):
-        return None
-    manifest = Manifest.read(out)
-    if changed := [
-        name for name, own in job.identity.items() if manifest.identity.get(name) != own
-    ]:
-        raise DataprepError(
-            f"{out} exists, and its {' and '.join(changed)} differed from this build's. "
-            "Add --overwrite to replace it, or name another folder with --out."
-        )
-    return None if any(manifest.faults(out, by_content=False)) else manifest
+            return Built(False, resumed_chunks)
 
 
 @contextmanager
-def audit(request: Request) -> Iterator[tuple[Path, Manifest]]:
+def audit(spec: BuildSpec, progress: Progress) -> Iterator[PreparedFolder]:
+    """Yields a temporary folder that has a ledger and no shards."""
     # A cluster shares the current folder with us, and not the temporary one.
-    is_remote = request.executor is not None or request.running.scheduler
+    is_remote = spec.executor is not None or spec.running.scheduler
     parent = Path.cwd() if is_remote else None
     with (
         _explaining_os_errors(),
         tempfile.TemporaryDirectory(prefix=".dataprep-", dir=parent) as folder,
     ):
         workspace = Workspace(Path(folder))
-        with open_job(request) as job:
-            manifest = job.run(workspace, write_shards=False)
-        yield workspace.data, manifest
+        with open_job(spec, progress) as job:
+            manifest, _ = run_job(job, workspace, write_shards=False)
+        yield PreparedFolder(workspace.data, manifest)

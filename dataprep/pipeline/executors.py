@@ -34,18 +34,18 @@ class Runner:
         if self.executor is None:
             yield from map(function, tasks)
             return
-        flying: deque[tuple[T, Future[R]]] = deque()
+        in_flight: deque[tuple[T, Future[R]]] = deque()
         self._restarts = 0
         try:
             for task in tasks:
-                flying.append((task, self._submit(function, task)))
-                while len(flying) > 2 * self.slots():
-                    yield self._oldest(function, flying)
-            while flying:
-                yield self._oldest(function, flying)
+                in_flight.append((task, self._submit(function, task)))
+                while len(in_flight) > 2 * self.slots():
+                    yield self._oldest(function, in_flight)
+            while in_flight:
+                yield self._oldest(function, in_flight)
         finally:
             if self.restart is None:  # no task may still be writing when the caller cleans up
-                wait([future for _, future in flying if not future.cancel()], timeout=60)
+                wait([future for _, future in in_flight if not future.cancel()], timeout=60)
 
     def _submit(self, function: Callable[[T], R], task: T) -> "Future[R]":
         assert self.executor is not None
@@ -56,10 +56,10 @@ class Runner:
             failed.set_exception(error)
             return failed
 
-    def _oldest(self, function: Callable[[T], R], flying: "deque[tuple[T, Future[R]]]") -> R:
+    def _oldest(self, function: Callable[[T], R], in_flight: "deque[tuple[T, Future[R]]]") -> R:
         while True:
             try:
-                result = flying[0][1].result()
+                result = in_flight[0][1].result()
             except Exception as error:
                 if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":
                     raise
@@ -70,10 +70,10 @@ class Runner:
                         "are kept: run the same command again, with fewer --workers."
                     ) from None
                 self.executor = self.restart()
-                for index, (task, _) in enumerate(list(flying)):
-                    flying[index] = task, self._submit(function, task)
+                for index, (task, _) in enumerate(list(in_flight)):
+                    in_flight[index] = task, self._submit(function, task)
             else:
-                flying.popleft()
+                in_flight.popleft()
                 return result
 
     def stop(self) -> None:
@@ -83,8 +83,10 @@ class Runner:
 
 
 @contextmanager
-def open_runner(options: RunOptions, executor: Executor | None, chunks: int) -> Iterator[Runner]:
-    """`chunks` is a guess at the number of tasks: more workers than that would only start up."""
+def open_runner(
+    options: RunOptions, executor: Executor | None, useful_workers: int
+) -> Iterator[Runner]:
+    """Unless --workers says otherwise, starts one worker a core, up to `useful_workers`."""
     cores = options.workers or int(loky.cpu_count())
     if executor is not None:
         yield Runner(executor, lambda: cores)
@@ -93,7 +95,7 @@ def open_runner(options: RunOptions, executor: Executor | None, chunks: int) -> 
             yield Runner(
                 client.get_executor(pure=False), lambda: sum(client.nthreads().values()) or 1
             )
-    elif (workers := options.workers or min(cores, chunks)) == 1:
+    elif (workers := options.workers or min(cores, useful_workers)) == 1:
         yield Runner()
     else:
         pool = local_pool(workers)

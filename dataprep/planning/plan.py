@@ -1,7 +1,6 @@
 """The plan: a pure function of the stored lengths and the batching options."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from dataprep.core.aliases import Json
 from dataprep.core.ragged import Ints
@@ -13,6 +12,7 @@ from dataprep.planning.shapes import BatchShape, Budget, Shapes, batch_cost
 FIXED_BATCH_ROWS = 8
 # Model types whose examples see each other in a packed row, whatever `position_ids` says.
 _LEAKING_MODELS = ("bloom", "mpt", "mamba", "falcon_mamba", "lfm2", "qwen3_5", "qwen3_next", "rwkv")
+# A split's stored lengths and, for seq2seq, its target lengths.
 Lengths = tuple[Ints, Ints | None]
 
 
@@ -36,23 +36,14 @@ def budget_for(options: BatchOptions, max_len: int, max_target_len: int | None) 
     )
 
 
-class Plan:
-    """The batches that training will see. Their shapes hold for every seed and epoch.
-
-    Attributes:
-        max_tokens: The cap on rows × padded length.
-        worst_batch: The costliest batch of either split; among equals, the longest.
-        longest_batch: The batch of the greatest length.
-        fixed_batch_bound: The worst case under another sampler with a fixed batch size.
-        batches: Training batches in an epoch, over all ranks.
-        padding_fraction: The share of training tokens that are padding.
-    """
+class BatchPlan:
+    """The schedule of each split, and the figures that the public `Plan` describes."""
 
     def __init__(
         self, splits: Mapping[str, Lengths], options: BatchOptions, budget: Budget
     ) -> None:
-        self._options, self._budget = options, budget
-        self._schedules = {
+        self.options, self.budget = options, budget
+        self.schedules = {
             split: Schedule(
                 *lengths,
                 budget,
@@ -62,14 +53,13 @@ class Plan:
             )
             for split, lengths in splits.items()
         }
-        train = self._schedules["train"]
-        self._shapes = Shapes.joined([own.shapes for own in self._schedules.values()])
-        self.max_tokens = budget.max_tokens
-        self.worst_batch = self._shapes[self._shapes.heaviest(1)[0]]
-        self.longest_batch = self._shapes[self._shapes.longest(1)[0]]
+        train = self.schedules["train"]
+        self.shapes = Shapes.joined([schedule.shapes for schedule in self.schedules.values()])
+        self.worst_batch = self.shapes[self.shapes.heaviest(1)[0]]
+        self.longest_batch = self.shapes[self.shapes.longest(1)[0]]
         longest = (
-            max(0 if own[side] is None else int(own[side].max()) for own in splits.values())  # type: ignore[union-attr]
-            for side in (0, 1)
+            max(0 if lengths is None else int(lengths.max()) for lengths in side)
+            for side in zip(*splits.values(), strict=True)
         )
         self.fixed_batch_bound = BatchShape(
             options.batch_size or FIXED_BATCH_ROWS, *map(int, budget.pad(*longest))
@@ -77,31 +67,19 @@ class Plan:
         self.batches = len(train)
         self.padding_fraction = 1 - train.real_tokens / int(train.shapes.tokens.sum())
 
-    def rows(self, split: str = "train", epoch: int = 0) -> Iterator[list[Any]]:
-        """Each batch's indexes into `dataset(split)`, in the order of a default loader, with the
-        ranks in turn. With packing, a batch is a list of packed rows, each a list of indexes."""
-        batches = self._schedules[split].epoch(self._options.seed, epoch)
-        return (batches[index] for index in range(len(batches)))
-
     def to_dict(self) -> Json:
-        train = self._schedules["train"]
-        steps = self.batches // self._options.world_size
+        train = self.schedules["train"]
+        steps = self.batches // self.options.world_size
         return {
-            "max_tokens": self.max_tokens,
+            "max_tokens": self.budget.max_tokens,
             "batches": self.batches,
             "padding_fraction": self.padding_fraction,
             "worst_batch": self.worst_batch.to_dict(),
             "longest_batch": self.longest_batch.to_dict(),
             "fixed_batch_bound": self.fixed_batch_bound.to_dict(),
-            "world_size": self._options.world_size,
-            "pack": self._options.pack,
+            "world_size": self.options.world_size,
+            "pack": bool(self.options.pack),
             "steps_per_epoch": steps,
             "rows_per_step": train.examples / steps,
             "repeated_rows": train.repeated,
         }
-
-    def __repr__(self) -> str:
-        return (
-            f"<Plan: {self.batches:,} batches under {self.max_tokens:,} tokens, "
-            f"the worst {self.worst_batch}, {self.padding_fraction:.1%} padding>"
-        )

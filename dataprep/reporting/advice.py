@@ -44,17 +44,17 @@ def recommend(lengths: Distribution, positions: int | None) -> tuple[int, str]:
 
 def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, int]) -> str:
     """The build that has these limits, and otherwise the options of this one."""
-    chosen: Json = {**manifest.reading, **manifest.encoding, **vars(batching), **limits}
-    if manifest.is_seq2seq == manifest.tokenizer["is_seq2seq"]:
+    chosen: Json = vars(manifest.reading) | vars(manifest.encoding) | vars(batching) | limits
+    if manifest.is_seq2seq == manifest.tokenizer.is_seq2seq:
         del chosen["task"]
     if batching.max_tokens:
         chosen["max_tokens"] = max(batching.max_tokens, batch_cost(1, *limits.values()))
-    words = ["dataprep", "build", *(source["name"] for source in manifest.inputs)]
+    words = ["dataprep", "build", *(summary.name for summary in manifest.inputs)]
     for spec in (
         spec for kind in (EncodeOptions, ReadOptions, BatchOptions) for spec in fields(kind)
     ):
         value = chosen.get(spec.name, spec.default)
-        if value is True:
+        if spec.type is bool and value:
             words.append(flag(spec.name))
         elif value != spec.default:
             for item in value if isinstance(value, list) else [value]:

@@ -166,7 +166,7 @@ def _tokenizer_fit(ledger: LedgerView, manifest: Manifest) -> Iterator[Finding]:
             ledger.first(has_unknown, EXAMPLES),
         )
     tokens = sums["length"] - sums["foreign_rows"]  # less each answer's end token
-    is_common = sums["foreign_rows"] >= 0.1 * manifest.rows["kept"]
+    is_common = sums["foreign_rows"] >= 0.1 * manifest.rows.kept
     if is_common and tokens > _WASTEFUL_TOKENS_PER_BYTE * sums["bytes"]:
         yield Finding(
             "wasteful_tokenizer",

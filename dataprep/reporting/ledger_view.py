@@ -3,18 +3,17 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
-from pathlib import Path
 
 import polars as pl
 
 from dataprep.core.aliases import Json
 from dataprep.core.codes import Note
-from dataprep.store.manifest import Manifest
+from dataprep.store.folder import PreparedFolder
 
 IS_KEPT = pl.col("outcome").is_in(["kept", "truncated"])
 # Rows that were tokenized: the kept ones, and those dropped for their length.
 IS_MEASURED = pl.col("length") > 0
-_DESCRIBING = (
+_DESCRIBED_COLUMNS = (
     "row",
     "line",
     "last_line",
@@ -35,15 +34,15 @@ def collect(query: pl.LazyFrame) -> pl.DataFrame:
 
 
 class LedgerView:
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    """Queries over all the parts of a ledger. A row's number counts through all the inputs."""
+
+    def __init__(self, folder: PreparedFolder) -> None:
+        manifest = folder.manifest
         self._inputs = manifest.inputs
         length, answer = pl.col("length"), pl.col("answer_length")
         self.total_length = length + answer if manifest.is_seq2seq else length
-        self._starts = [0, *accumulate(source["rows"] for source in manifest.inputs)]
-        self.rows = pl.scan_parquet(manifest.ledger_parts(folder), glob=False, row_index_name="row")
-
-    def count(self, condition: pl.Expr) -> int:
-        return int(collect(self.rows.select(condition.sum())).item())
+        self._starts = [0, *accumulate(summary.rows for summary in manifest.inputs)]
+        self.rows = pl.scan_parquet(folder.ledger_parts, glob=False, row_index_name="row")
 
     def first(self, condition: pl.Expr, count: int) -> list[int]:
         return collect(self.rows.filter(condition).select("row").head(count))["row"].to_list()
@@ -58,13 +57,14 @@ class LedgerView:
         """Rows by their number in the ledger, each with its place in the input."""
         if not rows:
             return []
-        found = collect(self.rows.filter(pl.col("row").is_in(list(rows))).select(_DESCRIBING))
+        found = collect(
+            self.rows.filter(pl.col("row").is_in(list(rows))).select(_DESCRIBED_COLUMNS)
+        )
         by_row = {entry.pop("row"): entry for entry in found.to_dicts()}
         return [{**self._place(row, by_row[row]["line"]), **by_row[row]} for row in rows]
 
     def _place(self, row: int, line: int) -> Json:
         index = bisect_right(self._starts, row) - 1
-        source, record = self._inputs[index], row - self._starts[index] + 1
-        where = f"{source['unit']} {line}"
-        where += f", record {record}" if source["shares_lines"] else ""
-        return {"file": source["name"], "record": record, "where": where}
+        summary, record = self._inputs[index], row - self._starts[index] + 1
+        where = f"{summary.unit} {line}" + (f", record {record}" if summary.shares_lines else "")
+        return {"file": summary.name, "record": record, "where": where}

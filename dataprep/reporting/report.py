@@ -1,8 +1,5 @@
-"""The report object."""
+"""One report: its figures, the gates that they fail, and the ways to show them."""
 
-import io
-from copy import deepcopy
-from html import escape
 from pathlib import Path
 
 from rich.console import Console
@@ -15,47 +12,38 @@ from dataprep.reporting.statistics import Statistics
 from dataprep.reporting.views import terminal
 
 
-class Report:
-    """Figures about a dataset and its plan. It prints as text, and a notebook shows its page.
-
-    Attributes:
-        failed_gates: A sentence for each of `max_truncated` and `max_rejected` that is exceeded.
-    """
+class ReportFigures:
+    """`figures` starts with the sections that every view shows, and `complete` adds the others."""
 
     def __init__(
         self, statistics: Statistics, gates: GateOptions, is_audit: bool, fit: Json | None
     ) -> None:
         self._statistics: Statistics | None = statistics
-        self._figures, self._is_audit = statistics.summary(), is_audit
+        self.figures, self._is_audit = statistics.summary(), is_audit
         if fit:
-            self._figures |= {"fit": fit, "warnings": self._figures["warnings"] + fit["warnings"]}
-        rows = self._figures["rows"]
+            self.figures |= {"fit": fit, "warnings": self.figures["warnings"] + fit["warnings"]}
+        rows = self.figures["rows"]
         self.failed_gates = [
             f"Failed: {percent(rows[kind] / rows['read'])} of rows are {kind} ({rows[kind]:,}), "
             f"over {flag(name)} {limit:g}."
             for name, limit in gates.changed().items()
             if rows[kind := name.removeprefix("max_")] / rows["read"] > limit
         ]
-        self._figures["failed_gates"] = self.failed_gates
+        self.figures["failed_gates"] = self.failed_gates
         if is_audit:
-            self._complete()  # an audit's ledger is about to be deleted
+            self.complete()  # an audit's ledger is about to be deleted
 
-    def _complete(self) -> Json:
-        """A plain build doesn't wait for the sections that it won't print."""
+    def complete(self) -> Json:
+        """All the figures. Some are slow to find, and a plain build doesn't print them."""
         if self._statistics is not None:
-            self._figures |= self._statistics.details(self._figures)
+            self.figures |= self._statistics.details(self.figures)
             self._statistics = None
-        return self._figures
+        return self.figures
 
-    def to_dict(self) -> Json:
-        """What `--json` prints."""
-        return deepcopy(self._complete())
-
-    def to_html(self, path: PathLike | None = None) -> str:
-        """The page, which is also written to `path` if one is given."""
+    def to_html(self, path: PathLike | None) -> str:
         from dataprep.reporting.views.html import render_page
 
-        page = render_page(self._complete())
+        page = render_page(self.complete())
         if path is not None:
             try:
                 Path(path).write_text(page, encoding="utf-8")
@@ -65,23 +53,6 @@ class Report:
                 ) from None
         return page
 
-    def to_text(self, *, details: bool = False) -> str:
-        text = io.StringIO()
-        self._print(
-            terminal.make_console(file=text, width=80, force_jupyter=False, color_system=None),
-            details,
-        )
-        return text.getvalue()
-
-    def _print(self, console: Console, details: bool) -> None:
-        figures = self._complete() if details else self._figures
+    def print(self, console: Console, details: bool) -> None:
+        figures = self.complete() if details else self.figures
         terminal.print_report(console, figures, self._is_audit, details)
-
-    def __repr__(self) -> str:
-        return self.to_text()
-
-    def _repr_html_(self) -> str:
-        # In a frame, so that the page's style and the notebook's leave each other alone.
-        style = "width: 100%; height: 80vh; border: 0"
-        page = escape(self.to_html())
-        return f'<iframe sandbox title="dataprep" style="{style}" srcdoc="{page}"></iframe>'

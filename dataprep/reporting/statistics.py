@@ -1,9 +1,8 @@
 """Every figure of a report, by section. docs/audit.md says what each means."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,12 +11,12 @@ from dataprep.core.aliases import Json
 from dataprep.core.ragged import Ints
 from dataprep.options import BatchOptions
 from dataprep.planning import baselines
-from dataprep.planning.plan import FIXED_BATCH_ROWS, Plan
+from dataprep.planning.plan import FIXED_BATCH_ROWS, BatchPlan, Lengths
 from dataprep.planning.shapes import BatchShape, Shapes, padded
 from dataprep.reporting import advice, findings
 from dataprep.reporting.ledger_view import IS_MEASURED, LedgerView, collect
 from dataprep.reporting.lengths import Distribution, log_edges
-from dataprep.store.manifest import Manifest
+from dataprep.store.folder import PreparedFolder
 
 _SAMPLE_ROWS = 300
 _SHARES = (0.01, 0.1, 0.25, 0.5, 1)
@@ -25,17 +24,19 @@ _LONGEST_ROWS = 10
 
 
 class Statistics:
+    """Works out a report's figures. `stored` has the lengths of the training split."""
+
     def __init__(
         self,
-        folder: Path,
-        manifest: Manifest,
+        folder: PreparedFolder,
         batching: BatchOptions,
-        make_plan: Callable[[BatchOptions], Plan],
-        stored: tuple[Ints, Ints | None],
+        make_plan: Callable[[BatchOptions], BatchPlan],
+        stored: Lengths,
     ) -> None:
-        self._manifest, self._batching = manifest, batching
+        self._manifest, self._batching = folder.manifest, batching
+        self._limits = folder.manifest.max_len, folder.manifest.encoding.max_target_len
         self._make_plan, self._stored = make_plan, stored
-        self._ledger = LedgerView(folder, manifest)
+        self._ledger = LedgerView(folder)
         self._measured = self._ledger.rows.filter(IS_MEASURED)
         self._batch_size = batching.batch_size or FIXED_BATCH_ROWS
         self._total = self._ledger.total_length
@@ -44,25 +45,23 @@ class Statistics:
         """The sections that every view shows."""
         manifest, parts = self._manifest, self._distributions
         facts, is_seq2seq = manifest.tokenizer, manifest.is_seq2seq
-        limits = [
-            manifest.encoding[k] for k in ("max_len", "max_target_len") if manifest.encoding[k]
-        ]
+        limits = [limit for limit in self._limits if limit]
         edges = log_edges(parts["total"].max, limits)
         plan = self._make_plan(self._batching)
-        rows = manifest.rows
         return {
-            "rows": {k: rows[k] for k in ("read", "kept", "truncated", "dropped", "rejected")},
+            "rows": asdict(manifest.rows),
             "examples": manifest.examples,
             "lengths": parts["prompt" if is_seq2seq else "total"].summary(),
             **({"target_lengths": parts["answer"].summary()} if is_seq2seq else {}),
             "plan": plan.to_dict(),
-            "task": manifest.encoding["task"],
+            "task": manifest.encoding.task,
             "max_len": limits[0],
             **({"max_target_len": limits[1]} if is_seq2seq else {}),
-            "tokenizer": {"name": facts["name"], "is_default": facts["is_default"]},
-            "engine": manifest.engine,
+            "tokenizer": {"name": facts.name, "is_default": facts.is_default},
+            "engine": asdict(manifest.engine),
             "inputs": [
-                {k: i[k] for k in ("name", "format", "columns", "rows")} for i in manifest.inputs
+                {"name": i.name, "format": i.format, "columns": i.columns, "rows": i.rows}
+                for i in manifest.inputs
             ],
             "warnings": manifest.all_warnings,
             "distributions": {
@@ -109,13 +108,12 @@ class Statistics:
         lengths, targets = self._stored
         stored = lengths, np.zeros(len(lengths), np.int32) if targets is None else targets
         multiple, size, found = self._batching.pad_to_multiple_of, self._batch_size, []
-        limits = self._manifest.encoding["max_len"], self._manifest.encoding["max_target_len"]
         for is_truncated in (False, True):
             sides = stored if is_truncated else self._untruncated()
             real = sum(int(side.sum(dtype=np.int64)) for side in sides)
             wide, deep = (
                 padded(side, multiple, limit if is_truncated else None)
-                for side, limit in zip(sides, limits, strict=True)
+                for side, limit in zip(sides, self._limits, strict=True)
             )
             order = np.random.default_rng(self._batching.seed).permutation(len(wide))
             ways = {
@@ -146,7 +144,7 @@ class Statistics:
 
     def _growth(self) -> list[Json]:
         """The worst untruncated batch that the first rows could make, for more and more of them."""
-        read = self._manifest.rows["read"]
+        read = self._manifest.rows.read
         sizes = {min(_SAMPLE_ROWS, read), *(int(np.ceil(read * share)) for share in _SHARES)}
         frame = collect(self._ledger.rows.select("length", "answer_length"))
         lengths = frame["length"].to_numpy()
@@ -167,7 +165,7 @@ class Statistics:
         either = sides[0]
         if is_seq2seq:
             either = Distribution.of(self._measured, pl.max_horizontal("length", "answer_length"))
-        chosen = self._manifest.encoding["max_len"], self._recommendation["max_len"]
+        chosen = self._manifest.max_len, self._recommendation["max_len"]
         return [
             {
                 "max_len": limit,
@@ -191,7 +189,7 @@ class Statistics:
         if self._manifest.is_seq2seq:
             sides = {"max_len": parts["prompt"], "max_target_len": parts["answer"]}
         advised = {
-            name: advice.recommend(side, facts["position_limit"]) for name, side in sides.items()
+            name: advice.recommend(side, facts.position_limit) for name, side in sides.items()
         }
         limits = {name: limit for name, (limit, _) in advised.items()}
         reasons = [reason for _, reason in advised.values()]
@@ -204,7 +202,7 @@ class Statistics:
         }
 
 
-def _planned(name: str, plan: Plan) -> Json:
+def _planned(name: str, plan: BatchPlan) -> Json:
     figures = plan.to_dict()
     return {
         "name": name,

@@ -114,7 +114,7 @@ def naming(file: str) -> Iterator[None]:
 
 
 @dataclass
-class Source:
+class OpenedInput:
     """An input whose format is known. `parts` reads it from the start, each time it is called."""
 
     name: str

@@ -10,7 +10,7 @@ from typing import Any
 from dataprep.core.conversation import Rejection
 from dataprep.core.wording import counted, preview, quoted
 from dataprep.options import ReadOptions
-from dataprep.sources.chunks import Part, Source, in_parts, too_large
+from dataprep.sources.chunks import OpenedInput, Part, in_parts, too_large
 from dataprep.sources.mapping.by_row import BadRow, MessageReader
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.scratch import scratch_database
@@ -22,7 +22,7 @@ _IN_DIALOG_ORDER = """
 """
 
 
-def grouped(source: Source, options: ReadOptions, owners: sqlite3.Connection) -> Source:
+def grouped(source: OpenedInput, options: ReadOptions, owners: sqlite3.Connection) -> OpenedInput:
     """`source` with a record for each dialog. `owners` remembers which file each dialog was in."""
     reader = MessageReader(options)
     owners.execute("CREATE TABLE IF NOT EXISTS owner (dialog PRIMARY KEY, file)")
@@ -61,7 +61,7 @@ def grouped(source: Source, options: ReadOptions, owners: sqlite3.Connection) ->
     )
 
 
-def _messages(source: Source, reader: MessageReader) -> Iterator[tuple[Any, ...]]:
+def _messages(source: OpenedInput, reader: MessageReader) -> Iterator[tuple[Any, ...]]:
     """Rows for the database. One whose dialog is unknown gets a number as a dialog of its own,
     and each row has the count of such rows so far."""
     columns, orphans = source.columns, 0

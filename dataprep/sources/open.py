@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.charsets import detect_encoding
-from dataprep.sources.chunks import Chunk, Source, naming, too_large
+from dataprep.sources.chunks import Chunk, OpenedInput, naming, too_large
 from dataprep.sources.dialogs import grouped
 from dataprep.sources.formats.csv import open_table
 from dataprep.sources.formats.excel import open_workbook
@@ -40,66 +40,77 @@ _NOT_DATA = {
     ),
     rb"ARROW1|\xff\xff\xff\xff": "this is an Arrow file. Name the folder of its saved dataset.",
 }
-# A chunk, after the index of its source and before the input bytes read so far.
-Placed = tuple[int, Chunk, int]
+
+
+class PlacedChunk(NamedTuple):
+    """A chunk, and where it stands among the inputs."""
+
+    input_index: int
+    chunk: Chunk
+    # Counted over all inputs, for the progress bar.
+    bytes_read: int
 
 
 @dataclass
-class Dataset:
+class Source:
+    """The inputs of a `SourceSpec`, opened. `files` and `inputs` have an entry for each."""
+
     files: list[InputFile]
-    sources: list[Source]
+    inputs: list[OpenedInput]
     options: ReadOptions
     _warnings: list[str]
-    _begun: Iterator[Placed] | None = None
+    _looked_ahead: Iterator[PlacedChunk] | None = None
 
     @property
     def warnings(self) -> list[str]:
-        found = (f"{source.name}: {text}" for source in self.sources for text in source.warnings)
+        found = (f"{opened.name}: {text}" for opened in self.inputs for text in opened.warnings)
         return [*self._warnings, *found]
 
     @property
     def size(self) -> int:
         return sum(file.path.stat().st_size for file in self.files)
 
-    def chunks(self) -> Iterator[Placed]:
-        begun, self._begun = self._begun, None
-        return begun or self._cut()
+    def chunks(self) -> Iterator[PlacedChunk]:
+        looked_ahead, self._looked_ahead = self._looked_ahead, None
+        return looked_ahead or self._cut()
 
     def look_ahead(self, until: Callable[[], bool]) -> None:
-        """Find the first chunks for the next call of `chunks`, while there is nothing else to do.
-        Most are only places in a file. An error is left for that call to meet in its turn."""
+        """Find the first chunks now, while the driver would only wait, and keep them for the next
+        call of `chunks`. After an error nothing is kept, so that call meets the error itself."""
         stream, found, size = self._cut(), [], 0
         with suppress(DataprepError):
             while size < _LOOK_AHEAD_BYTES and not until() and (placed := next(stream, None)):
                 found.append(placed)
                 size += len(pickle.dumps(placed))
-            self._begun = chain(found, stream)
+            self._looked_ahead = chain(found, stream)
 
-    def _cut(self) -> Iterator[Placed]:
+    def _cut(self) -> Iterator[PlacedChunk]:
         before = 0
-        for index, (file, source) in enumerate(zip(self.files, self.sources, strict=True)):
-            for chunk in source.chunks(self.options):
-                yield index, chunk, before + file.bytes_read
+        for index, (file, opened) in enumerate(zip(self.files, self.inputs, strict=True)):
+            for chunk in opened.chunks(self.options):
+                yield PlacedChunk(index, chunk, before + file.bytes_read)
             before += file.path.stat().st_size
 
 
 @contextmanager
-def open_dataset(inputs: Any, options: ReadOptions) -> Iterator[Dataset]:
+def open_inputs(inputs: Any, options: ReadOptions) -> Iterator[Source]:
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="dataprep-"))
         finder = InputFinder(options, Path(scratch))
-        files, sources = finder.find(inputs), []
+        files, all_opened = finder.find(inputs), []
         for index, file in enumerate(files):
             with naming(file.name):
-                files[index], source = _open(file, finder, options)
-            sources.append(source)
+                files[index], opened = _open(file, finder, options)
+            all_opened.append(opened)
         if options.dialog_column:
-            owners = stack.enter_context(scratch_database())
-            sources = [grouped(source, options, owners) for source in sources]
-        yield Dataset(files, sources, options, finder.warnings)
+            dialog_files = stack.enter_context(scratch_database())
+            all_opened = [grouped(opened, options, dialog_files) for opened in all_opened]
+        yield Source(files, all_opened, options, finder.warnings)
 
 
-def _open(file: InputFile, finder: InputFinder, options: ReadOptions) -> tuple[InputFile, Source]:
+def _open(
+    file: InputFile, finder: InputFinder, options: ReadOptions
+) -> tuple[InputFile, OpenedInput]:
     with file.open() as stream:
         start = stream.read(4096)
     if start.startswith((_PARQUET, *_WORKBOOKS)):

@@ -86,7 +86,7 @@ def sync(path: Path, uncache: bool = False) -> None:
 
 
 @contextmanager
-def settling() -> Iterator[Callable[[Path], None]]:
+def background_sync() -> Iterator[Callable[[Path], None]]:
     """Gives a function that has a file synced and dropped from the page cache, in the background.
     Gigabytes of shards then reuse the same memory, which saves a third of the kernel's time."""
     thread, started = ThreadPoolExecutor(1), []

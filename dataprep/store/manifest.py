@@ -1,16 +1,16 @@
 """The manifest, which is written last and so says that a folder is whole."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args, get_origin
 
 from dataprep.core.codes import SPLITS
+from dataprep.core.tokenizer_facts import TokenizerFacts
 from dataprep.core.wording import first_line, rejection_alarm
 from dataprep.errors import DataprepError
-from dataprep.store.files import Checksum, checksum, write_json
-from dataprep.store.shards import ShardReader
+from dataprep.options import BatchOptions, EncodeOptions, Options, ReadOptions
+from dataprep.store.files import Checksum, write_json
 
 FORMAT = 1
 NAME = "manifest.json"
@@ -31,7 +31,41 @@ def work_folder(folder: Path) -> Path:
     return folder.with_name(folder.name + ".partial")
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True)
+class RowCounts:
+    """Input rows by outcome. read = kept + dropped + rejected; the truncated are among the kept."""
+
+    read: int
+    kept: int
+    truncated: int
+    dropped: int
+    rejected: int
+
+
+@dataclass(frozen=True)
+class InputSummary:
+    """One input file, and how it was read."""
+
+    name: str
+    format: str
+    columns: str
+    unit: str
+    shares_lines: bool
+    rows: int
+    bytes: int
+    xxh3: str
+
+
+@dataclass(frozen=True)
+class EngineSummary:
+    """The engine of the fast path, and how much it left to the reference."""
+
+    name: str
+    reference_rows: int
+    redone_chunks: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
     """docs/format.md describes each field. A field added later needs a default."""
 
@@ -39,16 +73,16 @@ class Manifest:
     made_by: str = _MAKER
     version: str
     identity: dict[str, str]
-    reading: dict[str, Any]
-    encoding: dict[str, Any]
-    batching: dict[str, Any]
+    reading: ReadOptions
+    encoding: EncodeOptions
+    batching: BatchOptions
     date: str | None
-    tokenizer: dict[str, Any]
+    tokenizer: TokenizerFacts
     highest_id: int
-    inputs: list[dict[str, Any]]
-    engine: dict[str, Any]
+    inputs: list[InputSummary]
+    engine: EngineSummary
     warnings: list[str]
-    rows: dict[str, int]
+    rows: RowCounts
     # For each chunk, its examples in each split.
     chunks: list[dict[str, int]]
     files: dict[str, Checksum]
@@ -75,16 +109,23 @@ class Manifest:
                     f"{folder}: its format is {stored['format']}, and this dataprep reads up to "
                     f"{FORMAT}. Upgrade dataprep."
                 )
-            return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
+            return cast(Manifest, _from_json(cls, stored))
         except (KeyError, TypeError) as error:
             raise _damaged(folder, first_line(error)) from None
 
     def write(self, folder: Path) -> None:
-        write_json(folder / NAME, asdict(self))
+        stored = asdict(self) | {"batching": self.batching.changed()}
+        del stored["tokenizer"]["templates"]  # the tokenizer's own folder has them
+        write_json(folder / NAME, stored)
+
+    @property
+    def max_len(self) -> int:
+        assert self.encoding.max_len is not None  # a build stores the limit that it used
+        return self.encoding.max_len
 
     @property
     def is_seq2seq(self) -> bool:
-        return bool(self.encoding["task"] == "seq2seq")
+        return self.encoding.task == "seq2seq"
 
     @property
     def examples(self) -> dict[str, int]:
@@ -96,26 +137,17 @@ class Manifest:
 
     @property
     def all_warnings(self) -> list[str]:
-        return [*self.warnings, *rejection_alarm(self.rows["rejected"], self.rows["read"])]
+        return [*self.warnings, *rejection_alarm(self.rows.rejected, self.rows.read)]
 
-    def ledger_parts(self, folder: Path) -> list[Path]:
-        return [folder / ledger_name(chunk) for chunk in range(len(self.chunks))]
 
-    def shard_reader(self, folder: Path, split: str) -> ShardReader:
-        # Never by a glob: trl writes its cache files beside the shards.
-        counts = {i: chunk[split] for i, chunk in enumerate(self.chunks) if chunk.get(split)}
-        return ShardReader([folder / shard_name(split, i) for i in counts], list(counts.values()))
-
-    def faults(self, folder: Path, by_content: bool) -> Iterator[str]:
-        """Each file that is missing, or whose size or, if asked, content has changed."""
-        for name, expected in self.files.items():
-            path = folder / name
-            if not path.is_file():
-                yield f"{name} is missing"
-            elif (size := path.stat().st_size) != expected["bytes"]:
-                yield f"{name} has {size:,} bytes, not {expected['bytes']:,}"
-            elif by_content and checksum(path) != expected:
-                yield f"{name} is damaged: its hash differs"
+def _from_json(kind: Any, value: Any) -> Any:
+    """A stored value as its annotated type. Keys that a later release added are passed over."""
+    if get_origin(kind) is list:
+        return [_from_json(get_args(kind)[0], item) for item in value]
+    if not (isinstance(kind, type) and is_dataclass(kind)):
+        return value
+    known = {f.name: _from_json(f.type, value[f.name]) for f in fields(kind) if f.name in value}
+    return kind.from_stored(known) if issubclass(kind, Options) else kind(**known)
 
 
 def is_ours(folder: Path) -> bool:

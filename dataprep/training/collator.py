@@ -1,7 +1,6 @@
 """Dynamic padding, with a hard cap."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -12,88 +11,8 @@ from dataprep.core.tokenizer_facts import padding_id
 from dataprep.core.wording import preview
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions
-from dataprep.planning.shapes import BatchShape, batch_cost, padded
-from dataprep.training.extras import require_torch
-
-Example = tuple[Ints, Ints]
-Batch = dict[str, Any]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Padder:
-    """Turns examples into a batch of tensors."""
-
-    pad_id: int
-    multiple: int
-    max_len: int | None
-    max_target_len: int | None = None
-    is_seq2seq: bool = False
-    decoder_start_id: int | None = None
-    left: bool = False
-
-    def shape(self, examples: Sequence[Example]) -> BatchShape:
-        length, target = (max(len(example[side]) for example in examples) for side in (0, 1))
-        return BatchShape(
-            len(examples),
-            int(padded(length, self.multiple, self.max_len)),
-            int(padded(target, self.multiple, self.max_target_len)) if self.is_seq2seq else 0,
-        )
-
-    def pad(self, examples: Sequence[Example]) -> Batch:
-        shape = self.shape(examples)
-        # Padding is masked by place, never by id: the pad token is often the end token.
-        input_ids, real = _stack([e[0] for e in examples], shape.length, self.pad_id, self.left)
-        labels, _ = _stack(
-            [e[1] for e in examples],
-            shape.target_length if self.is_seq2seq else shape.length,
-            IGNORED_LABEL,
-            self.left and not self.is_seq2seq,
-        )
-        batch = {"input_ids": input_ids, "attention_mask": real.astype(np.int64), "labels": labels}
-        if self.left and not self.is_seq2seq:
-            batch["position_ids"] = np.maximum(real.cumsum(axis=1) - 1, 0)
-            labels[np.arange(len(labels)), real.argmax(axis=1)] = (
-                IGNORED_LABEL  # padding can't predict it
-            )
-        if self.is_seq2seq and self.decoder_start_id is not None:
-            # mBART would take its start from the last label, which a cut target lacks.
-            shifted = np.roll(np.where(labels == IGNORED_LABEL, self.pad_id, labels), 1, axis=1)
-            shifted[:, :1] = self.decoder_start_id
-            batch["decoder_input_ids"] = shifted
-        return _tensors(batch)
-
-    def pack(self, rows: Sequence[Sequence[Example]], flatten: bool = False) -> Batch:
-        """Examples end to end. A model keeps them apart by `position_ids`, but only with no
-        attention mask and no cache; and under flash attention only in a batch of one row."""
-        longest = max(sum(len(ids) for ids, _ in row) for row in rows)
-        shape = len(rows), int(padded(longest, self.multiple, self.max_len))
-        input_ids = np.full(shape, self.pad_id, np.int64)
-        labels, positions = np.full(shape, IGNORED_LABEL, np.int64), np.zeros(shape, np.int64)
-        for index, row in enumerate(rows):
-            at = 0
-            for own_ids, own_labels in row:
-                end = at + len(own_ids)
-                input_ids[index, at:end], positions[index, at:end] = own_ids, np.arange(end - at)
-                labels[index, at + 1 : end] = own_labels[1:]
-                at = end
-        batch = {"input_ids": input_ids, "position_ids": positions, "labels": labels}
-        if flatten:
-            batch = {name: values.reshape(1, -1) for name, values in batch.items()}
-        # As a tensor, so that a loop can move every value to its device.
-        return _tensors({**batch, "use_cache": np.array(False)})
-
-
-def _stack(rows: Sequence[Ints], width: int, filler: int, left: bool) -> tuple[Any, Any]:
-    lengths = np.array([len(row) for row in rows])[:, None]
-    real = np.arange(width) >= width - lengths if left else np.arange(width) < lengths
-    stacked = np.full(real.shape, filler, np.int64)
-    stacked[real] = np.concatenate(rows)
-    return stacked, real
-
-
-def _tensors(batch: Mapping[str, Any]) -> Batch:
-    torch = require_torch()
-    return {name: torch.from_numpy(values) for name, values in batch.items()}
+from dataprep.planning.shapes import batch_cost
+from dataprep.training.padding import Batch, Example, Padder
 
 
 class Collator:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dataprep.core.model_config import position_limit
-from dataprep.core.tokenizer_facts import vocabulary_fingerprint
+from dataprep.core.tokenizer_facts import TokenizerFacts, vocabulary_fingerprint
 from dataprep.errors import DataprepError, DataprepWarning
 from dataprep.planning.plan import check_packable
 from dataprep.planning.shapes import BatchShape
@@ -28,7 +28,7 @@ def text_config(model: Any) -> Any:
 
 
 def uses_flash_attention(model: Any) -> bool:
-    return "flash" in (text_config(model)._attn_implementation or "")
+    return "flash" in (text_config(model)._attn_implementation or "")  # noqa: SLF001 (transformers')
 
 
 def embedding_rows(model: Any) -> int:
@@ -42,13 +42,13 @@ def model_faults(manifest: Manifest, longest: BatchShape, model: Any) -> list[st
     if bool(config.is_encoder_decoder) != manifest.is_seq2seq:
         task = "seq2seq" if config.is_encoder_decoder else "causal"
         faults.append(
-            f"The model is {task}, but the rows are {manifest.encoding['task']}. "
+            f"The model is {task}, but the rows are {manifest.encoding.task}. "
             "Build again with --model set to this model."
         )
     if manifest.highest_id >= (rows := embedding_rows(model)):
         faults.append(
             f"The rows hold ids up to {manifest.highest_id:,} from the tokenizer "
-            f"{manifest.tokenizer['name']}, beyond the model's embedding table of {rows:,}. Build "
+            f"{manifest.tokenizer.name}, beyond the model's embedding table of {rows:,}. Build "
             "again with --model set to this model, or call resize_token_embeddings."
         )
     length = max(longest.length, longest.target_length)
@@ -82,29 +82,29 @@ def _own_tokenizer(model: Any) -> Any:
     return None
 
 
-def check_tokenizer(manifest: Manifest, model: Any, tokenizer: Any) -> None:
-    facts = manifest.tokenizer
+def check_tokenizer(facts: TokenizerFacts, model: Any, tokenizer: Any) -> None:
+    """Refuse another vocabulary than the one that made the rows, and warn where it may be one."""
     if tokenizer is None and model is not None:
-        if unwrapped(model).name_or_path == facts["name"]:
+        if unwrapped(model).name_or_path == facts.name:
             return
         tokenizer = _own_tokenizer(model)
     doubt = None
     if hasattr(tokenizer, "backend_tokenizer"):
-        if vocabulary_fingerprint(tokenizer) != facts["vocabulary_fingerprint"]:
+        if vocabulary_fingerprint(tokenizer) != facts.vocabulary_fingerprint:
             name = tokenizer.name_or_path or "the given one"
             raise DataprepError(
-                f"The rows were made by the tokenizer {facts['name']}, whose vocabulary differs "
+                f"The rows were made by the tokenizer {facts.name}, whose vocabulary differs "
                 f"from that of {name}, so the model would read noise. Build again with --model."
             )
-    elif facts["is_default"]:
+    elif facts.is_default:
         doubt = (
-            f"These rows were made by the default tokenizer, {facts['name']}, and suit only its "
+            f"These rows were made by the default tokenizer, {facts.name}, and suit only its "
             "model. Build with --model, or pass model= or tokenizer= to have that checked."
         )
-    elif model is not None and embedding_rows(model) > 1.25 * facts["vocabulary_size"] + 1024:
+    elif model is not None and embedding_rows(model) > 1.25 * facts.vocabulary_size + 1024:
         doubt = (
             f"The model embeds {embedding_rows(model):,} tokens, but the tokenizer of these rows, "
-            f"{facts['name']}, has {facts['vocabulary_size']:,}. Pass tokenizer= to check it."
+            f"{facts.name}, has {facts.vocabulary_size:,}. Pass tokenizer= to check it."
         )
     if doubt:
         warnings.warn(doubt, DataprepWarning, stacklevel=4)

@@ -7,8 +7,8 @@ import torch
 from torch.utils.data import DataLoader
 
 from dataprep.errors import DataprepError, UsageError
-from dataprep.training.collator import Batch
 from dataprep.training.feed import Feed
+from dataprep.training.padding import Batch
 
 _FIXED_BY_THE_PLAN = ("shuffle", "sampler", "batch_sampler", "collate_fn", "drop_last", "in_order")
 

@@ -1,15 +1,19 @@
 """One split of a prepared folder as batches of tensors: what the loader and Trainer both serve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dataprep.core.codes import IGNORED_LABEL
-from dataprep.planning.schedule import Epoch, Schedule
+from dataprep.planning.plan import BatchPlan
+from dataprep.planning.schedule import ORDER_VERSION, Epoch
 from dataprep.planning.shapes import BatchShape, Shapes
+from dataprep.store.files import fingerprint
+from dataprep.store.folder import PreparedFolder
 from dataprep.store.shards import ShardReader
-from dataprep.training.collator import Batch, Padder
+from dataprep.training.compatibility import uses_flash_attention
+from dataprep.training.padding import Batch, Padder
 
 
 @dataclass(frozen=True)
@@ -34,18 +38,32 @@ class BatchMaker:
         return sum(int(np.count_nonzero(own != IGNORED_LABEL)) for own in labels)
 
 
-@dataclass
 class Feed:
-    """A schedule, with all that decides its order."""
+    """The batches of one split, epoch by epoch. `model` may be None."""
 
-    schedule: Schedule
-    maker: BatchMaker
-    seed: int
-    accumulation: int
-    worst_first: bool
-    # Of the data and every option above, so that a state fits only its own run.
-    fingerprint: str
-    _latest: tuple[int, Epoch] | None = None
+    def __init__(
+        self,
+        folder: PreparedFolder,
+        plan: BatchPlan,
+        split: str,
+        model: Any,
+        accumulation: int,
+        worst_first: bool,
+    ) -> None:
+        self.schedule, self.seed = plan.schedules[split], plan.options.seed
+        self.accumulation, self.worst_first = accumulation, worst_first
+        padder = Padder.for_folder(folder.manifest, plan.options.pad_to_multiple_of, model)
+        flatten = model is not None and uses_flash_attention(model)
+        self.maker = BatchMaker(folder.shard_reader(split), padder, flatten)
+        # A saved loader state carries this, and is refused under other data or another order.
+        shards = [
+            hashed for name, hashed in folder.manifest.files.items() if name.endswith(".arrow")
+        ]
+        options = replace(plan.options, max_tokens=plan.budget.max_tokens).changed()
+        self.fingerprint = fingerprint(
+            [ORDER_VERSION, shards, split, options, accumulation, worst_first]
+        )
+        self._latest: tuple[int, Epoch] | None = None
 
     def epoch(self, number: int) -> Epoch:
         if self._latest is None or self._latest[0] != number:

@@ -2,45 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from dataprep.memory.cards import GIB
 from dataprep.memory.timeline import state_sizes
 from dataprep.memory.trace import Weight
 from dataprep.memory.tracing.torch_internals import StorageWatcher, storage_key
 from dataprep.planning.shapes import BatchShape
-from dataprep.training.collator import Batch
 from dataprep.training.compatibility import text_config, unwrapped
-
-
-@dataclass
-class Preflight:
-    """What `dataprep.preflight` found. Prints as text.
-
-    Attributes:
-        peak_bytes: The most memory in use, with the weights; None if no batch could run.
-        batches: The shapes that ran.
-        problems: A sentence for each mistake, with its remedy.
-    """
-
-    peak_bytes: int | None = None
-    batches: list[BatchShape] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-
-    @property
-    def ok(self) -> bool:
-        return not self.problems
-
-    def __str__(self) -> str:
-        ran = "No batch ran."
-        if self.peak_bytes is not None:
-            ran = (
-                f"Peak of {self.peak_bytes / GIB:.2f} GiB over {', '.join(map(str, self.batches))}."
-            )
-        return "\n".join([ran, *(self.problems or ["No problem found."])])
+from dataprep.training.padding import Batch
+from dataprep.training.preflight_result import Preflight
 
 
 def optimizer_of(args: Any) -> str:

@@ -12,9 +12,9 @@ import torch.nn.functional as functional
 
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.errors import DataprepError, DataprepWarning
-from dataprep.training.collator import Batch
 from dataprep.training.compatibility import unwrapped
 from dataprep.training.feed import BatchMaker, Feed
+from dataprep.training.padding import Batch
 
 # The value that each argument must have. Those that an arguments class lacks are passed over.
 _REQUIRED: dict[str, Any] = {

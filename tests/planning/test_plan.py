@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep import DataprepError
+from dataprep.api.results import Plan
 from dataprep.options import BatchOptions
-from dataprep.planning.plan import Plan, budget_for
+from dataprep.planning.plan import BatchPlan, budget_for
 from dataprep.planning.schedule import Schedule
 from dataprep.planning.shapes import BatchShape, Budget
 
@@ -53,7 +54,7 @@ def test_the_plan_is_what_every_epoch_does(
         seed=seed,
     )
     budget = budget_for(options, MAX_LEN, MAX_LEN if mode == "seq2seq" else None)
-    plan = Plan({"train": (lengths, targets)}, options, budget)
+    plan = Plan(BatchPlan({"train": (lengths, targets)}, options, budget))
     seen = []
     for epoch in range(3):
         batches = list(plan.rows(epoch=epoch))
@@ -105,7 +106,7 @@ def lognormal(count):
 
 def plan_of(lengths, max_len=2048, **options):
     options = BatchOptions(**options)
-    return Plan({"train": (lengths, None)}, options, budget_for(options, max_len, None))
+    return Plan(BatchPlan({"train": (lengths, None)}, options, budget_for(options, max_len, None)))
 
 
 def test_default_caps():

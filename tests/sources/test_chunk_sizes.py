@@ -10,7 +10,7 @@ import pytest
 from dataprep import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources import chunks
-from dataprep.sources.open import open_dataset
+from dataprep.sources.open import open_inputs
 from tests.helpers import write_csv, write_jsonl
 
 SIZE, SYSTEM = 20_000, "Be kind. " * 200 + "Go."
@@ -24,7 +24,7 @@ def _chunk_size(monkeypatch):
 
 
 def check(path, **options):
-    with open_dataset(path, ReadOptions(**options)) as dataset:
+    with open_inputs(path, ReadOptions(**options)) as dataset:
         parts = [chunk.read() for _, chunk, _ in dataset.chunks()]
     found = [rows.turns.texts_of(row) for rows in parts for row in range(len(rows))]
     assert found == [(SYSTEM, *pair) for pair in PAIRS]
@@ -42,7 +42,7 @@ def test_parquet_stores_a_repeated_prompt_once(group_rows, tmp_path):
 @pytest.mark.parametrize("chunks_ahead", [0, 2, 99])
 def test_looking_ahead_changes_no_chunk(chunks_ahead, tmp_path):
     calls = itertools.count()
-    with open_dataset(write_csv(tmp_path / "a", PAIRS), ReadOptions()) as dataset:
+    with open_inputs(write_csv(tmp_path / "a", PAIRS), ReadOptions()) as dataset:
         plain = list(dataset.chunks())
         dataset.look_ahead(until=lambda: next(calls) == chunks_ahead)
         assert list(dataset.chunks()) == plain == list(dataset.chunks())
@@ -51,7 +51,7 @@ def test_looking_ahead_changes_no_chunk(chunks_ahead, tmp_path):
 
 def test_an_error_ahead_waits_for_its_turn(tmp_path):
     (tmp_path / "a").write_text(json.dumps(RECORDS)[:-9])
-    with open_dataset(tmp_path / "a", ReadOptions()) as dataset:
+    with open_inputs(tmp_path / "a", ReadOptions()) as dataset:
         dataset.look_ahead(until=lambda: False)
         stream = dataset.chunks()
         assert next(stream)[1].read().turns.texts_of(0) == PAIRS[0]

@@ -26,7 +26,11 @@ def test_a_byte_with_no_token_costs_only_its_row(build, tokenizers):
     )
     pairs = [*random_pairs(20), ("the\x04order", "is late")]
     data = build(pairs, tokenizer=tokenizer)
-    assert data._manifest.engine == {"name": "fastokens", "reference_rows": 1, "redone_chunks": 0}
+    assert vars(data._manifest.engine) == {
+        "name": "fastokens",
+        "reference_rows": 1,
+        "redone_chunks": 0,
+    }
     expected = [tokenizer.apply_chat_template(dialog(*pair))["input_ids"] for pair in pairs]
     assert [ids for ids, _ in stored(data)] == expected
 
@@ -54,7 +58,11 @@ def test_text_that_nfc_changes_goes_to_the_reference(task, build, tokenizers):
     data = build([("cafe\u0301", "b"), ("café", "b")], task=task)
     decomposed, composed = stored(data)
     assert decomposed == composed
-    assert data._manifest.engine == {"name": "fastokens", "reference_rows": 1, "redone_chunks": 0}
+    assert vars(data._manifest.engine) == {
+        "name": "fastokens",
+        "reference_rows": 1,
+        "redone_chunks": 0,
+    }
 
 
 @pytest.mark.parametrize(
@@ -74,7 +82,7 @@ def test_a_templates_own_system_message_skips_the_engine(kind, opening, turn, bu
     rows = [dialog("a", "b"), dialog("c", "d", system="Go."), dialog("e", "f", "g", "h")]
     data = build(rows, kind, chat_template=template)
     assert stored(data) == stored(build(rows, kind, chat_template=template, engine="reference"))
-    assert data._manifest.engine["reference_rows"] == 0
+    assert data._manifest.engine.reference_rows == 0
     assert [text.startswith(turn) and "kind" not in text for text in seen] == [True] * 3
 
 

@@ -119,7 +119,7 @@ def test_both_paths_agree_on_any_text(kind, turns, keep, train_on, build):
     options = {"max_len": 72, "keep_whitespace": keep, "train_on": train_on}
     fast, reference = (build(dialogs, kind, engine=e, **options) for e in ("auto", "reference"))
     assert stored(fast) == stored(reference)
-    assert fast._manifest.engine["redone_chunks"] == 0
+    assert fast._manifest.engine.redone_chunks == 0
 
 
 @pytest.mark.parametrize("kind", ["chatml", "t5"])

@@ -118,7 +118,7 @@ def _trace_pass(network: Network) -> Trace:
         stack.enter_context(torch_internals.fake_tensors())
         trace = Trace(
             fake_model.materialize(model, network),
-            config._attn_implementation,
+            config._attn_implementation,  # noqa: SLF001 (transformers')
             config.is_encoder_decoder,
         )
         dimensions = {size for weight in trace.weights for size in weight.shape if size}

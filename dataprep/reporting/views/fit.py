@@ -1,9 +1,6 @@
-"""The answer of `dataprep fit`, as an object and for a terminal."""
+"""The answer of `dataprep fit` for a terminal."""
 
-import io
-from copy import deepcopy
-
-from rich.console import Console, RenderableType
+from rich.console import Console
 
 from dataprep.core.aliases import Json
 from dataprep.memory.cards import GIB
@@ -12,63 +9,27 @@ from dataprep.reporting.views import terminal
 from dataprep.reporting.views.content import Table
 
 _STYLES = {"fits": "bold green", "tight": "bold yellow", "does not fit": "bold red"}
+# For each method, how the names of the options that it ignores begin.
 _UNUSED = {"full": ("lora_", "kbit_", "double_"), "lora": ("kbit_", "double_"), "qlora": ()}
 
 
-class Fit:
-    """Whether training fits a GPU. Prints as text.
-
-    Attributes:
-        verdict: "fits", "tight" or "does not fit".
-        allocated_bytes, reserved_bytes: The peaks, as `torch.cuda` would report them.
-        max_tokens: The largest budget that fits, or 0 if none does.
-    """
-
-    def __init__(self, figures: Json) -> None:
-        self._figures = figures
-        self.verdict: str = figures["verdict"]
-        self.allocated_bytes: int = figures["allocated_bytes"]
-        self.reserved_bytes: int = figures["reserved_bytes"]
-        self.max_tokens: int = figures["max_tokens"]
-
-    def to_dict(self) -> Json:
-        """What `--json` prints."""
-        return deepcopy(self._figures)
-
-    def __repr__(self) -> str:
-        text = io.StringIO()
-        self._print(
-            terminal.make_console(file=text, width=80, force_jupyter=False, color_system=None)
-        )
-        return text.getvalue()
-
-    def _print(self, console: Console) -> None:
-        figures = self._figures
-        parts = Table(
-            ["At the peak", *figures["parts"]],
-            "<>>>>>",
-            [["GiB", *map(_gib, figures["parts"].values())]],
-        )
-        remedies = [
-            [own["name"], _gib(own["saved_bytes"]), own["verdict"] or "", own["how"]]
-            for own in figures["remedies"]
-        ]
-        pitfalls = [[own["name"], _gib(own["bytes"])] for own in figures["pitfalls"]]
-        blocks: list[RenderableType] = [
-            terminal.plain(figures["summary"], _STYLES[self.verdict]),
-            terminal.table(parts, console.width),
-            terminal.table(
-                Table(["Remedy", "Saves GiB", "Then", "How"], "<><<", remedies), console.width
-            ),
-            terminal.table(
-                Table(["A slip in your own loop", "Holds GiB"], "<>", pitfalls), console.width
-            ),
-            terminal.grid(_assumptions(figures)),
-        ]
-        for index, block in enumerate(blocks):
-            if index:
-                console.print()
-            terminal.print_trimmed(console, block)
+def print_fit(console: Console, figures: Json) -> None:
+    sizes = ["GiB", *map(_gib, figures["parts"].values())]
+    remedies = [
+        [remedy["name"], _gib(remedy["saved_bytes"]), remedy["verdict"] or "", remedy["how"]]
+        for remedy in figures["remedies"]
+    ]
+    pitfalls = [[pitfall["name"], _gib(pitfall["bytes"])] for pitfall in figures["pitfalls"]]
+    tables = (
+        Table(["At the peak", *figures["parts"]], "<>>>>>", [sizes]),
+        Table(["Remedy", "Saves GiB", "Then", "How"], "<><<", remedies),
+        Table(["A slip in your own loop", "Holds GiB"], "<>", pitfalls),
+    )
+    terminal.print_trimmed(console, terminal.plain(figures["summary"], _STYLES[figures["verdict"]]))
+    blocks = [terminal.table(table, console.width) for table in tables]
+    for block in (*blocks, terminal.grid(_assumptions(figures))):
+        console.print()
+        terminal.print_trimmed(console, block)
 
 
 def _gib(size: int) -> str:

@@ -1,110 +1,11 @@
-"""Rows as the model sees them."""
+"""Rows in a terminal, with their trained tokens highlighted."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
-
-import numpy as np
-import polars as pl
 from rich.console import Console
 from rich.text import Text
-from tokenizers import Tokenizer
 
 from dataprep.core.aliases import Json
-from dataprep.core.codes import IGNORED_LABEL
-from dataprep.core.ragged import Ints
-from dataprep.core.wording import counted, printable
-from dataprep.errors import DataprepError
-from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect
+from dataprep.core.wording import printable
 from dataprep.reporting.views.terminal import plain
-from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
-
-_DEFAULT_COUNT = 3
-
-
-@dataclass(frozen=True, kw_only=True)
-class Selection:
-    row: int | None = None
-    split: str = "train"
-    line: int | None = None
-    longest: bool = False
-    outcome: str | None = None
-    count: int | None = None
-
-
-def select_rows(folder: Path, manifest: Manifest, selection: Selection) -> list[Json]:
-    """Ledger rows, each with its stored examples as pieces of text that are trained or not."""
-    ledger = LedgerView(folder, manifest)
-    own_examples = pl.col("stored_lengths").list.len()
-    frame = collect(
-        ledger.rows.select(examples=own_examples, held_out=pl.col("split").eq_missing("validation"))
-    )
-    counts, held_out = frame["examples"].to_numpy().astype(np.int64), frame["held_out"].to_numpy()
-    ends = {"train": np.cumsum(counts * ~held_out), "validation": np.cumsum(counts * held_out)}
-    rows = _choose(ledger, manifest, selection, ends)
-    tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FOLDER / "tokenizer.json"))
-    readers = {split: manifest.shard_reader(folder, split) for split in manifest.splits}
-    described = ledger.describe(rows)
-    for row, entry in zip(rows, described, strict=True):
-        split = "validation" if held_out[row] else "train"
-        entry["examples"] = []
-        for index in range(ends[split][row] - counts[row], ends[split][row]):
-            if selection.row in (None, index):
-                ids, labels = readers[split].example(index)
-                pieces = list(_pieces(tokenizer, ids, labels, manifest.is_seq2seq))
-                entry["examples"].append(
-                    {
-                        "split": split,
-                        "row": index,
-                        "tokens": len(ids) + len(labels) * manifest.is_seq2seq,
-                        "trained_tokens": int((labels != IGNORED_LABEL).sum()),
-                        "pieces": [{"text": text, "trained": trained} for text, trained in pieces],
-                    }
-                )
-    return described
-
-
-def _choose(
-    ledger: LedgerView, manifest: Manifest, selection: Selection, ends: dict[str, Ints]
-) -> list[int]:
-    count = selection.count or _DEFAULT_COUNT
-    if selection.row is not None:
-        stored = manifest.examples.get(selection.split, 0)
-        if not 0 <= selection.row < stored:
-            raise DataprepError(
-                f"There is no row {selection.row}: {selection.split} has {counted(stored, 'row')}, "
-                "numbered from 0. Check --row and --split."
-            )
-        return [int(np.searchsorted(ends[selection.split], selection.row, "right"))]
-    if selection.line is not None:
-        return ledger.first(
-            (pl.col("line") <= selection.line) & (pl.col("last_line") >= selection.line), count
-        )
-    if selection.longest:
-        return ledger.longest(count)
-    if selection.outcome in ("rejected", "dropped"):
-        count = selection.count or manifest.rows["read"]
-    return ledger.first(
-        pl.col("outcome") == selection.outcome if selection.outcome else IS_KEPT, count
-    )
-
-
-def _pieces(
-    tokenizer: Tokenizer, ids: Ints, labels: Ints, is_seq2seq: bool
-) -> Iterator[tuple[str, bool]]:
-    def decode(own: Ints) -> str:
-        return str(tokenizer.decode(own.tolist(), skip_special_tokens=False))
-
-    if is_seq2seq:
-        yield from ((decode(ids) + "\n", False), (decode(labels), True))
-        return
-    trained = labels != IGNORED_LABEL
-    shown = 0
-    for start, end in pairwise([0, *(np.flatnonzero(np.diff(trained)) + 1), len(ids)]):
-        text = decode(ids[:end])  # from the start, since a piece alone would lose its first space
-        yield text[shown:], bool(trained[start])
-        shown = len(text)
 
 
 def print_rows(console: Console, rows: list[Json]) -> None:
@@ -112,8 +13,8 @@ def print_rows(console: Console, rows: list[Json]) -> None:
     for row in rows:
         place = f"{row['file']}, {row['where']}"
         if not row["examples"]:
-            said = f": {row['outcome']}, {row['reason']}: {row['preview']}"
-            console.print(plain(place, "bold") + plain(said), soft_wrap=True)
+            cause = f": {row['outcome']}, {row['reason']}: {row['preview']}"
+            console.print(plain(place, "bold") + plain(cause), soft_wrap=True)
         for example in row["examples"]:
             cut = f", truncated from {row['length']:,}" if row["outcome"] == "truncated" else ""
             title = (
@@ -122,10 +23,10 @@ def print_rows(console: Console, rows: list[Json]) -> None:
             )
             text = Text()
             for piece in example["pieces"]:
-                own = printable(piece["text"], keep="\n\t")
+                shown = printable(piece["text"], keep="\n\t")
                 if piece["trained"]:
-                    text.append(own if has_colour else f"⟦{own}⟧", "bold green")
+                    text.append(shown if has_colour else f"⟦{shown}⟧", "bold green")
                 else:
-                    text.append(own)
+                    text.append(shown)
             text.rstrip()
             console.print(plain(title, "bold cyan"), text, "", sep="\n", soft_wrap=True)

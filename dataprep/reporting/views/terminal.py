@@ -1,6 +1,7 @@
 """The report for a terminal. All text goes in as `Text`, so nothing in it is read as markup."""
 
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -26,6 +27,13 @@ def make_console(**options: Any) -> Console:
     console = Console(highlight=False, markup=False, emoji=False, **options)
     console.width = min(console.width, MAX_WIDTH)
     return console
+
+
+def as_text(print_to: Callable[[Console], None]) -> str:
+    """What a view prints on 80 columns without colour."""
+    text = io.StringIO()
+    print_to(make_console(file=text, width=80, force_jupyter=False, color_system=None))
+    return text.getvalue()
 
 
 def print_report(console: Console, figures: Json, is_audit: bool, details: bool) -> None:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from dataprep.errors import DataprepError
 from dataprep.options import DELIMITER_NAMES, ReadOptions
-from dataprep.sources.chunks import Part, Source
+from dataprep.sources.chunks import OpenedInput, Part
 from dataprep.sources.formats.csv_cells import Dialect, Table, TablePart
 from dataprep.sources.formats.headers import known_header, read_header, usual_width
 from dataprep.sources.formats.line_parts import cut_at_records
@@ -20,7 +20,7 @@ _SEP_LINE = re.compile(r'"?sep=([\t!#-~])"?[,;\t ]*', re.I)
 _NO_DELIMITER = "\x1f"
 
 
-def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions) -> Source:
+def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions) -> OpenedInput:
     lines = with_lf(head).decode(errors="replace").split("\n")
     hint = _SEP_LINE.fullmatch(lines[0])
     first = 1 if hint else 0
@@ -47,7 +47,7 @@ def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions
     names = {char: f"{name}-separated" for name, char in DELIMITER_NAMES.items()}
     kind = {**names, _NO_DELIMITER: "one column"}.get(dialect.delimiter, repr(dialect.delimiter))
     described = f"{encoding}, {kind}{'' if dialect.quoted else ', unquoted'}"
-    return Source(file.name, described, header.columns, parts, warnings=header.warnings)
+    return OpenedInput(file.name, described, header.columns, parts, warnings=header.warnings)
 
 
 def _sample(dialect: Dialect, lines: list[str]) -> list[list[str]]:

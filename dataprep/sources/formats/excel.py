@@ -10,7 +10,7 @@ from dataprep.core.conversation import Rejection
 from dataprep.core.wording import first_line, preview, quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.chunks import Part, Source, in_parts
+from dataprep.sources.chunks import OpenedInput, Part, in_parts
 from dataprep.sources.formats.headers import known_header, read_header
 from dataprep.sources.mapping.columns import normalized
 from dataprep.sources.streams import InputFile
@@ -55,7 +55,7 @@ def _sheets(file: InputFile, only: str | None, rows: int | None) -> dict[str, li
         ) from None
 
 
-def open_workbook(file: InputFile, options: ReadOptions) -> Source:
+def open_workbook(file: InputFile, options: ReadOptions) -> OpenedInput:
     heads = {
         name: rows for name, rows in _sheets(file, options.sheet, _SAMPLE_ROWS).items() if rows
     }
@@ -88,4 +88,4 @@ def open_workbook(file: InputFile, options: ReadOptions) -> Source:
         return in_parts(records(), options)
 
     described = f"Excel sheet {quoted([sheet])}"
-    return Source(file.name, described, header.columns, parts, "row", warnings=warnings)
+    return OpenedInput(file.name, described, header.columns, parts, "row", warnings=warnings)

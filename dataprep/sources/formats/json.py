@@ -12,7 +12,7 @@ from dataprep.core.conversation import Rejection
 from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.chunks import Part, Records, Source, in_parts
+from dataprep.sources.chunks import OpenedInput, Part, Records, in_parts
 from dataprep.sources.formats.json_records import parse_record
 from dataprep.sources.formats.json_scan import (
     JsonLinesPart,
@@ -39,7 +39,7 @@ _MAX_KEYS = 200
 KeyPath = tuple[str, ...]
 
 
-def open_json(file: InputFile, encoding: str, head: bytes, options: ReadOptions) -> Source:
+def open_json(file: InputFile, encoding: str, head: bytes, options: ReadOptions) -> OpenedInput:
     reader = _JsonFile(file, encoding, options)
     parts: Callable[[], Iterator[Part]]
     if file.holds_records or (not options.records_key and _is_lines(head, options)):
@@ -51,7 +51,7 @@ def open_json(file: InputFile, encoding: str, head: bytes, options: ReadOptions)
     columns, warning = _columns(_sample(parts), options)
     warnings = [warning] if warning else []
     described, unit = ("records", "row") if file.holds_records else (f"{encoding}, {kind}", "line")
-    return Source(
+    return OpenedInput(
         file.name,
         described,
         columns,

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.chunks import OnDemand, Parsed, Part, Source, chunk_bytes, too_large
+from dataprep.sources.chunks import OnDemand, OpenedInput, Parsed, Part, chunk_bytes, too_large
 from dataprep.sources.mapping.columns import guess_columns
 from dataprep.sources.streams import InputFile
 
@@ -106,7 +106,7 @@ def _is_valid(table: pa.Table) -> bool:
     return True
 
 
-def open_parquet(file: InputFile, options: ReadOptions) -> Source:
+def open_parquet(file: InputFile, options: ReadOptions) -> OpenedInput:
     with _opened(file.path) as parquet:
         first = next(parquet.iter_batches(batch_size=_SAMPLE_ROWS), None)
         sample = first.to_pylist() if first else []
@@ -135,7 +135,7 @@ def open_parquet(file: InputFile, options: ReadOptions) -> Source:
                         row += len(batch)
                 file.bytes_read = file.path.stat().st_size * (row - 1) // parquet.metadata.num_rows
 
-    return Source(
+    return OpenedInput(
         file.name, "Parquet", columns, parts, "row", warnings=[warning] if warning else []
     )
 

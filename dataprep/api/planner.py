@@ -1,0 +1,73 @@
+"""The work behind `Prepared`: from a folder and batching options to plans and reports."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from dataprep.core.aliases import Json
+from dataprep.errors import DataprepError
+from dataprep.options import BatchOptions, GateOptions, sort_keywords
+from dataprep.planning.plan import BatchPlan, Lengths, budget_for, check_packable
+from dataprep.store import ledger
+from dataprep.store.folder import PreparedFolder
+from dataprep.training import compatibility
+
+if TYPE_CHECKING:
+    from dataprep.reporting.report import ReportFigures
+
+
+class Planner:
+    """Keeps a folder's lengths and its latest plan, which take seconds for millions of rows."""
+
+    def __init__(self, folder: PreparedFolder) -> None:
+        self.folder = folder
+        # The answer of `fit` that a build asked for, with the options that it holds for.
+        self.fits: dict[BatchOptions, Json] = {}
+        self._latest_plan: BatchPlan | None = None
+
+    @cached_property
+    def lengths(self) -> dict[str, Lengths]:
+        manifest = self.folder.manifest
+        stored = ledger.stored_lengths(self.folder.ledger_parts, manifest.splits)
+        return {
+            split: (inputs, labels if manifest.is_seq2seq else None)
+            for split, (inputs, labels) in stored.items()
+        }
+
+    def options(self, keywords: Mapping[str, Any]) -> BatchOptions:
+        """The folder's stored batching options, with these keywords laid over them."""
+        manifest, [given] = self.folder.manifest, sort_keywords(keywords, BatchOptions)
+        options = replace(manifest.batching, **given)
+        if options.pack:
+            check_packable(manifest.tokenizer.model_type, manifest.is_seq2seq)
+        return options
+
+    def plan(self, options: BatchOptions) -> BatchPlan:
+        if self._latest_plan is None or self._latest_plan.options != options:
+            self._latest_plan = None  # frees the old plan before the new one is made
+            manifest = self.folder.manifest
+            budget = budget_for(options, manifest.max_len, manifest.encoding.max_target_len)
+            self._latest_plan = BatchPlan(self.lengths, options, budget)
+        return self._latest_plan
+
+    def report(self, keywords: Mapping[str, Any], is_audit: bool = False) -> "ReportFigures":
+        """`keywords` are batching options and gates."""
+        from dataprep.reporting.report import ReportFigures
+        from dataprep.reporting.statistics import Statistics
+
+        batching, gates = sort_keywords(keywords, BatchOptions, GateOptions)
+        options = self.options(batching)
+        statistics = Statistics(self.folder, options, self.plan, self.lengths["train"])
+        return ReportFigures(statistics, GateOptions(**gates), is_audit, self.fits.get(options))
+
+    def check_model(self, options: BatchOptions, model: Any, tokenizer: Any) -> None:
+        """Refuse a model or a tokenizer that doesn't suit the rows. Either may be None."""
+        manifest = self.folder.manifest
+        if model is not None:
+            longest = self.plan(options).fixed_batch_bound
+            for fault in compatibility.model_faults(manifest, longest, model):
+                raise DataprepError(fault)
+            if options.pack:
+                compatibility.check_packing(model)
+        compatibility.check_tokenizer(manifest.tokenizer, model, tokenizer)

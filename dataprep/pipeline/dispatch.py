@@ -1,0 +1,79 @@
+"""Make a task of each unfinished chunk, and collect the receipts."""
+
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+from dataprep.errors import Interrupted
+from dataprep.pipeline import resume, task
+from dataprep.pipeline.curating import plan_steps
+from dataprep.pipeline.job import Job
+from dataprep.pipeline.summary import summarize
+from dataprep.pipeline.task import Receipt, Task
+from dataprep.store import files
+from dataprep.store.files import Checksum
+from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest, ledger_name
+from dataprep.store.workspace import Workspace
+from dataprep.tokenization.spec import EncodingSpec
+
+
+def run_job(job: Job, workspace: Workspace, write_shards: bool) -> tuple[Manifest, int]:
+    """The manifest of what is now in the workspace, and how many chunks an earlier run had left."""
+    tokenizer_files = _copy_tokenizer(job.tokenizer_folder, workspace.data)
+    spec = EncodingSpec(
+        workspace.data / TOKENIZER_FOLDER / "tokenizer.json",
+        job.facts,
+        job.options,
+        resume.start_date(workspace),
+        use_fast_path=job.spec.running.engine != "reference",
+        keeps_whitespace=job.source.options.keep_whitespace,
+    )
+    receipts, resumed = _run_chunks(job, workspace, spec, write_shards)
+    job.runner.stop()
+    job.check_inputs_unchanged()
+    return summarize(job, receipts, tokenizer_files, spec.date), resumed
+
+
+def _copy_tokenizer(saved: Path, folder: Path) -> dict[str, Checksum]:
+    copied = {}
+    for path in filter(Path.is_file, sorted(saved.rglob("*"))):
+        name = f"{TOKENIZER_FOLDER}/{path.relative_to(saved).as_posix()}"
+        (folder / name).parent.mkdir(exist_ok=True)
+        copied[name] = files.write_bytes(folder / name, path.read_bytes())
+    return copied
+
+
+def _run_chunks(
+    job: Job, workspace: Workspace, spec: EncodingSpec, write_shards: bool
+) -> tuple[list[Receipt], int]:
+    steps_of, folder = plan_steps(job), workspace.data
+    resumed: dict[int, Receipt] = {}
+    # The index of each running chunk, and the input bytes read up to its end.
+    in_flight: deque[tuple[int, int]] = deque()
+
+    def tasks() -> Iterator[Task]:
+        for index, (input_index, chunk, bytes_read) in enumerate(job.source.chunks()):
+            path = workspace.receipts / f"{index:06d}.json"
+            if receipt := resume.finished_receipt(path, folder):
+                resumed[index] = receipt
+                continue
+            in_flight.append((index, bytes_read))
+            yield Task(index, input_index, chunk, steps_of(index), spec, folder, path, write_shards)
+
+    receipts, rows, total = {}, 0, job.source.size
+    job.progress("Tokenizing", 0, total, 0)
+    try:
+        with files.background_sync() as sync:
+            for receipt in job.runner.map(task.run, tasks()):
+                index, bytes_read = in_flight.popleft()
+                receipts[index] = receipt
+                for name in receipt["files"].keys() - {ledger_name(index)}:
+                    sync(folder / name)
+                rows += sum(receipt["outcomes"].values())
+                job.progress("Tokenizing", bytes_read, total, rows)
+    except FileNotFoundError as error:
+        raise Interrupted(
+            f"A worker can't find {error.filename}. On a cluster, the input and the output "
+            "must have the same paths on every machine."
+        ) from None
+    return [receipt for _, receipt in sorted((receipts | resumed).items())], len(resumed)

@@ -1,0 +1,67 @@
+"""A chunk's part of the ledger. docs/format.md describes each column."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dataprep.core.codes import SPLITS, Note, Outcome
+from dataprep.core.ragged import Ints, Ragged
+from dataprep.core.rows import Rows
+from dataprep.core.wording import preview
+from dataprep.curation.hashing import hash_rows
+from dataprep.pipeline.row_stats import RowStats
+from dataprep.store import ledger, shards
+from dataprep.tokenization.encoder import EncodedRows
+
+# A chunk keeps a preview of each row that was set aside or cut, and of this many of its longest.
+_LONGEST_PREVIEWS = 10
+
+
+def ledger_columns(rows: Rows, encoded: EncodedRows) -> dict[str, Any]:
+    count, stats = len(rows), RowStats.of(rows.turns)
+    row_hashes, prompt_hashes = hash_rows(rows)
+    notes = encoded.notes | stats.has_mojibake * np.int32(Note.MOJIBAKE)
+    stored = np.bincount(encoded.owners, minlength=count)
+    shown = (encoded.outcomes != Outcome.KEPT) | (notes != 0)
+    for lengths in (encoded.lengths, encoded.lengths + encoded.answer_lengths):
+        shown[np.argsort(-lengths, kind="stable")[:_LONGEST_PREVIEWS]] = True
+    previews = {row: _preview(rows, row) for row in np.flatnonzero(shown).tolist()}
+    return {
+        "file": pa.repeat(rows.file, count),
+        "line": np.array(rows.lines, np.int64),
+        "last_line": np.array(rows.last_lines, np.int64),
+        "outcome": pa.array(ledger.OUTCOMES).take(encoded.outcomes),
+        "reason": _sparse(encoded.reasons, count),
+        "notes": notes,
+        "length": encoded.lengths,
+        "answer_length": encoded.answer_lengths,
+        "answer_chars": stats.answer_chars,
+        "answer_bytes": stats.answer_bytes,
+        "unknown_tokens": encoded.unknown_tokens,
+        "row_hash": row_hashes,
+        "prompt_hash": prompt_hashes,
+        "split": pa.array(SPLITS).take(
+            pa.array(rows.in_validation.astype(np.int8), mask=stored == 0)
+        ),
+        "stored_lengths": _lengths_by_row(encoded.input_ids, stored),
+        "stored_label_lengths": _lengths_by_row(encoded.labels, stored),
+        "preview": _sparse(previews, count),
+    }
+
+
+def _sparse(values: dict[int, str], count: int) -> pa.Array:
+    """A column that is null but for these rows."""
+    column = np.full(count, None, object)
+    column[list(values)] = np.array(list(values.values()), object)
+    return pa.array(column, pa.string())
+
+
+def _lengths_by_row(examples: Ragged, counts: Ints) -> pa.Array:
+    return shards.as_arrow(Ragged.from_lengths(examples.lengths.astype(np.int32), counts))
+
+
+def _preview(rows: Rows, row: int) -> str:
+    if row in rows.rejected:
+        return rows.rejected[row].preview
+    return preview(rows.turns.texts[rows.turns.first_prompts[row]])

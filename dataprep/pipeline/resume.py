@@ -1,0 +1,64 @@
+"""Decide what an earlier run has left that this one can keep: a whole folder, or some chunks."""
+
+import datetime
+import json
+from pathlib import Path
+
+from dataprep.errors import DataprepError
+from dataprep.pipeline.job import Job
+from dataprep.pipeline.task import Receipt
+from dataprep.sources import chunks
+from dataprep.store import files
+from dataprep.store.folder import PreparedFolder
+from dataprep.store.manifest import Manifest, is_ours
+from dataprep.store.workspace import Workspace
+
+
+def identity(job: Job) -> dict[str, str]:
+    """Fingerprints of all that decides the stored rows. Options at their defaults are left out,
+    so that a release with one option more still finds a folder up to date."""
+    facts, options = job.facts, {**job.source.options.changed(), **job.options.changed()}
+    tokenizer = facts.fingerprint, facts.templates, facts.special_tokens, facts.target_wrap
+    parts = {"input": job.checksums, "options": options, "tokenizer": tokenizer}
+    return {name: files.fingerprint(part) for name, part in parts.items()}
+
+
+def up_to_date(out: Path, job: Job) -> PreparedFolder | None:
+    """The folder at `out`, if it is whole and the job would only write it again."""
+    if not is_ours(out):
+        return None
+    folder = PreparedFolder(out, Manifest.read(out))
+    stored = folder.manifest.identity
+    if changed := [name for name, value in identity(job).items() if stored.get(name) != value]:
+        raise DataprepError(
+            f"{out} exists, and its {' and '.join(changed)} differed from this build's. "
+            "Add --overwrite to replace it, or name another folder with --out."
+        )
+    return None if any(folder.faults(by_content=False)) else folder
+
+
+def workspace_name(job: Job) -> str:
+    """Two jobs get the same name, and so share finished chunks, only if they would write the same
+    bytes. The name covers our source code, since installs of one version may differ."""
+    names = [file.name for file in job.source.files]
+    code = [files.checksum(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    method = code, chunks.CHUNK_BYTES, job.spec.running.engine
+    return files.fingerprint([identity(job), names, method])
+
+
+def start_date(workspace: Workspace) -> str:
+    """The day on which the build began, so that templates print one date even if it resumes."""
+    path = workspace.receipts / "date"
+    if not path.exists():
+        files.write_bytes(path, str(datetime.date.today()).encode())
+    return path.read_text()
+
+
+def finished_receipt(receipt_file: Path, folder: Path) -> Receipt | None:
+    """The receipt of a chunk, if it is there and the chunk's files still match their hashes."""
+    try:
+        receipt: Receipt = json.loads(receipt_file.read_bytes())
+        found = {name: files.checksum(folder / name) for name in receipt["files"]}
+    except (OSError, ValueError):
+        return None
+    return receipt if found == receipt["files"] else None

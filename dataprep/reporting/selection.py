@@ -1,0 +1,107 @@
+"""Choose rows for `dataprep show`, and decode them as the model sees them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from tokenizers import Tokenizer
+
+from dataprep.core.aliases import Json
+from dataprep.core.codes import IGNORED_LABEL
+from dataprep.core.ragged import Ints
+from dataprep.core.wording import counted
+from dataprep.errors import DataprepError
+from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect
+from dataprep.store.folder import PreparedFolder
+from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
+
+_DEFAULT_COUNT = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """The flags of `dataprep show`. At most one of row, line, longest and outcome is set."""
+
+    row: int | None = None
+    split: str = "train"
+    line: int | None = None
+    longest: bool = False
+    outcome: str | None = None
+    count: int | None = None
+
+
+def select_rows(folder: PreparedFolder, selection: Selection) -> list[Json]:
+    """Ledger rows, each with its stored examples as pieces of text that are trained or not."""
+    ledger, manifest = LedgerView(folder), folder.manifest
+    examples = pl.col("stored_lengths").list.len()
+    frame = collect(
+        ledger.rows.select(examples=examples, held_out=pl.col("split").eq_missing("validation"))
+    )
+    counts, held_out = frame["examples"].to_numpy().astype(np.int64), frame["held_out"].to_numpy()
+    # For each split and ledger row, how many stored examples there are up to and with that row.
+    ends = {"train": np.cumsum(counts * ~held_out), "validation": np.cumsum(counts * held_out)}
+    rows = _choose(ledger, manifest, selection, ends)
+    tokenizer = Tokenizer.from_file(str(folder.path / TOKENIZER_FOLDER / "tokenizer.json"))
+    readers = {split: folder.shard_reader(split) for split in manifest.splits}
+    described = ledger.describe(rows)
+    for row, entry in zip(rows, described, strict=True):
+        split = "validation" if held_out[row] else "train"
+        entry["examples"] = []
+        for index in range(ends[split][row] - counts[row], ends[split][row]):
+            if selection.row in (None, index):
+                ids, labels = readers[split].example(index)
+                pieces = list(_pieces(tokenizer, ids, labels, manifest.is_seq2seq))
+                entry["examples"].append(
+                    {
+                        "split": split,
+                        "row": index,
+                        "tokens": len(ids) + len(labels) * manifest.is_seq2seq,
+                        "trained_tokens": int((labels != IGNORED_LABEL).sum()),
+                        "pieces": [{"text": text, "trained": trained} for text, trained in pieces],
+                    }
+                )
+    return described
+
+
+def _choose(
+    ledger: LedgerView, manifest: Manifest, selection: Selection, ends: dict[str, Ints]
+) -> list[int]:
+    count = selection.count or _DEFAULT_COUNT
+    if selection.row is not None:
+        stored = manifest.examples.get(selection.split, 0)
+        if not 0 <= selection.row < stored:
+            raise DataprepError(
+                f"There is no row {selection.row}: {selection.split} has {counted(stored, 'row')}, "
+                "numbered from 0. Check --row and --split."
+            )
+        return [int(np.searchsorted(ends[selection.split], selection.row, "right"))]
+    if selection.line is not None:
+        return ledger.first(
+            (pl.col("line") <= selection.line) & (pl.col("last_line") >= selection.line), count
+        )
+    if selection.longest:
+        return ledger.longest(count)
+    if selection.outcome in ("rejected", "dropped"):
+        count = selection.count or manifest.rows.read
+    return ledger.first(
+        pl.col("outcome") == selection.outcome if selection.outcome else IS_KEPT, count
+    )
+
+
+def _pieces(
+    tokenizer: Tokenizer, ids: Ints, labels: Ints, is_seq2seq: bool
+) -> Iterator[tuple[str, bool]]:
+    def decode(tokens: Ints) -> str:
+        return str(tokenizer.decode(tokens.tolist(), skip_special_tokens=False))
+
+    if is_seq2seq:
+        yield from ((decode(ids) + "\n", False), (decode(labels), True))
+        return
+    trained = labels != IGNORED_LABEL
+    shown = 0
+    for start, end in pairwise([0, *(np.flatnonzero(np.diff(trained)) + 1), len(ids)]):
+        text = decode(ids[:end])  # from the start, since a piece alone would lose its first space
+        yield text[shown:], bool(trained[start])
+        shown = len(text)

@@ -1,0 +1,33 @@
+"""What `preflight` returns. It has a module of its own, so that naming it doesn't need torch."""
+
+from dataclasses import dataclass, field
+
+from dataprep.memory.cards import GIB
+from dataprep.planning.shapes import BatchShape
+
+
+@dataclass
+class Preflight:
+    """What `dataprep.preflight` found. Prints as text.
+
+    Attributes:
+        peak_bytes: The most memory in use, with the weights; None if no batch could run.
+        batches: The shapes that ran.
+        problems: A sentence for each mistake, with its remedy.
+    """
+
+    peak_bytes: int | None = None
+    batches: list[BatchShape] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __str__(self) -> str:
+        ran = "No batch ran."
+        if self.peak_bytes is not None:
+            ran = (
+                f"Peak of {self.peak_bytes / GIB:.2f} GiB over {', '.join(map(str, self.batches))}."
+            )
+        return "\n".join([ran, *(self.problems or ["No problem found."])])
