@@ -1,11 +1,10 @@
-"""Frozen option classes. Each field is a Python keyword and, with dashes, a command-line flag."""
+"""The option classes. Each field is a Python keyword and, with dashes, a command-line flag."""
 
 import codecs
 import difflib
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, Self, TypeVar, get_args, get_origin
+from typing import Any, Literal, Self, TypeVar, get_args
 
 from dataprep.errors import UsageError
 
@@ -14,37 +13,47 @@ DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 ROLES = ("system", "user", "assistant", "tool")
 T = TypeVar("T")
 
+Quoting = Literal["auto", "csv", "none"]
+TaskChoice = Literal["auto", "causal", "seq2seq"]
+Overflow = Literal["trim", "drop", "split", "error"]
+TrainOn = Literal["answers", "last", "all"]
+EngineChoice = Literal["auto", "reference"]
+Method = Literal["full", "lora", "qlora"]
+Optimizer = Literal[
+    "adamw", "adamw-foreach", "adamw-8bit", "paged-adamw", "paged-adamw-8bit", "adafactor"
+]
+Precision = Literal["fp32", "bf16", "fp16"]
+Autocast = Literal["none", "bf16", "fp16"]
+Attention = Literal["sdpa", "eager"]
+
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
 def option(default: T, help: str, *, least: float | None = None, metavar: str | None = None) -> T:
+    """A field of an option class. Give a number its lower bound as `least`."""
     return field(default=default, metadata={"help": help, "least": least, "metavar": metavar})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Checks each field against its annotation and its lower bound."""
+    """Checks each number against its lower bound. Types and choices are checked where a value comes
+    in: by Typer for a flag, and by `core.arguments.checked` for a keyword."""
 
     def __post_init__(self) -> None:
         for spec in fields(self):
             value, least = getattr(self, spec.name), spec.metadata["least"]
-            if value is None and spec.default is None:
+            if value is None or least is None:
                 continue
-            if get_origin(spec.type) is Literal:
-                self._check_choice(spec.name, value, get_args(spec.type))
-            elif least is not None:
-                whole = int in (spec.type, *get_args(spec.type))
-                kind, noun = (
-                    (numbers.Integral, "whole number") if whole else (numbers.Real, "number")
+            is_whole = int in (spec.type, *get_args(spec.type))
+            if not value >= least:  # not `<`, which NaN would pass
+                noun = "whole number" if is_whole else "number"
+                raise UsageError(
+                    f"{flag(spec.name)} is {value!r}. Give a {noun} of at least {least}."
                 )
-                if not isinstance(value, kind) or not value >= least:
-                    raise UsageError(
-                        f"{flag(spec.name)} is {value!r}. Give a {noun} of at least {least}."
-                    )
-                # NumPy's scalars would not survive the trip into JSON.
-                object.__setattr__(self, spec.name, (int if whole else float)(value))  # type: ignore[call-overload]
+            # 16 and 16.0 must give the same manifest.
+            object.__setattr__(self, spec.name, int(value) if is_whole else float(value))
 
     @classmethod
     def from_stored(cls, values: Mapping[str, Any]) -> Self:
@@ -58,11 +67,6 @@ class Options:
         """The options that aren't at their defaults."""
         values = {spec.name: (getattr(self, spec.name), spec.default) for spec in fields(self)}
         return {name: value for name, (value, default) in values.items() if value != default}
-
-    @staticmethod
-    def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-        if value not in choices:
-            raise UsageError(f"{flag(name)} is {value!r}. Choose from {', '.join(choices)}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +103,7 @@ class ReadOptions(Options):
     delimiter: str | None = option(
         None, "One character, or comma, semicolon, tab or pipe. Default: detected.", metavar="CHAR"
     )
-    quoting: Literal["auto", "csv", "none"] = option("auto", "Whether quotes enclose cells.")
+    quoting: Quoting = option("auto", "Whether quotes enclose cells.")
     no_header: bool = option(False, "The table has no header; its columns are named 1, 2, …")
     sheet: str | None = option(None, "Sheet of a workbook.", metavar="NAME")
     records_key: str | None = option(
@@ -122,7 +126,11 @@ class ReadOptions(Options):
             pairs = [self.role] if isinstance(self.role, str) else self.role
             object.__setattr__(self, "role", list(pairs) if pairs else None)
         for pair in self.role or ():
-            if "=" not in pair or pair.rpartition("=")[2].strip() not in ROLES:
+            if (
+                not isinstance(pair, str)
+                or "=" not in pair
+                or pair.rpartition("=")[2].strip() not in ROLES
+            ):
                 raise UsageError(
                     f"--role is {pair!r}. Write NAME=ROLE, with a role among {', '.join(ROLES)}."
                 )
@@ -165,7 +173,7 @@ class ReadOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EncodeOptions(Options):
+class ContentOptions(Options):
     """How conversations become stored rows."""
 
     model: str | None = option(
@@ -177,16 +185,14 @@ class EncodeOptions(Options):
     max_len: int | None = option(
         None, "Most tokens in a row. Default: 2048, or the model's limit if lower.", least=1
     )
-    task: Literal["auto", "causal", "seq2seq"] = option("auto", "auto asks the model's config.")
+    task: TaskChoice = option("auto", "auto asks the model's config.")
     max_target_len: int | None = option(
         None, "Seq2seq: most tokens in a target. Default: --max-len.", least=1
     )
     source_lang: str | None = option(None, "Seq2seq: language code of sources.", metavar="CODE")
     target_lang: str | None = option(None, "Seq2seq: language code of targets.", metavar="CODE")
-    overflow: Literal["trim", "drop", "split", "error"] = option(
-        "trim", "What happens to a row over --max-len."
-    )
-    train_on: Literal["answers", "last", "all"] = option("answers", "Which tokens get labels.")
+    overflow: Overflow = option("trim", "What happens to a row over --max-len.")
+    train_on: TrainOn = option("answers", "Which tokens get labels.")
     chat_template: str | None = option(
         None, "Jinja file, or its text, in place of the tokenizer's.", metavar="FILE"
     )
@@ -229,9 +235,7 @@ class BatchOptions(Options):
 class RunOptions(Options):
     """How the work is done. None of these changes a stored row."""
 
-    engine: Literal["auto", "reference"] = option(
-        "auto", "reference uses only tokenizers and real Jinja."
-    )
+    engine: EngineChoice = option("auto", "reference uses only tokenizers and real Jinja.")
     workers: int | None = option(None, "Worker processes. Default: one a core.", least=1)
     scheduler: str | None = option(None, "Run on this Dask scheduler.", metavar="ADDRESS")
 
@@ -259,30 +263,24 @@ class FitOptions(Options):
     """The GPU, and the recipe that will train on it. The defaults are Trainer's and PEFT's."""
 
     gpu: str | None = option(None, "GPU memory, like 24GiB, or a card, like 4090.", metavar="SIZE")
-    method: Literal["full", "lora", "qlora"] = option("full", "What is trained.")
+    method: Method = option("full", "What is trained.")
     lora_rank: int = option(8, "LoRA's rank.", least=1)
     lora_targets: str | None = option(
         None, "Layers with commas between, or all-linear. Default: PEFT's.", metavar="NAMES"
     )
     lora_dropout: float = option(0.0, "LoRA's dropout.", least=0)
-    optimizer: Literal[
-        "adamw", "adamw-foreach", "adamw-8bit", "paged-adamw", "paged-adamw-8bit", "adafactor"
-    ] = option("adamw", "adamw is torch's fused one.")
-    precision: Literal["fp32", "bf16", "fp16"] = option(
-        "fp32", "The dtype that the model loads in."
-    )
-    autocast: Literal["none", "bf16", "fp16"] = option(
-        "none", "Mixed precision, as Trainer's bf16=."
-    )
+    optimizer: Optimizer = option("adamw", "adamw is torch's fused one.")
+    precision: Precision = option("fp32", "The dtype that the model loads in.")
+    autocast: Autocast = option("none", "Mixed precision, as Trainer's bf16=.")
     gradient_checkpointing: bool = option(False, "Recompute each layer in the backward pass.")
-    attention: Literal["sdpa", "eager"] = option("sdpa", "The attention implementation.")
+    attention: Attention = option("sdpa", "The attention implementation.")
     accumulation: int = option(1, "Batches in an optimizer step.", least=1)
     kbit_preparation: bool = option(True, "QLoRA: prepare_model_for_kbit_training is called.")
     double_quantization: bool = option(False, "QLoRA: the scales are quantized too.")
 
 
 def sort_keywords(keywords: Mapping[str, Any], *classes: type[Options]) -> list[dict[str, Any]]:
-    """Deal keywords out to the classes that own them. `None` stands for "not given"."""
+    """For each class, the keywords that are its fields. Those that are None count as not given."""
     names = [[spec.name for spec in fields(kind)] for kind in classes]
     known = [name for group in names for name in group]
     for name in keywords:

@@ -4,14 +4,22 @@ import warnings
 from concurrent.futures import Executor
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from dataprep.api import operations
+from dataprep.api.keywords import (
+    BatchKeywords,
+    BuildKeywords,
+    FitKeywords,
+    ReadKeywords,
+    ReportKeywords,
+)
 from dataprep.api.prepared import Prepared
 from dataprep.api.results import Fit, Report
 from dataprep.core.aliases import PathLike
+from dataprep.core.arguments import checked
 from dataprep.errors import DataprepWarning, UsageError
-from dataprep.options import FitOptions
+from dataprep.options import Optimizer
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest
 from dataprep.training.compatibility import model_faults
@@ -20,6 +28,7 @@ from dataprep.training.feed import Feed
 from dataprep.training.preflight_result import Preflight
 
 
+@checked
 def build(
     inputs: Any,
     *,
@@ -28,7 +37,7 @@ def build(
     html: PathLike | None = None,
     executor: Executor | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[BuildKeywords],
 ) -> Prepared:
     """Read, tokenize and truncate the inputs into a folder of Arrow shards.
 
@@ -51,36 +60,42 @@ def build(
     return Prepared(planner)
 
 
+@checked
 def audit(
     inputs: Any,
     *,
     html: PathLike | None = None,
     executor: Executor | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[BuildKeywords],
 ) -> Report:
-    """The pass and the report of `build`, with no shards. Also takes the gates `max_truncated`
-    and `max_rejected`, whose failures are in `Report.failed_gates`."""
+    """Read and tokenize as `build` does, and return the report without writing shards. The gates
+    that fail, of `max_truncated` and `max_rejected`, are in `Report.failed_gates`."""
     report = operations.audit_inputs(inputs, options, executor, progress)
     _warn(report.figures["warnings"])
     return _with_page(Report(report), html)
 
 
+@checked
 def load(path: PathLike) -> Prepared:
     """Open a prepared folder. Checks that every file is there at its size; `verify` reads them."""
     return Prepared(operations.open_folder(path))
 
 
-def report(path: PathLike, *, html: PathLike | None = None, **options: Any) -> Report:
+@checked
+def report(
+    path: PathLike, *, html: PathLike | None = None, **options: Unpack[ReportKeywords]
+) -> Report:
     """The report of a prepared folder under any batching options and gates, with no tokenizing."""
     return _with_page(load(path).report(**options), html)
 
 
+@checked
 def show(
     path: PathLike,
     *,
     row: int | None = None,
-    split: str = "train",
+    split: str | None = "train",
     line: int | None = None,
     longest: bool = False,
     truncated: bool = False,
@@ -104,13 +119,18 @@ def show(
         raise UsageError(f"--count is {count}. Give a whole number of at least 1.")
     outcome = next((name for name, is_chosen in outcomes.items() if is_chosen), None)
     selection = Selection(
-        row=row, split=split, line=line, longest=longest, outcome=outcome, count=count
+        row=row, split=split or "train", line=line, longest=longest, outcome=outcome, count=count
     )
     return select_rows(PreparedFolder.open(path), selection)
 
 
+@checked
 def convert(
-    inputs: Any, *, out: PathLike | None = None, progress: bool = True, **options: Any
+    inputs: Any,
+    *,
+    out: PathLike | None = None,
+    progress: bool = True,
+    **options: Unpack[ReadKeywords],
 ) -> dict[str, Any]:
     """Write the conversations as read, as JSON Lines, to `out` or stdout. Returns the counts."""
     converted = operations.convert_inputs(inputs, options, out, progress)
@@ -118,13 +138,14 @@ def convert(
     return {"rows": asdict(converted.rows)}
 
 
+@checked
 def fit(
     path: PathLike | None = None,
     *,
     model: PathLike | None = None,
     shape: str | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[FitKeywords],
 ) -> Fit:
     """Predict GPU memory for a prepared folder, or for one `shape` like "1x2048".
 
@@ -135,14 +156,15 @@ def fit(
     return Fit(figures)
 
 
+@checked
 def preflight(
     model: Any,
     data: Prepared,
     args: Any = None,
     *,
-    optimizer: str | None = None,
+    optimizer: Optimizer | None = None,
     gradient_checkpointing: bool = False,
-    **batching: Any,
+    **batching: Unpack[BatchKeywords],
 ) -> Preflight:
     """Run the plan's worst batches forward and backward, measure the peak, and warn of mistakes.
 
@@ -157,18 +179,20 @@ def preflight(
     require_torch()
     from dataprep.training.preflight import optimizer_of, run_preflight
 
-    recipe = FitOptions(optimizer=optimizer or optimizer_of(args))  # type: ignore[arg-type]
     planner = data.__wrapped__
     plan = planner.plan(planner.options(batching))
     if faults := model_faults(planner.folder.manifest, plan.fixed_batch_bound, model):
         result = Preflight(problems=faults)  # on a GPU, running would end in a device-side assert
     else:
         batches = Feed(planner.folder, plan, "train", model, 1, False).worst_batches()
-        result = run_preflight(model, batches, args, recipe.optimizer, gradient_checkpointing)
+        result = run_preflight(
+            model, batches, args, optimizer or optimizer_of(args), gradient_checkpointing
+        )
     _warn(result.problems)
     return result
 
 
+@checked
 def verify(path: PathLike) -> list[str]:
     """A line for each missing or damaged file of a prepared folder. Empty if it is whole."""
     folder = Path(path).expanduser()
@@ -183,4 +207,4 @@ def _with_page(report: Report, html: PathLike | None) -> Report:
 
 def _warn(messages: list[str]) -> None:
     for message in messages:
-        warnings.warn(message, DataprepWarning, stacklevel=3)
+        warnings.warn(message, DataprepWarning, stacklevel=4)  # past `checked`, to the caller

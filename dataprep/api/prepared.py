@@ -3,12 +3,13 @@
 from dataclasses import replace
 from inspect import signature
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
+from dataprep.api.keywords import BatchKeywords, LoaderKeywords, ReportKeywords, TrainerKeywords
 from dataprep.api.planner import Planner
 from dataprep.api.results import Plan, Report
+from dataprep.core.arguments import checked
 from dataprep.errors import UsageError
-from dataprep.options import BatchOptions
 from dataprep.store.manifest import TOKENIZER_FOLDER
 from dataprep.training.collator import Collator
 from dataprep.training.extras import require_torch
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 class Prepared:
     """Tokenized rows on disk. Get one from `dataprep.build` or `dataprep.load`.
 
-    Where a method takes `**batching`, these are `max_tokens`, `batch_size`, `pad_to_multiple_of`,
-    `pack`, `world_size` and `seed`. Those that were given to `build` are the defaults.
+    The batching options are `max_tokens`, `batch_size`, `pad_to_multiple_of`, `pack`, `world_size`
+    and `seed`. Those that were given to `build` are the defaults.
 
     Attributes:
         path: The folder.
@@ -42,6 +43,7 @@ class Prepared:
         examples = ", ".join(f"{n:,} {split}" for split, n in self._manifest.examples.items() if n)
         return f"<Prepared {self.path}: {examples}, by {self._manifest.tokenizer.name}>"
 
+    @checked
     def dataset(self, split: str = "train") -> "datasets.Dataset":
         """A split as a memory-mapped dataset of `input_ids`, `labels` and `attention_mask`."""
         import datasets
@@ -55,20 +57,23 @@ class Prepared:
 
         return AutoTokenizer.from_pretrained(self.path / TOKENIZER_FOLDER)
 
-    def plan(self, **batching: Any) -> Plan:
+    @checked
+    def plan(self, **batching: Unpack[BatchKeywords]) -> Plan:
         """The batches that training will see, and the worst of them."""
         return Plan(self._planner.plan(self._planner.options(batching)))
 
-    def report(self, **options: Any) -> Report:
+    @checked
+    def report(self, **options: Unpack[ReportKeywords]) -> Report:
         """The report under any batching options, and the gates `max_truncated`, `max_rejected`."""
         return Report(self._planner.report(options))
 
+    @checked
     def collator(
         self,
         *,
         max_tokens: int | None = None,
         pad_to_multiple_of: int | None = None,
-        padding_side: Literal["left", "right"] = "right",
+        padding_side: Literal["left", "right"] | None = "right",
         model: Any = None,
         tokenizer: Any = None,
     ) -> Collator:
@@ -88,17 +93,22 @@ class Prepared:
             decoder_start_id=padder.decoder_start_id,
         )
 
+    @checked
     def loader(
         self,
         split: str = "train",
         *,
+        max_tokens: int | None = None,
+        batch_size: int | None = None,
+        pack: bool | None = None,
+        seed: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         accumulation: int = 1,
         worst_first: bool = True,
         model: Any = None,
         tokenizer: Any = None,
-        **options: Any,
+        **options: Unpack[LoaderKeywords],
     ) -> "Loader":
         """A torch DataLoader that yields the plan's batches.
 
@@ -107,7 +117,7 @@ class Prepared:
             accumulation: Batches in an optimizer step, for `worst_first` and `Loader.steps`.
             worst_first: Open the run with the heaviest and the longest batches.
             model, tokenizer: Checked against the rows, if given.
-            **options: Batching options, and DataLoader's own, such as `num_workers`.
+            **options: `pad_to_multiple_of`, and DataLoader's own, such as `num_workers`.
         """
         torch = require_torch()
         from dataprep.training.dataloader import Loader
@@ -116,22 +126,29 @@ class Prepared:
         if accumulation < 1:
             raise UsageError(f"accumulation is {accumulation}. Give a whole number of at least 1.")
         rank, world_size = resolve_rank(rank, world_size)
-        passed_on = signature(torch.utils.data.DataLoader).parameters.keys() - vars(BatchOptions())
-        batching = {name: options.pop(name) for name in options.keys() - passed_on}
-        chosen = self._planner.options({**batching, "world_size": world_size})
+        of_torch = signature(torch.utils.data.DataLoader).parameters
+        passed_on = {name: value for name, value in options.items() if name in of_torch}
+        named = dict(max_tokens=max_tokens, batch_size=batch_size, pack=pack, seed=seed)
+        others = {name: value for name, value in options.items() if name not in of_torch}
+        chosen = self._planner.options({**named, **others, "world_size": world_size})
         self._planner.check_model(chosen, model, tokenizer)
         plan = self._planner.plan(chosen)
         feed = Feed(self._folder, plan, split, model, accumulation, worst_first)
-        return Loader(feed, rank, **options)
+        return Loader(feed, rank, **passed_on)
 
+    @checked
     def trainer_kwargs(
         self,
         model: Any,
         args: Any,
         *,
+        max_tokens: int | None = None,
+        batch_size: int | None = None,
+        pack: bool | None = None,
+        seed: int | None = None,
         worst_first: bool = True,
         tokenizer: Any = None,
-        **batching: Any,
+        **batching: Unpack[TrainerKeywords],
     ) -> dict[str, Any]:
         """Keywords that make `Trainer`, `Seq2SeqTrainer` or `SFTTrainer` serve the plan.
 
@@ -143,11 +160,13 @@ class Prepared:
 
         if isinstance(model, str):
             raise UsageError("trainer_kwargs checks the model against the rows. Load it first.")
-        if batching.setdefault("world_size", args.world_size) != args.world_size:
+        if batching.get("world_size") not in (None, args.world_size):
             raise UsageError(
                 f"The launcher started {args.world_size} processes. Leave out world_size."
             )
-        options = self._planner.options({"seed": args.data_seed, **batching})
+        seed = args.data_seed if seed is None else seed
+        named = dict(max_tokens=max_tokens, batch_size=batch_size, pack=pack, seed=seed)
+        options = self._planner.options({**named, **batching, "world_size": args.world_size})
         self._planner.check_model(options, model, tokenizer)
         plan, accumulation = self._planner.plan(options), args.gradient_accumulation_steps
         feeds = {

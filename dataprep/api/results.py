@@ -7,6 +7,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from dataprep.core.aliases import Json, PathLike
+from dataprep.core.arguments import checked
 from dataprep.planning.plan import BatchPlan
 from dataprep.reporting.views.fit import print_fit
 from dataprep.reporting.views.terminal import as_text
@@ -33,6 +34,7 @@ class Plan:
         self.fixed_batch_bound = plan.fixed_batch_bound
         self.batches, self.padding_fraction = plan.batches, plan.padding_fraction
 
+    @checked
     def rows(self, split: str = "train", epoch: int = 0) -> Iterator[list[Any]]:
         """Each batch's indexes into `dataset(split)`, in the order of a default loader, with the
         ranks in turn. With packing, a batch is a list of packed rows, each a list of indexes."""
@@ -64,10 +66,12 @@ class Report:
         """What `--json` prints."""
         return deepcopy(self._figures.complete())
 
+    @checked
     def to_html(self, path: PathLike | None = None) -> str:
         """The page, which is also written to `path` if one is given."""
         return self._figures.to_html(path)
 
+    @checked
     def to_text(self, *, details: bool = False) -> str:
         """What the command prints, with or without `--details`."""
         return as_text(partial(self._figures.print, details=details))

@@ -14,7 +14,7 @@ from dataprep.cli.flags import given, with_flags
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import (
     BatchOptions,
-    EncodeOptions,
+    ContentOptions,
     FitOptions,
     GateOptions,
     ReadOptions,
@@ -39,7 +39,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and 
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")]
 Details = Annotated[bool, typer.Option("--details", help="Print every table, remedy and example.")]
 pass_flags = with_flags(
-    Content=EncodeOptions,
+    Content=ContentOptions,
     Batching=BatchOptions,
     Reading=ReadOptions,
     Running=RunOptions,

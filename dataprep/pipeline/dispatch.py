@@ -14,13 +14,13 @@ from dataprep.store import files
 from dataprep.store.files import Checksum
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest, ledger_name
 from dataprep.store.workspace import Workspace
-from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.spec import TokenizationSpec
 
 
 def run_job(job: Job, workspace: Workspace, write_shards: bool) -> tuple[Manifest, int]:
     """The manifest of what is now in the workspace, and how many chunks an earlier run had left."""
     tokenizer_files = _copy_tokenizer(job.tokenizer_folder, workspace.data)
-    spec = EncodingSpec(
+    spec = TokenizationSpec(
         workspace.data / TOKENIZER_FOLDER / "tokenizer.json",
         job.facts,
         job.options,
@@ -44,7 +44,7 @@ def _copy_tokenizer(saved: Path, folder: Path) -> dict[str, Checksum]:
 
 
 def _run_chunks(
-    job: Job, workspace: Workspace, spec: EncodingSpec, write_shards: bool
+    job: Job, workspace: Workspace, spec: TokenizationSpec, write_shards: bool
 ) -> tuple[list[Receipt], int]:
     steps_of, folder = plan_steps(job), workspace.data
     resumed: dict[int, Receipt] = {}

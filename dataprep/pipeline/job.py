@@ -11,7 +11,7 @@ from dataprep.core.aliases import Progress
 from dataprep.core.tokenizer_facts import TokenizerFacts
 from dataprep.core.tokenizer_process import tokenizer_process
 from dataprep.errors import DataprepError
-from dataprep.options import EncodeOptions
+from dataprep.options import ContentOptions
 from dataprep.pipeline import task
 from dataprep.pipeline.executors import Runner, open_runner
 from dataprep.pipeline.spec import BuildSpec
@@ -40,7 +40,7 @@ class Job:
     stamps: list[tuple[int, int]]
 
     @cached_property
-    def options(self) -> EncodeOptions:
+    def options(self) -> ContentOptions:
         """The spec's content options, with the defaults that come from the model filled in."""
         return loading.resolve(self.spec.content, self.facts)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from dataprep.options import (
     BatchOptions,
-    EncodeOptions,
+    ContentOptions,
     FitOptions,
     GateOptions,
     ReadOptions,
@@ -30,7 +30,7 @@ class BuildSpec:
     """The checked options of one build or audit."""
 
     sources: tuple[SourceSpec, ...]
-    content: EncodeOptions
+    content: ContentOptions
     running: RunOptions
     batching: BatchOptions
     gates: GateOptions
@@ -46,7 +46,7 @@ class BuildSpec:
     ) -> "BuildSpec":
         """A spec of one source."""
         reading, content, running, batching, recipe, gates = sort_keywords(
-            keywords, ReadOptions, EncodeOptions, RunOptions, BatchOptions, FitOptions, GateOptions
+            keywords, ReadOptions, ContentOptions, RunOptions, BatchOptions, FitOptions, GateOptions
         )
         content = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in content.items()}
         tokenizer = None
@@ -56,7 +56,7 @@ class BuildSpec:
             content["tokenizer"] = name or type(tokenizer).__name__
         return cls(
             sources=(SourceSpec(inputs, ReadOptions(**reading)),),
-            content=EncodeOptions(**content),
+            content=ContentOptions(**content),
             running=RunOptions(**running),
             batching=BatchOptions(**batching),
             gates=GateOptions(**gates),

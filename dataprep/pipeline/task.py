@@ -22,7 +22,7 @@ from dataprep.store.manifest import ledger_name, shard_name
 from dataprep.tokenization.causal import CausalEncoder
 from dataprep.tokenization.encoder import EncodedRows, Encoder
 from dataprep.tokenization.seq2seq import Seq2SeqEncoder
-from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.spec import TokenizationSpec
 
 _cache = threading.local()
 
@@ -51,13 +51,13 @@ class Task:
     input_index: int
     chunk: Chunk
     steps: tuple[Step, ...]
-    spec: EncodingSpec
+    spec: TokenizationSpec
     folder: Path
     receipt_file: Path
     write_shards: bool
 
 
-def encoder_for(spec: EncodingSpec) -> Encoder:
+def encoder_for(spec: TokenizationSpec) -> Encoder:
     """Loading takes up to seconds, so each thread keeps its last encoder."""
     if getattr(_cache, "encoder", None) is None or _cache.encoder.spec != spec:
         _cache.encoder = None

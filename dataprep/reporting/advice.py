@@ -5,7 +5,7 @@ from dataclasses import fields
 
 from dataprep.core.aliases import Json
 from dataprep.core.wording import counted, percent
-from dataprep.options import BatchOptions, EncodeOptions, ReadOptions, flag
+from dataprep.options import BatchOptions, ContentOptions, ReadOptions, flag
 from dataprep.planning.shapes import batch_cost
 from dataprep.reporting.lengths import CANDIDATES, Distribution
 from dataprep.store.manifest import Manifest
@@ -51,7 +51,7 @@ def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, 
         chosen["max_tokens"] = max(batching.max_tokens, batch_cost(1, *limits.values()))
     words = ["dataprep", "build", *(summary.name for summary in manifest.inputs)]
     for spec in (
-        spec for kind in (EncodeOptions, ReadOptions, BatchOptions) for spec in fields(kind)
+        spec for kind in (ContentOptions, ReadOptions, BatchOptions) for spec in fields(kind)
     ):
         value = chosen.get(spec.name, spec.default)
         if spec.type is bool and value:

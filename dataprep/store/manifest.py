@@ -9,7 +9,7 @@ from dataprep.core.codes import SPLITS
 from dataprep.core.tokenizer_facts import TokenizerFacts
 from dataprep.core.wording import first_line, rejection_alarm
 from dataprep.errors import DataprepError
-from dataprep.options import BatchOptions, EncodeOptions, Options, ReadOptions
+from dataprep.options import BatchOptions, ContentOptions, Options, ReadOptions
 from dataprep.store.files import Checksum, write_json
 
 FORMAT = 1
@@ -74,7 +74,7 @@ class Manifest:
     version: str
     identity: dict[str, str]
     reading: ReadOptions
-    encoding: EncodeOptions
+    encoding: ContentOptions
     batching: BatchOptions
     date: str | None
     tokenizer: TokenizerFacts

@@ -15,7 +15,7 @@ from dataprep.tokenization.encoder import Disagreement, Draft, Encoder, Single
 from dataprep.tokenization.fast import bulk
 from dataprep.tokenization.fast.engines import choose_engine
 from dataprep.tokenization.reference import ReferenceEncoder, Tokens
-from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.templates import Unusable
 from dataprep.tokenization.truncation import Search, Truncator
 
@@ -24,7 +24,7 @@ _SEARCHES = 256
 
 
 class CausalEncoder(Encoder):
-    def __init__(self, spec: EncodingSpec) -> None:
+    def __init__(self, spec: TokenizationSpec) -> None:
         super().__init__(spec)
         self.reference = ReferenceEncoder(spec, self.vocabulary)
         self._check_room()

@@ -13,7 +13,7 @@ from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import Rows
 from dataprep.errors import DataprepError
 from dataprep.tokenization.fast.engines import REFERENCE, Engine
-from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.vocabulary import Vocabulary
 
 SAMPLE_ROWS = 12
@@ -72,7 +72,7 @@ class Single(NamedTuple):
 class Encoder(ABC):
     engine: Engine | None = None
 
-    def __init__(self, spec: EncodingSpec) -> None:
+    def __init__(self, spec: TokenizationSpec) -> None:
         self.spec = spec
         self.vocabulary = Vocabulary(spec.tokenizer_file)
         self.warnings: list[str] = []

@@ -18,7 +18,7 @@ from dataprep.core.model_config import (
 from dataprep.core.tokenizer_facts import TokenizerFacts, padding_id, vocabulary_fingerprint
 from dataprep.core.wording import first_line, quoted
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import DEFAULT_MAX_LEN, EncodeOptions
+from dataprep.options import DEFAULT_MAX_LEN, ContentOptions
 
 BYTES = "bytes"
 _CHATML = (
@@ -68,7 +68,7 @@ def _pretrained(name: str, what: str, offline: bool) -> Any:
         ) from None
 
 
-def load_tokenizer(options: EncodeOptions, folder: Path, given: Any = None) -> TokenizerFacts:
+def load_tokenizer(options: ContentOptions, folder: Path, given: Any = None) -> TokenizerFacts:
     """Save the tokenizer that the options name, or the `given` one, into `folder`."""
     name = options.tokenizer or options.model or DEFAULT_MODEL
     is_default = not (options.tokenizer or options.model)
@@ -127,7 +127,7 @@ def _is_byte_level(tokenizer: Any) -> bool:
     return "ByteLevel" in repr(tokenizer.backend_tokenizer.pre_tokenizer)
 
 
-def _set_languages(tokenizer: Any, name: str, options: EncodeOptions) -> bool:
+def _set_languages(tokenizer: Any, name: str, options: ContentOptions) -> bool:
     """Whether the tokenizer has language codes. Left alone, mBART's tags all text as English."""
     codes = {"--source-lang": options.source_lang, "--target-lang": options.target_lang}
     if not hasattr(type(tokenizer), "src_lang"):
@@ -147,7 +147,7 @@ def _set_languages(tokenizer: Any, name: str, options: EncodeOptions) -> bool:
     return True
 
 
-def _set_template(tokenizer: Any, name: str, options: EncodeOptions) -> str:
+def _set_template(tokenizer: Any, name: str, options: ContentOptions) -> str:
     given = options.chat_template
     if options.prompt_format:
         tokenizer.chat_template = None
@@ -176,7 +176,7 @@ def _wraps(tokenizer: Any) -> list[list[list[int]]]:
     return wraps[::-1]
 
 
-def resolve(options: EncodeOptions, facts: TokenizerFacts) -> EncodeOptions:
+def resolve(options: ContentOptions, facts: TokenizerFacts) -> ContentOptions:
     """Fill in the options whose defaults come from the model."""
     has_target = facts.is_seq2seq if options.task == "auto" else options.task == "seq2seq"
     max_len = options.max_len or min(DEFAULT_MAX_LEN, facts.position_limit or DEFAULT_MAX_LEN)

@@ -10,7 +10,7 @@ from dataprep.core.codes import IGNORED_LABEL, Note
 from dataprep.core.conversation import TEXT_ROLE, Conversation
 from dataprep.core.ragged import Ints
 from dataprep.tokenization.masking import Masker, Rendered, Span
-from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.templates import Template, Unusable
 from dataprep.tokenization.vocabulary import Guard, Vocabulary
 
@@ -45,7 +45,7 @@ class Tokens(NamedTuple):
 
 
 class ReferenceEncoder:
-    def __init__(self, spec: EncodingSpec, vocabulary: Vocabulary) -> None:
+    def __init__(self, spec: TokenizationSpec, vocabulary: Vocabulary) -> None:
         self.template = Template(spec)
         added = [token.content for token in vocabulary.added.values()]
         self.masker = Masker(self.template, added, spec.facts.special_tokens.get("eos_token", ""))

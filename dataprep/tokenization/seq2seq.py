@@ -9,7 +9,7 @@ from dataprep.core.rows import Roles, Rows, TextFormat, Turns
 from dataprep.errors import DataprepError
 from dataprep.tokenization.encoder import Disagreement, Draft, Encoder, Single
 from dataprep.tokenization.fast.engines import choose_engine
-from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.truncation import char_start, middle_cut
 from dataprep.tokenization.vocabulary import Guard
 
@@ -34,7 +34,7 @@ def _pairs(turns: Turns) -> tuple[Strings, Strings]:
 
 
 class Seq2SeqEncoder(Encoder):
-    def __init__(self, spec: EncodingSpec) -> None:
+    def __init__(self, spec: TokenizationSpec) -> None:
         super().__init__(spec)
         self._guard = Guard(self.vocabulary, protect=not spec.options.allow_special)
         self._before, _, self._after = (spec.options.prompt_format or "").partition("{prompt}")

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dataprep.core.tokenizer_facts import TokenizerFacts
-from dataprep.options import EncodeOptions
+from dataprep.options import ContentOptions
 
 
 @dataclass(frozen=True)
-class EncodingSpec:
+class TokenizationSpec:
     """`options` has its task and lengths filled in. `date` is the one that templates print."""
 
     tokenizer_file: Path
     facts: TokenizerFacts
-    options: EncodeOptions
+    options: ContentOptions
     date: str
     use_fast_path: bool = True
     keeps_whitespace: bool = False

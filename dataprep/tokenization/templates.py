@@ -14,7 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from dataprep.core.conversation import Conversation
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.spec import TokenizationSpec
 
 _DEFAULT_FORMAT = "{prompt}\n"
 _PROMPT_FORMAT = (
@@ -55,7 +55,7 @@ def _to_json(value: Any, ensure_ascii: bool = False, indent: int | None = None, 
 class Template:
     """A tokenizer's chat template, or the prompt format where there is none."""
 
-    def __init__(self, spec: EncodingSpec) -> None:
+    def __init__(self, spec: TokenizationSpec) -> None:
         facts = spec.facts
         self.is_chat = bool(facts.templates)
         self.name = f"the chat template {facts.template_name}"

@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from dataprep.core.arguments import checked
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.core.ragged import Ints
 from dataprep.core.tokenizer_facts import padding_id
 from dataprep.core.wording import preview
-from dataprep.errors import DataprepError, UsageError
+from dataprep.errors import DataprepError
 from dataprep.options import BatchOptions
 from dataprep.planning.shapes import batch_cost
 from dataprep.training.padding import Batch, Example, Padder
@@ -30,6 +31,7 @@ class Collator:
         decoder_start_id: With it, seq2seq batches get `decoder_input_ids`.
     """
 
+    @checked
     def __init__(
         self,
         tokenizer: Any,
@@ -44,11 +46,6 @@ class Collator:
     ) -> None:
         BatchOptions(max_tokens=max_tokens, pad_to_multiple_of=pad_to_multiple_of)
         side = padding_side or getattr(tokenizer, "padding_side", "right")
-        if side not in ("left", "right") or task not in ("causal", "seq2seq"):
-            raise UsageError(
-                f"padding_side is {side!r} and task is {task!r}. "
-                "Choose from left and right, and from causal and seq2seq."
-            )
         self._max_tokens = max_tokens
         self._padder = Padder(
             pad_id=padding_id(tokenizer),

@@ -107,7 +107,7 @@ def check_tokenizer(facts: TokenizerFacts, model: Any, tokenizer: Any) -> None:
             f"{facts.name}, has {facts.vocabulary_size:,}. Pass tokenizer= to check it."
         )
     if doubt:
-        warnings.warn(doubt, DataprepWarning, stacklevel=4)
+        warnings.warn(doubt, DataprepWarning, stacklevel=5)  # the caller of `Prepared`
 
 
 def check_packing(model: Any) -> None:

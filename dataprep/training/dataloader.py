@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
+from dataprep.core.arguments import checked
 from dataprep.errors import DataprepError, UsageError
 from dataprep.training.feed import Feed
 from dataprep.training.padding import Batch
@@ -55,6 +56,7 @@ class Loader(DataLoader):
     def epoch(self) -> int:
         return self._rows.epoch
 
+    @checked
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A state loaded for that epoch stays in force."""
         if epoch != self.epoch:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dataprep.core.arguments import checked
 from dataprep.core.ragged import Ints
 from dataprep.errors import UsageError
 from dataprep.options import BatchOptions
@@ -61,6 +62,7 @@ class TokenBudgetSampler:
         worst_batch: The costliest batch, the same for every seed and epoch.
     """
 
+    @checked
     def __init__(
         self,
         lengths: Any,
@@ -101,6 +103,7 @@ class TokenBudgetSampler:
         shapes = self._schedule.shapes
         self.worst_batch = shapes[shapes.heaviest(1)[0]]
 
+    @checked
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
 

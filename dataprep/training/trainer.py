@@ -137,7 +137,7 @@ def adjust_arguments(args: Any, has_validation: bool) -> None:
                 changes.append(f"{name}={value!r} (was {old!r})")
     if changes:
         message = f"So that the token budget and the order hold, dataprep set {', '.join(changes)}."
-        warnings.warn(message, DataprepWarning, stacklevel=3)
+        warnings.warn(message, DataprepWarning, stacklevel=4)  # the caller of `Prepared`
 
 
 def trainer_arguments(model: Any, args: Any, feeds: Mapping[str, Feed]) -> dict[str, Any]:

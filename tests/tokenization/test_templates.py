@@ -13,10 +13,10 @@ from transformers.utils.chat_template_utils import render_jinja_template
 import dataprep
 from dataprep import DataprepError
 from dataprep.core.conversation import Conversation
-from dataprep.options import EncodeOptions
+from dataprep.options import ContentOptions
 from dataprep.tokenization import loading
 from dataprep.tokenization.causal import CausalEncoder
-from dataprep.tokenization.spec import EncodingSpec
+from dataprep.tokenization.spec import TokenizationSpec
 from tests import tiny
 from tests.helpers import dialog, rows_of, stored, trained_texts
 from tests.sources.test_reading import WITH_TOOLS
@@ -48,9 +48,9 @@ def with_template(path, folder):
     tags = set(re.findall(r"<[|｜/]?[\w▁]+[|｜]?>|\[/?[A-Z_]+\]", text))
     tokenizer.add_tokens(sorted(tag for tag in tags if "think" not in tag), special_tokens=True)
     tokenizer.add_tokens(["<think>", "</think>"])
-    options = EncodeOptions(tokenizer=path.stem, max_len=20_000)
+    options = ContentOptions(tokenizer=path.stem, max_len=20_000)
     facts = loading.load_tokenizer(options, folder, tokenizer)
-    spec = EncodingSpec(folder / "tokenizer.json", facts, loading.resolve(options, facts), DATE)
+    spec = TokenizationSpec(folder / "tokenizer.json", facts, loading.resolve(options, facts), DATE)
     return tokenizer, spec
 
 

@@ -1,0 +1,137 @@
+"""The keywords of the public functions, for editors, type checkers and `core.arguments.checked`.
+
+`options.py` declares each option, and a test holds these classes to it. None means "not given".
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol, TypedDict, runtime_checkable
+
+from dataprep import options
+from dataprep.core.aliases import PathLike
+
+# A data frame's columns may be numbers.
+Column = str | float | None
+
+
+@runtime_checkable
+class Tokenizer(Protocol):
+    """A tokenizer of transformers, loaded already."""
+
+    def save_pretrained(self, save_directory: Any, /) -> Any: ...
+
+
+@runtime_checkable
+class Cluster(Protocol):
+    """A Dask cluster."""
+
+    @property
+    def scheduler_address(self) -> str: ...
+
+
+class ReadKeywords(TypedDict, total=False):
+    prompt_column: Column
+    response_column: Column
+    input_column: Column
+    system_column: Column
+    tools_column: Column
+    messages_column: Column
+    text_column: Column
+    dialog_column: Column
+    role_column: Column
+    role: str | Iterable[str] | Mapping[Any, str] | None
+    system: str | None
+    keep_whitespace: bool | None
+    encoding: str | None
+    delimiter: str | None
+    quoting: options.Quoting | None
+    no_header: bool | None
+    sheet: str | None
+    records_key: str | None
+    dataset_split: str | None
+    max_row_mib: float | None
+    strict: bool | None
+
+
+class ContentKeywords(TypedDict, total=False):
+    model: PathLike | None
+    tokenizer: PathLike | Tokenizer | None
+    max_len: int | None
+    task: options.TaskChoice | None
+    max_target_len: int | None
+    source_lang: str | None
+    target_lang: str | None
+    overflow: options.Overflow | None
+    train_on: options.TrainOn | None
+    chat_template: PathLike | None
+    prompt_format: str | None
+    allow_special: bool | None
+    val_size: float | None
+    dedupe: bool | None
+
+
+class RunKeywords(TypedDict, total=False):
+    engine: options.EngineChoice | None
+    workers: int | None
+    scheduler: str | Cluster | None
+
+
+class GateKeywords(TypedDict, total=False):
+    max_truncated: float | None
+    max_rejected: float | None
+
+
+class RecipeKeywords(TypedDict, total=False):
+    gpu: str | None
+    method: options.Method | None
+    lora_rank: int | None
+    lora_targets: str | None
+    lora_dropout: float | None
+    optimizer: options.Optimizer | None
+    precision: options.Precision | None
+    autocast: options.Autocast | None
+    gradient_checkpointing: bool | None
+    attention: options.Attention | None
+    accumulation: int | None
+    kbit_preparation: bool | None
+    double_quantization: bool | None
+
+
+class TrainerKeywords(TypedDict, total=False):
+    """The batching options that `trainer_kwargs` doesn't name in its signature."""
+
+    pad_to_multiple_of: int | None
+    world_size: int | None
+
+
+class BatchKeywords(TrainerKeywords, total=False):
+    max_tokens: int | None
+    batch_size: int | None
+    pack: bool | None
+    seed: int | None
+
+
+class LoaderKeywords(TypedDict, total=False):
+    """The batching option that `loader` doesn't name in its signature, and DataLoader's own."""
+
+    pad_to_multiple_of: int | None
+    num_workers: int
+    pin_memory: bool
+    pin_memory_device: str | None
+    persistent_workers: bool
+    prefetch_factor: int | None
+    timeout: float
+    worker_init_fn: Callable[[int], None] | None
+    multiprocessing_context: Any
+    generator: Any
+
+
+class ReportKeywords(BatchKeywords, GateKeywords):
+    """The flags of `dataprep report`."""
+
+
+class FitKeywords(RecipeKeywords, BatchKeywords):
+    """The flags of `dataprep fit`."""
+
+
+class BuildKeywords(ContentKeywords, ReadKeywords, RunKeywords, ReportKeywords, RecipeKeywords):
+    """The flags of `dataprep build` and `dataprep audit`."""
