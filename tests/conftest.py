@@ -13,7 +13,7 @@ from dataprep.api import fitting
 from dataprep.cli.main import main
 from dataprep.core.model_config import hub_answers
 from dataprep.memory.predictor import Predictor
-from dataprep.sources import chunks
+from dataprep.sources import parts
 from tests import tiny
 from tests.helpers import require
 
@@ -70,7 +70,7 @@ def build(tokenizers, tmp_path_factory):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 2048)
+    monkeypatch.setattr(parts, "CHUNK_BYTES", 2048)
 
 
 @pytest.fixture(scope="session")

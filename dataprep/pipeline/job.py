@@ -15,7 +15,7 @@ from dataprep.options import ContentOptions
 from dataprep.pipeline import task
 from dataprep.pipeline.executors import Runner, open_runner
 from dataprep.pipeline.spec import BuildSpec
-from dataprep.sources import chunks
+from dataprep.sources import parts
 from dataprep.sources.open import Source, open_inputs
 from dataprep.sources.streams import InputFile
 from dataprep.store import files
@@ -64,7 +64,7 @@ def open_job(spec: BuildSpec, progress: Progress, look_ahead: bool = True) -> It
         is_compressed = any(file.compression for file in source.files)
         text_bytes = source.size * (_COMPRESSION_RATIO if is_compressed else 1)
         # A worker is worth its start-up only if it gets two chunks or more.
-        useful_workers = 1 + text_bytes // (2 * chunks.CHUNK_BYTES)
+        useful_workers = 1 + text_bytes // (2 * parts.CHUNK_BYTES)
         runner = stack.enter_context(open_runner(spec.running, spec.executor, useful_workers))
         stack.callback(task.forget_encoder)
         stamps = [_stamp(file) for file in source.files]

@@ -7,7 +7,7 @@ from pathlib import Path
 from dataprep.errors import DataprepError
 from dataprep.pipeline.job import Job
 from dataprep.pipeline.task import Receipt
-from dataprep.sources import chunks
+from dataprep.sources import parts
 from dataprep.store import files
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest, is_ours
@@ -42,7 +42,7 @@ def workspace_name(job: Job) -> str:
     bytes. The name covers our source code, since installs of one version may differ."""
     names = [file.name for file in job.source.files]
     code = [files.checksum(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    method = code, chunks.CHUNK_BYTES, job.spec.running.engine
+    method = code, parts.CHUNK_BYTES, job.spec.running.engine
     return files.fingerprint([identity(job), names, method])
 
 

@@ -1,4 +1,5 @@
-"""Help-desk exports: one message a row, grouped into dialogs on disk, however they interleave."""
+"""Group an export of one message a row into dialogs. SQLite does it on disk, so the dialogs may
+interleave in a file of any size."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -10,23 +11,27 @@ from typing import Any
 from dataprep.core.conversation import Rejection
 from dataprep.core.wording import counted, preview, quoted
 from dataprep.options import ReadOptions
-from dataprep.sources.chunks import OpenedInput, Part, in_parts, too_large
+from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.mapping.by_row import BadRow, MessageReader
 from dataprep.sources.mapping.columns import Columns
+from dataprep.sources.parts import Part, in_parts, too_large
 from dataprep.sources.scratch import scratch_database
 
 _IN_DIALOG_ORDER = """
-    SELECT start, message.rowid, line, last_line, lost, speaker, text, fault FROM message
+    SELECT start, message.rowid, line, last_line, orphans, speaker, text, fault FROM message
     JOIN (SELECT dialog, min(rowid) AS start FROM message GROUP BY dialog) USING (dialog)
     ORDER BY start, message.rowid
 """
 
 
-def grouped(source: OpenedInput, options: ReadOptions, owners: sqlite3.Connection) -> OpenedInput:
-    """`source` with a record for each dialog. `owners` remembers which file each dialog was in."""
+def grouped(
+    opened: OpenedInput, options: ReadOptions, dialog_files: sqlite3.Connection
+) -> OpenedInput:
+    """The input with one record for each dialog. `dialog_files` is shared by all inputs, and notes
+    which file each dialog was first seen in."""
     reader = MessageReader(options)
-    owners.execute("CREATE TABLE IF NOT EXISTS owner (dialog PRIMARY KEY, file)")
-    warnings = source.warnings
+    dialog_files.execute("CREATE TABLE IF NOT EXISTS dialog_file (dialog PRIMARY KEY, file)")
+    warnings = opened.warnings
 
     def warn(text: str) -> None:
         if text not in warnings:
@@ -35,15 +40,15 @@ def grouped(source: OpenedInput, options: ReadOptions, owners: sqlite3.Connectio
     def parts() -> Iterator[Part]:
         with scratch_database() as database:
             database.execute(
-                "CREATE TABLE message (dialog, line, last_line, lost, speaker, text, fault)"
+                "CREATE TABLE message (dialog, line, last_line, orphans, speaker, text, fault)"
             )
             insert = "INSERT INTO message VALUES (?, ?, ?, ?, ?, ?, ?)"
-            database.executemany(insert, _messages(source, reader))
+            database.executemany(insert, _messages(opened, reader))
             empty = "SELECT count(*), min(line) FROM message WHERE text = '' AND fault IS NULL"
             count, line = database.execute(empty).fetchone()
             if count:
-                warn(f"left out {counted(count, 'empty message')}, from {source.unit} {line}.")
-            if shared := _claim(database, owners, source.name):
+                warn(f"left out {counted(count, 'empty message')}, from {opened.unit} {line}.")
+            if shared := _note_files(database, dialog_files, opened.name):
                 warn(
                     f"dialog {quoted(shared[:1])} is also in {shared[1]}. Each file's dialogs are "
                     "read as its own; if they continue across files, join the files."
@@ -53,19 +58,19 @@ def grouped(source: OpenedInput, options: ReadOptions, owners: sqlite3.Connectio
             yield from in_parts(dialogs, options)
 
     return replace(
-        source,
-        format=f"{source.format}, one message a row ({source.columns.describe()})",
+        opened,
+        format=f"{opened.format}, one message a row ({opened.columns.describe()})",
         columns=Columns(messages="messages"),
         parts=parts,
         keys_vary=False,
     )
 
 
-def _messages(source: OpenedInput, reader: MessageReader) -> Iterator[tuple[Any, ...]]:
-    """Rows for the database. One whose dialog is unknown gets a number as a dialog of its own,
-    and each row has the count of such rows so far."""
-    columns, orphans = source.columns, 0
-    for part in source.parts():
+def _messages(opened: OpenedInput, reader: MessageReader) -> Iterator[tuple[Any, ...]]:
+    """A row of the table `message` for each input row. An orphan is a row whose dialog can't be
+    read: it becomes a dialog of its own, named by a number, and is rejected as such."""
+    columns, orphans = opened.columns, 0
+    for part in opened.parts():
         parsed = part.parse()
         for index, place in enumerate(zip(parsed.lines, parsed.last_lines, strict=True)):
             record, dialog = parsed.records[index], ""
@@ -74,26 +79,27 @@ def _messages(source: OpenedInput, reader: MessageReader) -> Iterator[tuple[Any,
                     raise BadRow(getattr(record, "reason", "not a JSON object"))
                 if not (dialog := reader.text(record.get(columns.dialog)).strip()):
                     raise BadRow("the message names no dialog")
-                said = (reader.text(record.get(name)) for name in (columns.role, columns.text))
-                yield dialog, *place, orphans, *said, None
+                cells = (reader.text(record.get(name)) for name in (columns.role, columns.text))
+                yield dialog, *place, orphans, *cells, None
             except BadRow as error:
                 orphans += not dialog
                 start = record.preview if isinstance(record, Rejection) else preview(str(record))
                 yield dialog or orphans, *place, orphans, "", start, str(error)
 
 
-def _claim(
-    database: sqlite3.Connection, owners: sqlite3.Connection, file: str
+def _note_files(
+    database: sqlite3.Connection, dialog_files: sqlite3.Connection, file: str
 ) -> tuple[str, str] | None:
     """Record this file's dialogs, and give the first that another file has too."""
     shared = None
     for (dialog,) in database.execute(
         "SELECT DISTINCT dialog FROM message WHERE typeof(dialog) = 'text'"
     ):
-        owners.execute("INSERT OR IGNORE INTO owner VALUES (?, ?)", (dialog, file))
-        (owner,) = owners.execute("SELECT file FROM owner WHERE dialog = ?", (dialog,)).fetchone()
-        if owner != file and shared is None:
-            shared = dialog, owner
+        dialog_files.execute("INSERT OR IGNORE INTO dialog_file VALUES (?, ?)", (dialog, file))
+        query = "SELECT file FROM dialog_file WHERE dialog = ?"
+        (first_file,) = dialog_files.execute(query, (dialog,)).fetchone()
+        if first_file != file and shared is None:
+            shared = dialog, first_file
     return shared
 
 
@@ -102,16 +108,16 @@ def _dialog(
 ) -> tuple[int, int, Any]:
     turns: list[tuple[str, list[str]]] = []
     rejection, first, last, size, before = None, 0, 0, 0, (0, 0)
-    for _, number, line, last_line, lost, speaker, text, fault in rows:
+    for _, number, line, last_line, orphans, speaker, text, fault in rows:
         role = reader.roles.get(speaker.strip().casefold(), speaker)
         continues = bool(turns) and turns[-1][0] == role
-        # An unreadable row is taken for this dialog's if its messages enclose it, or if two of one
-        # speaker would meet across it. Either way an answer would follow the wrong question.
-        missed, between = lost - before[1], number - before[0] - 1
+        # An orphan probably belongs here if only orphans lie between two of the dialog's messages,
+        # or if one speaker would follow itself. An answer would then follow the wrong prompt.
+        missed, between = orphans - before[1], number - before[0] - 1
         if first and missed and (continues or missed == between):
             fault = fault or f"a message between lines {last} and {line} can't be read"
         first, last, size = first or line, last_line, size + len(text.encode())
-        before = number, lost
+        before = number, orphans
         if fault:
             rejection = rejection or Rejection(fault, preview(text))
         elif size > options.max_row_bytes:
@@ -120,10 +126,10 @@ def _dialog(
             turns[-1][1].append(text)
         else:
             turns.append((role, [text]))
-    # A wholly empty turn means nothing at either end. In the middle it rejects the dialog.
-    said = [index for index, (_, texts) in enumerate(turns) if any(texts)] or [0]
+    # Empty turns are left out at both ends. One in the middle gets the dialog rejected later.
+    filled = [index for index, (_, texts) in enumerate(turns) if any(texts)] or [0]
     messages = [
         {"role": role, "content": "\n".join(filter(None, texts))}
-        for role, texts in turns[said[0] : said[-1] + 1]
+        for role, texts in turns[filled[0] : filled[-1] + 1]
     ]
     return first, last, rejection or {"messages": messages}

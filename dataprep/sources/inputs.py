@@ -1,4 +1,4 @@
-"""From what the user names to the files to read."""
+"""Find the files behind the inputs that the user names."""
 
 import glob
 import os
@@ -22,7 +22,7 @@ _HUB_NAME = re.compile(r"[\w-]+/[\w.-]+(:[\w.-]+)?")
 
 
 def as_list(inputs: Any) -> list[Any]:
-    """Several inputs, or one; a list of dicts or of message lists is one."""
+    """The inputs as a list. A list of dicts, or of message lists, counts as one input."""
     if isinstance(inputs, list | tuple) and not (inputs and isinstance(inputs[0], dict | list)):
         return list(inputs)
     return [inputs]
@@ -41,6 +41,8 @@ def stem(inputs: Any) -> str:
 
 
 class InputFinder:
+    """Expands folders and globs, and copies to `scratch` whatever can't be read twice."""
+
     def __init__(self, options: ReadOptions, scratch: Path) -> None:
         self.warnings: list[str] = []
         self._split = options.dataset_split

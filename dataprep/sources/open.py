@@ -1,4 +1,4 @@
-"""All the inputs of one command, each opened by what it holds and not by its extension."""
+"""Open the inputs. Each one's format is told from its bytes, and not from its extension."""
 
 import pickle
 import re
@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.charsets import detect_encoding
-from dataprep.sources.chunks import Chunk, OpenedInput, naming, too_large
+from dataprep.sources.chunks import Chunk, OpenedInput, errors_naming
 from dataprep.sources.dialogs import grouped
 from dataprep.sources.formats.csv import open_table
 from dataprep.sources.formats.excel import open_workbook
 from dataprep.sources.formats.json import open_json
 from dataprep.sources.formats.parquet import open_parquet
 from dataprep.sources.inputs import InputFinder
+from dataprep.sources.parts import too_large
 from dataprep.sources.scratch import scratch_database
 from dataprep.sources.streams import InputFile, after_last_line, open_text
 
@@ -27,7 +28,7 @@ _HEAD_BYTES = 2**20
 _LOOK_AHEAD_BYTES = 4 * 2**20
 _PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(\{\s*["}\']|\[\s*[\[{\]]|[\[{]\s*$)')
-_REMARKS = re.compile(rb"(\s*(```|//|/\*|# )[^\n]*\n)+")
+_COMMENTS = re.compile(rb"(\s*(```|//|/\*|# )[^\n]*\n)+")
 _NOT_DATA = {
     rb"(?is)\s*(<\?xml[^>]*>\s*|<!--.*?-->\s*)*<(!doctype html|html|head|body)\b": (
         "this is an HTML page, not data: a download link often leads to a sign-in or preview "
@@ -99,7 +100,7 @@ def open_inputs(inputs: Any, options: ReadOptions) -> Iterator[Source]:
         finder = InputFinder(options, Path(scratch))
         files, all_opened = finder.find(inputs), []
         for index, file in enumerate(files):
-            with naming(file.name):
+            with errors_naming(file.name):
                 files[index], opened = _open(file, finder, options)
             all_opened.append(opened)
         if options.dialog_column:
@@ -137,8 +138,8 @@ def _open(
 
 
 def _is_json(head: bytes) -> bool:
-    """By the first line, or by the next ones, since the first may be the broken one."""
-    if (remarks := _REMARKS.match(head)) and _JSON.match(head, remarks.end()):
+    """Judges by the first line or else by the next three, since the first may be broken."""
+    if (comments := _COMMENTS.match(head)) and _JSON.match(head, comments.end()):
         raise DataprepError(
             "line 1: a comment or a Markdown fence stands before the JSON, which has neither. "
             "Delete it, and any at the end."

@@ -61,7 +61,7 @@ def _jsonable(value: Any) -> Any:
 
 
 def write_records(records: Iterable[Any], path: Path) -> None:
-    # A lone surrogate becomes its JSON escape, and costs its row when it is read.
+    # A lone surrogate becomes its JSON escape, and its row is rejected when read.
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         for record in records:
             file.write(json.dumps(record, ensure_ascii=False, default=_jsonable) + "\n")

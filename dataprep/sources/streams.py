@@ -20,18 +20,19 @@ _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4
 _READ_BYTES = 2**20
 LF, CR = 10, 13
 
-# An undecodable byte becomes a lone surrogate, which is invalid UTF-8 and so costs its row.
+# An undecodable byte becomes a lone surrogate, which gets its row rejected.
 codecs.register_error("dataprep.mark", lambda error: ("\udcff", cast(Any, error).end))
 
 
 @dataclass
 class InputFile:
-    """A file to read. `name` is what the user calls it; `shared` says that workers can open it."""
+    """A file to read. `name` is what the user calls it."""
 
     name: str
     path: Path
+    # False for a temporary copy, which workers on other machines can't open.
     shared: bool = True
-    # JSON Lines that we wrote ourselves, from a dataset or a frame.
+    # Whether this is JSON Lines that we wrote ourselves, from a dataset or a frame.
     holds_records: bool = False
     # How far reading has come in the file as stored, for the progress bar.
     bytes_read: int = 0
@@ -45,7 +46,7 @@ class InputFile:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         compression = self.compression
-        with _Tracked(self) as file:
+        with _ProgressReader(self) as file:
             if compression is None:
                 yield file
                 return
@@ -63,7 +64,9 @@ class InputFile:
                 ) from None
 
 
-class _Tracked(io.BufferedReader):
+class _ProgressReader(io.BufferedReader):
+    """Keeps `InputFile.bytes_read` up to date."""
+
     def __init__(self, source: InputFile) -> None:
         super().__init__(io.FileIO(source.path))
         self._source = source
@@ -75,15 +78,15 @@ class _Tracked(io.BufferedReader):
 
 
 @dataclass(frozen=True)
-class Slice:
-    """Bytes that a worker reads for itself."""
+class FileRange:
+    """A range of a file. A worker reads it for itself, which saves sending the bytes."""
 
     path: Path
     offset: int
     size: int
 
 
-def load(data: "bytes | Slice") -> bytes:
+def load(data: "bytes | FileRange") -> bytes:
     if isinstance(data, bytes):
         return data
     with data.path.open("rb") as file:
@@ -92,6 +95,7 @@ def load(data: "bytes | Slice") -> bytes:
 
 
 def with_lf(data: bytes) -> bytes:
+    """With every line end as LF."""
     if b"\r" not in data:
         return data
     array = np.frombuffer(data, np.uint8)
@@ -165,10 +169,10 @@ class TextStream:
         self._offset += len(taken)
         return taken
 
-    def take(self, size: int) -> "bytes | Slice":
-        """Hand the next bytes on: by reference where a worker can read them itself."""
+    def take(self, size: int) -> "bytes | FileRange":
+        """Consume the next bytes, and return them as a `FileRange` if a worker can read that."""
         offset, taken = self._offset, self.skip(size)
-        return Slice(self._path, offset, len(taken)) if self._path else taken
+        return FileRange(self._path, offset, len(taken)) if self._path else taken
 
     def skip_line(self) -> None:
         while block := self.peek(_READ_BYTES):

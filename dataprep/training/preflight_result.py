@@ -1,4 +1,4 @@
-"""What `preflight` returns. It has a module of its own, so that naming it doesn't need torch."""
+"""What `preflight` returns. It is apart from `preflight.py`, which imports torch."""
 
 from dataclasses import dataclass, field
 

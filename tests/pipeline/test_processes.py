@@ -76,9 +76,9 @@ def test_every_executor_writes_the_same_bytes_even_if_a_worker_is_killed(build, 
 # Dies at the nth time that it renames or removes something, which is where a build's state changes.
 DYING_BUILDS = """
 import os, signal, sys
-import dataprep.api.functions, dataprep.sources.chunks, transformers
+import dataprep.api.functions, dataprep.sources.parts, transformers
 transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast
-dataprep.sources.chunks.CHUNK_BYTES = 2048
+dataprep.sources.parts.CHUNK_BYTES = 2048
 
 def build(point):
     steps = iter(range(point))
@@ -121,8 +121,8 @@ def test_a_kill_at_any_point_leaves_the_old_folder_or_the_new(chatml, small_chun
 
 
 UNGUARDED = """
-import sys, dataprep, dataprep.sources.chunks
-dataprep.sources.chunks.CHUNK_BYTES = 2048
+import sys, dataprep, dataprep.sources.parts
+dataprep.sources.parts.CHUNK_BYTES = 2048
 print("started", flush=True)
 dataprep.build(["a.csv", "b.jsonl"], tokenizer=sys.argv[1], out="out", workers=2)
 print(sorted({"torch", "transformers"} & set(sys.modules)))

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from dataprep import DataprepError
 from dataprep.core.arrays import Strings
-from dataprep.sources import chunks
-from dataprep.sources.mapping.by_column import Plain
+from dataprep.sources.mapping import by_column
+from dataprep.sources.mapping.by_column import PlainRows
 from dataprep.sources.mapping.by_row import MessageReader
+from dataprep.sources.mapping.records import RecordMapper
 from tests.helpers import dialog, read, read_texts, write_csv, write_jsonl
 
 TEXT = st.sampled_from(["a", "я 한", " b\r\nc\r", "\u3000d\x1f", "2024-01-02", "007", "", " "])
@@ -64,7 +65,9 @@ def outcome(path, **options):
 
 
 def one_by_one(path, **options):
-    with patch.object(chunks._Mapper, "_plain", lambda _, own: Plain.none_of(len(own.records))):
+    with patch.object(
+        RecordMapper, "_by_column", lambda _, part: PlainRows.none_of(len(part.records))
+    ):
         return outcome(path, **options)
 
 
@@ -142,7 +145,7 @@ def test_usual_layouts_are_read_by_column(record, texts, tmp_path, monkeypatch):
     pq.write_table(pa.Table.from_pylist([record] * 2), paths[1])
     if not any(isinstance(value, list) for value in record.values()):
         paths.append(write_csv(tmp_path / "data.csv", [record.values()] * 2, list(record)))
-    with patch.object(chunks.by_column, "as_table", None):
+    with patch.object(by_column, "as_table", None):
         assert read_texts(paths) == ([texts] * 2 * len(paths), [])
     paths[0].write_text(paths[0].read_text() + "{broken\n")
     found, [(line, _)] = read_texts(paths[0])

@@ -9,7 +9,7 @@ import pytest
 
 from dataprep import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources import chunks
+from dataprep.sources import parts
 from dataprep.sources.open import open_inputs
 from tests.helpers import write_csv, write_jsonl
 
@@ -20,7 +20,7 @@ RECORDS = [{"question": question, "answer": answer} for question, answer in PAIR
 
 @pytest.fixture(autouse=True)
 def _chunk_size(monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", SIZE)
+    monkeypatch.setattr(parts, "CHUNK_BYTES", SIZE)
 
 
 def check(path, **options):

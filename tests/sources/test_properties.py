@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep import DataprepError
-from dataprep.sources import chunks
+from dataprep.sources import parts
 from dataprep.sources.formats.csv_cells import Dialect, Table, TablePart
 from tests.helpers import ROOT, read, read_texts, write_csv
 
@@ -59,7 +59,7 @@ def cleaned(pairs):
 @settings(max_examples=80)
 @given(pairs=PAIRS, size=st.integers(1, 90))
 def test_any_text_makes_the_round_trip(format, pairs, size, tmp_path, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", size)
+    monkeypatch.setattr(parts, "CHUNK_BYTES", size)
     (tmp_path / "data").write_bytes(FORMATS[format](pairs))
     assert read_texts(tmp_path / "data") == (cleaned(pairs), [])
 
@@ -70,7 +70,7 @@ def test_a_chunk_edge_at_every_offset(format, tmp_path, monkeypatch):
     data = FORMATS[format](pairs)
     (tmp_path / "data").write_bytes(data)
     for size in range(1, min(len(data), 200)):
-        monkeypatch.setattr(chunks, "CHUNK_BYTES", size)
+        monkeypatch.setattr(parts, "CHUNK_BYTES", size)
         assert read_texts(tmp_path / "data") == (cleaned(pairs), []), size
 
 
@@ -83,9 +83,9 @@ BROKEN_CSV = st.lists(
 @given(body=BROKEN_CSV, size=st.integers(1, 30))
 def test_broken_csv_reads_the_same_wherever_it_is_cut(body, size, tmp_path, monkeypatch):
     (tmp_path / "data").write_bytes(("question,answer\n" + "".join(body)).encode())
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 2**20)
+    monkeypatch.setattr(parts, "CHUNK_BYTES", 2**20)
     whole = read(tmp_path / "data")
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", size)
+    monkeypatch.setattr(parts, "CHUNK_BYTES", size)
     assert read(tmp_path / "data") == whole
 
 

@@ -8,10 +8,11 @@ from itertools import islice
 
 from dataprep.errors import DataprepError
 from dataprep.options import DELIMITER_NAMES, ReadOptions
-from dataprep.sources.chunks import OpenedInput, Part
+from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.formats.csv_cells import Dialect, Table, TablePart
 from dataprep.sources.formats.headers import known_header, read_header, usual_width
 from dataprep.sources.formats.line_parts import cut_at_records
+from dataprep.sources.parts import Part
 from dataprep.sources.streams import InputFile, open_text, with_lf
 
 _SAMPLE_ROWS = 200
@@ -29,7 +30,7 @@ def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions
     records = list(islice(dialect.split(lines, first), _SAMPLE_ROWS))
     header = read_header([cells or [] for _, _, cells in records], options)
     extras = [cells[1:] for _, _, cells in records[header.row + 1 :] if cells]
-    has_trailing_delimiters = bool(extras) and all(own and not any(own) for own in extras)
+    has_trailing_delimiters = bool(extras) and all(cells and not any(cells) for cells in extras)
     if len(header.names) == 1 and not given and not has_trailing_delimiters:
         dialect = replace(dialect, delimiter=_NO_DELIMITER)
     table = Table(
@@ -56,6 +57,7 @@ def _sample(dialect: Dialect, lines: list[str]) -> list[list[str]]:
 
 def _find_dialect(lines: list[str], delimiters: list[str] | None, options: ReadOptions) -> Dialect:
     """The delimiter that yields known names, or else the one that yields an even table."""
+    # Best is: known names, in an earlier row, with several columns, and the most rows of one width.
     ranks: dict[Dialect, tuple[bool, int, bool, float]] = {}
     for delimiter in delimiters or DELIMITER_NAMES.values():
         dialect = _with_quoting(delimiter, lines, options)
@@ -73,7 +75,7 @@ def _find_dialect(lines: list[str], delimiters: list[str] | None, options: ReadO
         raise DataprepError(
             f"the delimiter could be {best.delimiter!r} or {ties[0]!r}. Name it with --delimiter."
         )
-    # Prose has commas and semicolons, but no tabs.
+    # A tab wins a tie, since prose has commas and semicolons but no tabs.
     if "\t" in ties and has_columns and not is_known:
         return next(other for other in others if other.delimiter == "\t")
     return best

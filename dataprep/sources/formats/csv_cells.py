@@ -1,9 +1,9 @@
-"""Parse delimited text. The standard library's strict reader defines what is right."""
+"""Parse delimited text. The standard library's strict reader defines the result."""
 
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ import pyarrow as pa
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import Rejection
 from dataprep.core.wording import counted, preview
-from dataprep.sources.chunks import OnDemand, Parsed, too_large
 from dataprep.sources.mapping.columns import normalized
-from dataprep.sources.streams import CR, LF, Slice, after_last_line, load, with_lf
+from dataprep.sources.parts import LazyRecords, ParsedPart, too_large
+from dataprep.sources.streams import CR, LF, FileRange, after_last_line, load, with_lf
 
 _QUOTE = ord('"')
 _LINE_END = re.compile(rb"\r\n|\r|\n")
@@ -23,6 +23,8 @@ _LONE_QUOTE = re.compile(rb'""|(")')
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a file separates and quotes its cells."""
+
     delimiter: str
     quoted: bool = True
     # Whether a quote may stand after a space, as in: one, "two, three"
@@ -81,7 +83,7 @@ class Dialect:
             while self.spaced and cell > edge and block[cell - 1] == ord(" "):
                 cell -= 1
             if cell > edge and block[cell - 1] not in borders:
-                continue  # an inch mark
+                continue  # a quote inside a cell, such as an inch mark
             closing = next((m.end() for m in _LONE_QUOTE.finditer(block, at) if m[1]), len(block))
             if closing == len(block):
                 return edge
@@ -132,11 +134,12 @@ class Table:
         return width > 1 and bool(rows) and all(self.fits(cells, width) for cells in rows)
 
     def is_stray(self, block: bytes) -> bool:
+        """Whether the quoted cell that opens in the block's first line goes on in other rows."""
         lines = with_lf(block).split(b"\n", 21)[1:-1]
         return self.look_like_rows([line.decode(errors="replace") for line in lines])
 
     def may_hold_rows(self, cells: tuple[str, ...]) -> bool:
-        """Whether a cell goes on in lines that are rows. Prose puts a space after its commas."""
+        """Whether a cell's later lines look like rows. Prose differs by a space after a comma."""
         delimiter = self.dialect.delimiter
         for cell in cells:
             last = cell[cell.rfind("\n") :].partition(delimiter)[2]
@@ -151,18 +154,20 @@ class Table:
 
 @dataclass(frozen=True)
 class TablePart:
+    """Whole records of a table, of which the first starts at `line`."""
+
     table: Table
-    data: bytes | Slice
+    data: bytes | FileRange
     line: int
 
-    def parse(self) -> Parsed:
+    def parse(self) -> ParsedPart:
         data = with_lf(load(self.data))
         data = data if data.endswith(b"\n") else data + b"\n"
         return self._parse_regular(data) or self._parse_any(data)
 
-    def _parse_regular(self, data: bytes) -> Parsed | None:
-        """Where quotes are regular and every row is whole, counting quotes finds each cell at a
-        quarter of the reader's cost. Gives None for a part with anything else in it."""
+    def _parse_regular(self, data: bytes) -> ParsedPart | None:
+        """Find the cells by counting quotes, at a quarter of the `csv` module's cost. Returns None
+        unless the quotes are regular and every row is whole."""
         table, array = self.table, np.frombuffer(data, np.uint8)
         quotes = table.dialect.regular_quotes(data)
         if quotes is None or len(quotes) % 2 or table.dialect.spaced:
@@ -194,38 +199,34 @@ class TablePart:
 
         # Blank rows and repeated headers both have a last cell no longer than a name.
         for row in np.flatnonzero(columns[-1].char_counts <= len(table.wanted[-1]) + 8).tolist():
-            if not "".join(own := cells(row)).strip() or table.is_header(own):
+            if not "".join(picked := cells(row)).strip() or table.is_header(picked):
                 return None
-        parsed = Parsed(
+        parsed = ParsedPart(
             (lines + self.line).tolist(),
             (last_lines + self.line).tolist(),
-            OnDemand(len(ends), lambda row: table.record(cells(row))),
+            LazyRecords(len(ends), lambda row: table.record(cells(row))),
             lambda: pa.table(
-                {name: own.array for name, own in zip(table.wanted, columns, strict=True)}
+                {name: c.array for name, c in zip(table.wanted, columns, strict=True)}
             ),
         )
-        # A swallowed row is a later line of a cell, with a delimiter that no space follows.
+        # Only a cell with a later line, and in it a delimiter with no space after, can hold rows.
         tight = np.searchsorted(feeds, delimiters[is_text & (array[delimiters + 1] != ord(" "))])
-        owners = np.searchsorted(last_lines, tight)
-        suspects = np.unique(owners[tight > lines[owners]]).tolist()
+        row_of = np.searchsorted(last_lines, tight)
+        suspects = np.unique(row_of[tight > lines[row_of]]).tolist()
         parsed.suspected_merged_rows = [row for row in suspects if table.may_hold_rows(cells(row))]
         return parsed
 
-    def _parse_any(self, data: bytes) -> Parsed:
+    def _parse_any(self, data: bytes) -> ParsedPart:
         lines = data.decode(errors="surrogateescape").split("\n")[:-1]
-        firsts: list[int] = []
-        lasts: list[int] = []
-        records: list[Any] = []
-        parsed = Parsed(firsts, lasts, records)
+        records: list[tuple[int, int, Any]] = []
+        suspects = []
         for first, end, record in self._records(lines):
             if not isinstance(record, Rejection):
                 if end - first > 1 and self.table.may_hold_rows(record):
-                    parsed.suspected_merged_rows.append(len(records))
+                    suspects.append(len(records))
                 record = self.table.record(record)
-            firsts.append(self.line + first)
-            lasts.append(self.line + end - 1)
-            records.append(record)
-        return parsed
+            records.append((self.line + first, self.line + end - 1, record))
+        return replace(ParsedPart.of(records), suspected_merged_rows=suspects)
 
     def _records(self, lines: list[str]) -> Iterator[tuple[int, int, Any]]:
         table, width = self.table, self.table.width
@@ -236,7 +237,7 @@ class TablePart:
             for first, end, cells in records:
                 reason = None
                 if cells is None and table.dialect.delimiter == "\t":
-                    # Scripts join cells with tabs and quote nothing.
+                    # A script that joins cells with tabs leaves their quotes as they are.
                     plain = lines[first].split("\t")
                     cells = plain if table.fits(plain, width) else None
                 if cells is None:

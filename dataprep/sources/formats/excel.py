@@ -10,16 +10,17 @@ from dataprep.core.conversation import Rejection
 from dataprep.core.wording import first_line, preview, quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.chunks import OpenedInput, Part, in_parts
+from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.formats.headers import known_header, read_header
 from dataprep.sources.mapping.columns import normalized
+from dataprep.sources.parts import Part, in_parts
 from dataprep.sources.streams import InputFile
 
 _SAMPLE_ROWS = 200
 
 
 def _cell_text(value: Any) -> str:
-    """What Excel shows: it stores 42 as a float, and a date as midnight."""
+    """A cell as Excel shows it. Excel stores 42 as a float, and a date as its midnight."""
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, float):
@@ -46,7 +47,7 @@ def _sheets(file: InputFile, only: str | None, rows: int | None) -> dict[str, li
             if only in (None, name)
         }
     except BaseException as error:
-        # A panic in the Rust reader is no Exception.
+        # A panic in the Rust reader arrives as a BaseException.
         if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
             raise
         raise DataprepError(

@@ -22,6 +22,8 @@ _SENTENCE = re.compile(r".{41}|\w[?!.。？]$|(\S+\s+){3}\S", re.S)
 
 @dataclass(frozen=True)
 class Header:
+    """A table's column names, and the columns among them that hold the conversation."""
+
     # The index of the header among the rows, or -1 where there is none.
     row: int
     names: list[str]
@@ -39,7 +41,7 @@ def known_header(rows: Sequence[list[str]], options: ReadOptions) -> int | None:
         except UnknownColumns:
             continue
         except DataprepError:
-            pass  # known names, wrongly used: `read_header` says how
+            pass  # the names are known but ambiguous, which `read_header` reports
         return index
     return None
 

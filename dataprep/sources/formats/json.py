@@ -1,4 +1,5 @@
-"""JSON by its content: lines, an array, objects in a row, or records inside one object."""
+"""Find the layout of a JSON file: lines, an array, objects one after another, or one object that
+holds the records."""
 
 import pickle
 from collections import Counter
@@ -12,7 +13,7 @@ from dataprep.core.conversation import Rejection
 from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.chunks import OpenedInput, Part, Records, in_parts
+from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.formats.json_records import parse_record
 from dataprep.sources.formats.json_scan import (
     JsonLinesPart,
@@ -30,6 +31,7 @@ from dataprep.sources.mapping.columns import (
     guess_columns,
     unread_prompt_parts,
 )
+from dataprep.sources.parts import ParsedPart, Part, in_parts
 from dataprep.sources.scratch import scratch_database
 from dataprep.sources.streams import InputFile, TextStream, after_last_line, open_text, with_lf
 
@@ -67,7 +69,7 @@ def _is_lines(head: bytes, options: ReadOptions) -> bool:
     lines = [line for line in with_lf(head).split(b"\n", 50)[:50] if line.strip()]
     first = parse_record(lines[0])
     if head.lstrip().startswith(b"["):
-        # A line that is a whole list of messages, not the file's one array of records.
+        # In JSON Lines, a line that opens with [ is a list of messages.
         is_list = isinstance(first, list) and bool(first) and isinstance(first[0], dict)
         return is_list and not options.dialog_column and bool({"role", "from"} & set(first[0]))
     whole = sum(line.startswith(b"{") and isinstance(parse_record(line), dict) for line in lines)
@@ -94,8 +96,8 @@ def _sample(parts: Callable[[], Iterator[Part]]) -> list[Any]:
     with closing(parts()) as stream:  # type: ignore[type-var]
         for part in stream:
             parsed = part.parse()
-            drafts = enumerate(parsed.drafts or parsed.records)
-            sample += (draft or parsed.records[index] for index, draft in drafts)
+            quick = enumerate(parsed.quick_records or parsed.records)
+            sample += (record or parsed.records[index] for index, record in quick)
             if len(sample) >= _SAMPLE_RECORDS or any(isinstance(r, dict) for r in sample):
                 break
     return sample
@@ -104,7 +106,7 @@ def _sample(parts: Callable[[], Iterator[Part]]) -> list[Any]:
 def _columns(sample: Sequence[Any], options: ReadOptions) -> tuple[Columns, str | None]:
     records = [record for record in sample if isinstance(record, dict)]
     if not records:
-        return Columns(messages="messages"), None  # each row then gives its own reason
+        return Columns(messages="messages"), None  # so that each row is rejected with its reason
     names = list({key: 0 for record in records for key in record})
     for keys, _ in Counter(tuple(record) for record in records).most_common():
         try:
@@ -117,6 +119,8 @@ def _columns(sample: Sequence[Any], options: ReadOptions) -> tuple[Columns, str 
 
 
 class _JsonFile:
+    """A method for each layout, which yields the file's parts."""
+
     def __init__(self, file: InputFile, encoding: str, options: ReadOptions) -> None:
         self._open = partial(open_text, file, encoding)
         self._options = options
@@ -128,7 +132,7 @@ class _JsonFile:
 
     def array(self) -> Iterator[Part]:
         with self._open() as text:
-            while (char := next_char(text)) == b"[":  # joined exports are arrays in a row
+            while (char := next_char(text)) == b"[":  # joined exports have several arrays
                 yield from elements(text, self._options)
             if char:
                 raise _trailing_text(text)
@@ -138,7 +142,7 @@ class _JsonFile:
             yield from elements(text, self._options, enclosed=False)
 
     def object_layout(self) -> tuple[str, Callable[[], Iterator[Part]]]:
-        """What a file that starts with a brace, and is not JSON Lines, holds."""
+        """The layout's name and its method, for a file that opens with { and isn't JSON Lines."""
         if key := self._options.records_key:
             return f"JSON records under {quoted([key])}", partial(
                 self._under, tuple(key.split("."))
@@ -229,7 +233,7 @@ class _JsonFile:
         """The key, lines and value of each entry of the object or list that opens here."""
         is_list, count = next_char(text) == b"[", 0
         for part in elements(text, self._options):
-            if isinstance(part, Records):
+            if isinstance(part, ParsedPart):
                 yield str(count), part.lines[0], part.last_lines[0], part.records[0]
                 count += 1
                 continue

@@ -1,5 +1,5 @@
-"""Parse JSON records. The standard library defines what is right. Arrow's reader, four times as
-fast, gets the parts whose records all have the shape of their first few, and orjson the others."""
+"""Parse JSON records. The standard library's parser defines the result, and two faster ones stand
+in: Arrow's, four times as fast, where all of a part's records have one shape, and else orjson."""
 
 import re
 from collections.abc import Sequence
@@ -12,13 +12,13 @@ import pyarrow.json
 
 from dataprep.core.conversation import Rejection
 from dataprep.core.wording import preview
-from dataprep.sources.chunks import OnDemand, Parsed, too_large
 from dataprep.sources.mapping.by_row import BadRow, parse_json
+from dataprep.sources.parts import LazyRecords, ParsedPart, too_large
 
 _SAMPLE_RECORDS = 32
-# Keys that are data, such as ids, would each take a column, and deep nesting Arrow's stack.
+# A larger schema means keys that are data, such as ids, or nesting that overflows Arrow's stack.
 _MAX_SCHEMA_CHARS = 2000
-# Numbers to Arrow, and errors to the standard library.
+# Arrow reads these spellings as numbers, and the standard library refuses them.
 _LAX_NUMBERS = (re.compile(rb"Inf\s*[,\]}]"), re.compile(rb"-NaN"))
 
 
@@ -32,35 +32,36 @@ def parse_record(raw: bytes) -> Any:
 
 def parse_all(
     raws: list[bytes], lines: Sequence[int], last_lines: Sequence[int], limit: int
-) -> Parsed:
+) -> ParsedPart:
     def record(index: int) -> Any:
         raw = raws[index]
         return parse_record(raw) if len(raw) <= limit else too_large(raw, limit)
 
-    def draft(index: int) -> Any:
+    def quick_record(index: int) -> Any:
         try:
             return orjson.loads(raws[index]) if len(raws[index]) <= limit else None
         except orjson.JSONDecodeError:
             return None
 
-    drafts = OnDemand(len(raws), draft)
-    table = partial(_read_table, raws, drafts, limit)
-    return Parsed(lines, last_lines, OnDemand(len(raws), record), table, drafts)
+    quick_records = LazyRecords(len(raws), quick_record)
+    table = partial(_read_table, raws, quick_records, limit)
+    return ParsedPart(lines, last_lines, LazyRecords(len(raws), record), table, quick_records)
 
 
-def _read_table(raws: list[bytes], drafts: Sequence[Any], limit: int) -> pa.Table | None:
-    # Then no record can run on into the next, and one that holds two shows in the count.
+def _read_table(raws: list[bytes], quick_records: Sequence[Any], limit: int) -> pa.Table | None:
+    # Arrow ignores line ends. With braces at both ends of each line, lines that it joins or
+    # divides change the row count, which is checked below.
     if not all(raw[:1] == b"{" and raw[-1:] == b"}" and len(raw) <= limit for raw in raws):
         return None
     data = b"\n".join(raws)
     try:
         # With every type given, Arrow takes no text for a date, and refuses what doesn't fit.
-        shape = pa.infer_type(drafts[:_SAMPLE_RECORDS])
+        shape = pa.infer_type(quick_records[:_SAMPLE_RECORDS])
         if not pa.types.is_struct(shape) or len(str(shape)) > _MAX_SCHEMA_CHARS:
             return None
         if "double" in str(shape) and any(number.search(data) for number in _LAX_NUMBERS):
             return None
-        if b"\0" in data:  # Arrow would stop there
+        if b"\0" in data:  # Arrow stops reading at a zero byte
             return None
         table = pyarrow.json.read_json(
             pa.BufferReader(data),

@@ -9,9 +9,9 @@ import numpy as np
 
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.chunks import Parsed, Records, chunk_bytes, too_large
 from dataprep.sources.formats.json_records import parse_all, parse_record
-from dataprep.sources.streams import Slice, TextStream, line_ends, load, with_lf
+from dataprep.sources.parts import ParsedPart, chunk_bytes, too_large
+from dataprep.sources.streams import FileRange, TextStream, line_ends, load, with_lf
 
 _QUOTE, _COMMA, _OPEN, _CLOSE, _LINE_END = 1, 2, 3, 4, 5
 _KINDS = bytearray(256)
@@ -24,30 +24,35 @@ _BLANK = b" \t\r\n"
 
 @dataclass(frozen=True)
 class JsonLinesPart:
-    limit: int
-    data: bytes | Slice
+    """Whole lines of JSON Lines, of which the first is `line`."""
+
+    max_row_bytes: int
+    data: bytes | FileRange
     line: int
 
-    def parse(self) -> Parsed:
+    def parse(self) -> ParsedPart:
         data = with_lf(load(self.data))
         ends = [*line_ends(data).tolist(), len(data)]
         raws = [data[before + 1 : end].strip(_BLANK) for before, end in pairwise([-1, *ends])]
         lines = [self.line + index for index, raw in enumerate(raws) if raw and not raw.isspace()]
-        return parse_all([raws[line - self.line] for line in lines], lines, lines, self.limit)
+        return parse_all(
+            [raws[line - self.line] for line in lines], lines, lines, self.max_row_bytes
+        )
 
 
 @dataclass(frozen=True)
 class ElementsPart:
-    """Elements of a container. Each of `ends` is the position after an element's separator."""
+    """Elements of a JSON array or object. `ends` has the position after each one's separator."""
 
-    limit: int
-    data: bytes | Slice
+    max_row_bytes: int
+    data: bytes | FileRange
     line: int
     ends: np.ndarray
     # How many bytes of separator follow each element: a comma or bracket, or none.
     separator: int
 
     def elements(self) -> tuple[list[bytes], list[int], list[int]]:
+        """The bytes, the first lines and the last lines of the elements."""
         data = load(self.data)
         raws, firsts, lasts = [], [], []
         start = 0
@@ -61,8 +66,8 @@ class ElementsPart:
         lines = self.line + np.searchsorted(line_ends(data), [firsts, lasts])
         return raws, lines[0].tolist(), lines[1].tolist()
 
-    def parse(self) -> Parsed:
-        return parse_all(*self.elements(), self.limit)
+    def parse(self) -> ParsedPart:
+        return parse_all(*self.elements(), self.max_row_bytes)
 
 
 def next_char(text: TextStream) -> bytes:
@@ -84,14 +89,16 @@ def cut_off(text: TextStream) -> DataprepError:
 
 
 @dataclass
-class _State:
+class _ScanState:
+    """Where a scan stands in the JSON, carried from one block to the next."""
+
     depth: int
     in_string: bool = False
 
 
-def _scan(block: bytes, state: _State, enclosed: bool) -> tuple[np.ndarray, bool, int | None]:
-    """Where elements end in a block; whether the container does; and the first line end inside
-    a string, which shows a missing quote. Moves `state` on to the end of the block."""
+def _scan(block: bytes, state: _ScanState, enclosed: bool) -> tuple[np.ndarray, bool, int | None]:
+    """Returns the positions at which elements end, whether their container closes, and the first
+    line end inside a string, which shows a missing quote. Advances `state` past the block."""
     if b"\\" in block:
         block = block.replace(b"\\\\", b"__").replace(b'\\"', b"__")
     all_kinds = np.frombuffer(block.translate(_KINDS), np.uint8)
@@ -112,17 +119,17 @@ def _scan(block: bytes, state: _State, enclosed: bool) -> tuple[np.ndarray, bool
 
 def elements(
     text: TextStream, options: ReadOptions, enclosed: bool = True
-) -> Iterator[ElementsPart | Records]:
+) -> Iterator[ElementsPart | ParsedPart]:
     """The elements of the array or object that opens here, leaving `text` after its close.
     If not `enclosed`, the values that follow one another to the end of the file."""
     if enclosed:
         text.skip(1)
     full, limit = chunk_bytes(options), options.max_row_bytes
-    # Start small: a container may be a short list among thousands.
+    # The first block is small, since a file may hold thousands of short lists.
     size = min(4096, full)
     while enclosed or next_char(text):
         block = text.peek(size)
-        ends, closed, broken = _scan(block, _State(int(enclosed)), enclosed)
+        ends, closed, broken = _scan(block, _ScanState(int(enclosed)), enclosed)
         if broken is not None:
             text.skip(broken)
             raise DataprepError(
@@ -145,13 +152,13 @@ def elements(
             next_char(text)
             line = text.line
             closed = _skip_element(text, enclosed)
-            yield Records([line], [text.line], [too_large(block.lstrip(), limit)])
+            yield ParsedPart([line], [text.line], [too_large(block.lstrip(), limit)])
         if closed:
             return
 
 
 def _skip_element(text: TextStream, enclosed: bool) -> bool:
-    state = _State(int(enclosed))
+    state = _ScanState(int(enclosed))
     while block := text.peek(2**20):
         # Leave an odd backslash for the next block, with the character that it escapes.
         block = block[: len(block) - (len(block) - len(block.rstrip(b"\\"))) % 2]
@@ -195,7 +202,7 @@ def skip_value(text: TextStream, options: ReadOptions) -> None:
         return
     limit = options.max_row_bytes
     for size in (4096, limit):
-        ends, _, _ = _scan(text.peek(size), _State(1), enclosed=True)
+        ends, _, _ = _scan(text.peek(size), _ScanState(1), enclosed=True)
         if len(ends):
             text.skip(int(ends[0]) - 1)
             return

@@ -4,19 +4,22 @@ from collections.abc import Callable, Iterator
 
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.chunks import Part, Records, chunk_bytes, too_large
-from dataprep.sources.streams import Slice, TextStream, after_last_line
+from dataprep.sources.parts import ParsedPart, Part, chunk_bytes, too_large
+from dataprep.sources.streams import FileRange, TextStream, after_last_line
 
 
 def cut_at_records(
     text: TextStream,
     options: ReadOptions,
     last_edge: Callable[[bytes], int],
-    make_part: Callable[[bytes | Slice, int], Part],
+    make_part: Callable[[bytes | FileRange, int], Part],
     is_stray: Callable[[bytes], bool] = lambda block: False,
 ) -> Iterator[Part]:
-    """`last_edge` gives the end of the last whole record in a block, or 0 if there is none.
-    `is_stray` says whether a record that outgrows the limit is only a line with a stray quote."""
+    """Yield `make_part(data, first line)` for each piece of about a chunk's size.
+
+    `last_edge` gives the end of the last whole record in a block, or 0 if there is none. For a
+    record over --max-row-mib, `is_stray` says whether it is really one line with a stray quote.
+    """
     size, limit = chunk_bytes(options), options.max_row_bytes
     while block := text.peek(size):
         line = text.line
@@ -26,7 +29,7 @@ def cut_at_records(
         elif size <= limit + 2:
             size = min(size * 2, limit + 3)
         elif not after_last_line(block):
-            yield Records([line], [line], [too_large(block, limit)])
+            yield ParsedPart([line], [line], [too_large(block, limit)])
             text.skip_line()
         elif is_stray(block):
             first_line = block.replace(b"\r", b"\n").index(b"\n")

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.chunks import OnDemand, OpenedInput, Parsed, Part, chunk_bytes, too_large
+from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.mapping.columns import guess_columns
+from dataprep.sources.parts import LazyRecords, ParsedPart, Part, chunk_bytes, too_large
 from dataprep.sources.streams import InputFile
 
 _MAX_ROWS_IN_PART = 25_000
@@ -38,14 +39,14 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
 
 
 def without_nulls(value: Any) -> Any:
-    """Arrow gives every struct the keys of all the others, as nulls."""
+    """Drop the null keys of nested objects. Arrow gives each struct the keys of all the others."""
     if isinstance(value, dict):
         return {key: without_nulls(item) for key, item in value.items() if item is not None}
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _RowRange:
     """Rows that a worker reads for itself, counted from the start of some row groups."""
 
     path: Path
@@ -66,18 +67,20 @@ class _Stored:
 
 @dataclass(frozen=True)
 class ParquetPart:
-    data: pa.Table | _Stored
+    """Rows from number `row` on, as a table or as the place to read them from."""
+
+    data: pa.Table | _RowRange
     row: int
     limit: int
 
-    def parse(self) -> Parsed:
-        table = self.data.load() if isinstance(self.data, _Stored) else self.data
+    def parse(self) -> ParsedPart:
+        table = self.data.load() if isinstance(self.data, _RowRange) else self.data
         rows = range(self.row, self.row + len(table))
         records = cache(partial(self._records, table))
-        return Parsed(
+        return ParsedPart(
             rows,
             rows,
-            OnDemand(len(table), lambda index: records()[index]),
+            LazyRecords(len(table), lambda index: records()[index]),
             lambda: table if table.nbytes <= self.limit and _is_valid(table) else None,
         )
 
@@ -112,7 +115,7 @@ def open_parquet(file: InputFile, options: ReadOptions) -> OpenedInput:
         sample = first.to_pylist() if first else []
         names = parquet.schema_arrow.names
     columns, warning = guess_columns(names, sample, options)
-    # A value that repeats, such as a system prompt, is stored once and counted once.
+    # Parquet's own sizes count a repeated value, such as a system prompt, only once.
     sizes = [len(str([record[name] for name in columns.names]).encode()) for record in sample]
     usual_row_bytes = median_low(sizes or [0])
 
@@ -124,11 +127,11 @@ def open_parquet(file: InputFile, options: ReadOptions) -> OpenedInput:
                 step = -(-rows // count)
                 if file.shared and count <= _MAX_PARTS_IN_GROUP:
                     for start in range(0, rows, step):
-                        own = range(start, min(start + step, rows))
+                        wanted = range(start, min(start + step, rows))
                         yield ParquetPart(
-                            _Stored(file.path, groups, columns.names, own), row, limit
+                            _RowRange(file.path, groups, columns.names, wanted), row, limit
                         )
-                        row += len(own)
+                        row += len(wanted)
                 else:
                     for batch in parquet.iter_batches(step, groups, columns.names, False):
                         yield ParquetPart(pa.Table.from_batches([batch]), row, limit)

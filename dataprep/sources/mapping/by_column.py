@@ -1,7 +1,7 @@
 """Read a table's rows by column, at a fraction of the cost of reading each.
 
-`MessageReader` defines what a record means. This takes only the rows in which that would find
-nothing but text, and nothing to reject, and leaves it all the others.
+This takes only plain rows: those that hold nothing but text, and nothing to reject. All the others
+are left to `MessageReader`, which defines what a record means.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,17 +23,19 @@ _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 _OTHER_ROLE = -1
 
 
-class Plain(NamedTuple):
+class PlainRows(NamedTuple):
+    """Which rows were read by column, and their messages."""
+
     taken: Mask
     parts: list[Messages]
 
     @classmethod
-    def none_of(cls, count: int) -> "Plain":
+    def none_of(cls, count: int) -> "PlainRows":
         return cls(np.zeros(count, bool), [])
 
 
 def as_table(records: Iterable[Any], columns: Columns) -> pa.Table | None:
-    """Records as a table, in which those that hold more than text are empty."""
+    """Records as a table. One that holds more than text becomes a row of nulls."""
     names = [name for name in columns.names if name != columns.messages]
 
     def is_plain(record: Any) -> bool:
@@ -45,7 +47,9 @@ def as_table(records: Iterable[Any], columns: Columns) -> pa.Table | None:
 
     types = {n: _DIALOG if n == columns.messages else pa.large_string() for n in columns.names}
     try:
-        rows = pa.array([own if is_plain(own) else {} for own in records], pa.struct(types))
+        rows = pa.array(
+            [record if is_plain(record) else {} for record in records], pa.struct(types)
+        )
     except UnicodeError:
         return None
     return pa.Table.from_struct_array(rows)
@@ -60,44 +64,50 @@ def _is_plain_dialog(items: Any) -> bool:
     )
 
 
-def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system: str) -> Plain:
-    """`system` is for the rows that have none of their own."""
+def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system: str) -> PlainRows:
+    """`system` is the system message for rows that have none."""
     taken, cells = np.ones(len(table), bool), {}
-    for job, name in vars(columns).items():
-        if name is not None and job != "messages":
-            cells[job], is_text = _texts(table[name].combine_chunks())
+    for purpose, name in vars(columns).items():
+        if name is not None and purpose != "messages":
+            cells[purpose], is_text = _texts(table[name].combine_chunks())
             taken &= is_text
-    for job in cells.keys() & {"history", "tools"}:
-        taken &= cells[job].byte_counts == 0
-    for job in cells.keys() & {"text", "prompt", "answer"}:
-        taken &= cells[job].byte_counts > 0
-    opens_bare = np.full(len(table), columns.text is None)
+    for purpose in cells.keys() & {"history", "tools"}:
+        taken &= cells[purpose].byte_counts == 0
+    for purpose in cells.keys() & {"text", "prompt", "answer"}:
+        taken &= cells[purpose].byte_counts > 0
+    lacks_system = np.full(len(table), columns.text is None)
     if columns.messages:
-        said, is_plain = _dialogs(table[columns.messages].combine_chunks(), reader.roles)
-        firsts = np.flatnonzero(np.diff(said.rows, prepend=NO_ROW))
-        opens_bare[said.rows[firsts]] = said.roles[firsts] != SYSTEM
+        messages, is_plain = _dialogs(table[columns.messages].combine_chunks(), reader.roles)
+        firsts = np.flatnonzero(np.diff(messages.rows, prepend=NO_ROW))
+        lacks_system[messages.rows[firsts]] = messages.roles[firsts] != SYSTEM
         taken &= is_plain
-        parts = [said._replace(rows=np.where(taken[said.rows], said.rows, NO_ROW))]
+        parts = [messages._replace(rows=np.where(taken[messages.rows], messages.rows, NO_ROW))]
     elif columns.text:
-        parts = [_one_each(taken, TEXT, cells["text"])]
+        parts = [_one_message_each(taken, TEXT, cells["text"])]
     else:
         prompts = _with_input(cells["prompt"], cells["input"]) if columns.input else cells["prompt"]
-        parts = [_one_each(taken, USER, prompts), _one_each(taken, ASSISTANT, cells["answer"])]
-    unopened = taken & opens_bare
+        parts = [
+            _one_message_each(taken, USER, prompts),
+            _one_message_each(taken, ASSISTANT, cells["answer"]),
+        ]
+    needs_system = taken & lacks_system
     if columns.system:
         parts.insert(
-            0, _one_each(unopened & (cells["system"].byte_counts > 0), SYSTEM, cells["system"])
+            0,
+            _one_message_each(
+                needs_system & (cells["system"].byte_counts > 0), SYSTEM, cells["system"]
+            ),
         )
-        unopened &= cells["system"].byte_counts == 0
+        needs_system &= cells["system"].byte_counts == 0
     if system:
         copies = Strings.of([system]).take(np.zeros(len(table), np.int64))
-        parts.insert(0, _one_each(unopened, SYSTEM, copies))
-    return Plain(taken, parts)
+        parts.insert(0, _one_message_each(needs_system, SYSTEM, copies))
+    return PlainRows(taken, parts)
 
 
-def _one_each(rows: Mask, role: int, texts: Strings) -> Messages:
-    owners = np.where(rows, np.arange(len(rows)), NO_ROW)
-    return Messages(owners, np.full(len(rows), role, np.int8), texts)
+def _one_message_each(chosen: Mask, role: int, texts: Strings) -> Messages:
+    rows = np.where(chosen, np.arange(len(chosen)), NO_ROW)
+    return Messages(rows, np.full(len(chosen), role, np.int8), texts)
 
 
 def _texts(column: pa.Array) -> tuple[Strings, Mask]:
@@ -112,6 +122,7 @@ def _texts(column: pa.Array) -> tuple[Strings, Mask]:
 
 
 def _with_input(prompts: Strings, inputs: Strings) -> Strings:
+    """Each prompt with its input, if it has one, after a blank line."""
     rows, count = np.arange(len(prompts)), len(prompts)
     pieces = np.column_stack([rows, 2 * count + (inputs.byte_counts > 0), count + rows]).ravel()
     choices = Strings.chained([prompts, inputs, Strings.of(["", "\n\n"])])
@@ -125,7 +136,7 @@ def _dialogs(column: pa.Array, role_names: Mapping[str, str]) -> tuple[Messages,
     if not is_list or not pa.types.is_struct(kind.value_type):
         return Messages.of({}), np.zeros(count, bool)
     items = column.flatten()
-    owners = np.repeat(np.arange(count), column.value_lengths().fill_null(0).to_numpy())
+    rows = np.repeat(np.arange(count), column.value_lengths().fill_null(0).to_numpy())
     fields = dict(zip(items.type.names, items.flatten(), strict=True))
     is_plain = np.ones(len(items), bool)
     for name, values in fields.items():
@@ -141,10 +152,10 @@ def _dialogs(column: pa.Array, role_names: Mapping[str, str]) -> tuple[Messages,
     texts, _ = _texts(first_of(CONTENT_KEYS))
     is_plain &= (roles != _OTHER_ROLE) & (texts.byte_counts > 0)
     flawed, asked, answered = (
-        np.bincount(owners[chosen], minlength=count) > 0
+        np.bincount(rows[chosen], minlength=count) > 0
         for chosen in (~is_plain, roles == USER, roles == ASSISTANT)
     )
-    return Messages(owners, roles, texts), asked & answered & ~flawed
+    return Messages(rows, roles, texts), asked & answered & ~flawed
 
 
 def _role_codes(speakers: pa.Array, role_names: Mapping[str, str]) -> Ints:

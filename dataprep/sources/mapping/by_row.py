@@ -37,7 +37,7 @@ class BadRow(Exception):
     """The reason why a record is rejected."""
 
 
-class Spelled(float):
+class _SpelledFloat(float):
     """A JSON number that remembers its spelling: 1.50 stays 1.50 in a cell."""
 
     def __init__(self, spelling: str) -> None:
@@ -45,7 +45,7 @@ class Spelled(float):
 
 
 # Not strict, since a raw tab in a string can mean only one thing.
-_DECODER = json.JSONDecoder(parse_float=Spelled, strict=False)
+_DECODER = json.JSONDecoder(parse_float=_SpelledFloat, strict=False)
 
 
 def parse_json(text: str) -> Any:
@@ -59,13 +59,11 @@ def parse_json(text: str) -> Any:
         raise BadRow(TOO_DEEP) from None
 
 
-def role_names(options: ReadOptions) -> dict[str, str]:
-    return _ROLE_NAMES | options.role_names
-
-
 class MessageReader:
+    """Defines what a record means. Reading by column must give the same messages."""
+
     def __init__(self, options: ReadOptions) -> None:
-        self.roles = role_names(options)
+        self.roles = _ROLE_NAMES | options.role_names
         self._options = options
 
     def conversation(self, record: Mapping[str, Any], columns: Columns) -> Conversation:
@@ -73,7 +71,7 @@ class MessageReader:
             return None if name is None else record.get(name)
 
         if columns.text:
-            return Conversation([self._said(TEXT_ROLE, cell(columns.text), "text")])
+            return Conversation([self._required(TEXT_ROLE, cell(columns.text), "text")])
         if columns.messages:
             messages = self._messages(cell(columns.messages))
         elif _is_dialog(cell(columns.prompt)) or _is_dialog(cell(columns.answer)):
@@ -84,8 +82,8 @@ class MessageReader:
             parts = (self.text(cell(columns.prompt)), self.text(cell(columns.input)))
             messages = [
                 *self._history(cell(columns.history)),
-                self._said("user", "\n\n".join(filter(str.strip, parts)), "prompt"),
-                self._said("assistant", cell(columns.answer), "answer"),
+                self._required("user", "\n\n".join(filter(str.strip, parts)), "prompt"),
+                self._required("assistant", cell(columns.answer), "answer"),
             ]
         system = self.text(cell(columns.system)) or self.text(self._options.system)
         if system.strip() and messages[0]["role"] not in ("system", TEXT_ROLE):
@@ -93,34 +91,38 @@ class MessageReader:
         return Conversation(messages, _tools(cell(columns.tools)))
 
     def text(self, value: Any) -> str:
+        """A cell as a message's text: with LF line ends, and stripped unless told otherwise."""
         text = _as_text(value)
         if _SURROGATE.search(text):
             raise BadRow("invalid text: a byte that the encoding lacks, or half a surrogate pair")
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         return text if self._options.keep_whitespace else text.strip()
 
-    def _said(self, role: str, value: Any, what: str) -> Message:
+    def _required(self, role: str, value: Any, what: str) -> Message:
+        """A message that may not be empty. `what` names it in the rejection."""
         text = self.text(value)
         if not text.strip():
             raise BadRow(f"empty {what}")
         return {"role": role, "content": text}
 
     def _history(self, value: Any) -> list[Message]:
-        pairs = _structured(value, "history") or []
+        pairs = _nested(value, "history") or []
         if not isinstance(pairs, list) or not all(type(p) is list and len(p) == 2 for p in pairs):
             raise BadRow("history is not a list of [prompt, answer] pairs")
         roles = ("user", "assistant")
-        said = (zip(roles, pair, strict=True) for pair in pairs)
-        return [self._said(role, text, "turn in history") for pair in said for role, text in pair]
+        turns = (zip(roles, pair, strict=True) for pair in pairs)
+        return [
+            self._required(role, text, "turn in history") for pair in turns for role, text in pair
+        ]
 
     def _messages(self, value: Any) -> list[Message]:
-        items = _structured(value, "messages")
+        items = _nested(value, "messages")
         if not items:
             raise BadRow("no messages")
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
             raise BadRow("messages are not a list of objects")
         if len(items) == 1 and items[0].get("role") == TEXT_ROLE:
-            return [self._said(TEXT_ROLE, items[0].get("content"), "text")]
+            return [self._required(TEXT_ROLE, items[0].get("content"), "text")]
         messages = [message for item in items if (message := self._message(item))]
         roles = {message["role"] for message in messages}
         if "assistant" not in roles:
@@ -141,12 +143,12 @@ class MessageReader:
         if role == _TOOL_CALL:
             role, calls, content = "assistant", content, ""
         if role == "tool" and isinstance(content, dict | list) and not _is_parts(content):
-            content = json.dumps(_plain(content), ensure_ascii=False)
+            content = json.dumps(_as_json(content), ensure_ascii=False)
         message: Message = {"role": role, "content": self.text(content)}
         if role == "assistant":
             if item.get("weight") == 0:
                 raise BadRow("an answer has weight 0: remove that key, and use --train-on last")
-            if calls := _structured(calls, "tool call"):
+            if calls := _nested(calls, "tool call"):
                 message["tool_calls"] = [_tool_call(call) for call in _as_list(calls)]
             if reasoning := self.text(_first(item, "reasoning_content", "thinking", "reasoning")):
                 message["reasoning_content"] = reasoning
@@ -186,7 +188,7 @@ def _as_text(value: Any) -> str:
             return ""
         case bool():
             return json.dumps(value)
-        case Spelled():
+        case _SpelledFloat():
             return value.spelling
         case float():
             return repr(value) if math.isfinite(value) else ""
@@ -203,8 +205,8 @@ def _as_text(value: Any) -> str:
     raise BadRow(f"{'a list' if isinstance(value, list) else 'an object'} stands where text should")
 
 
-def _structured(value: Any, what: str) -> Any:
-    """A list or object, which a table keeps in a cell as JSON or, from pandas, as Python."""
+def _nested(value: Any, what: str) -> Any:
+    """A list or an object. A table's cell holds one as JSON text, or from pandas as a repr."""
     if isinstance(value, float) and math.isnan(value):
         return None
     if not isinstance(value, str):
@@ -221,14 +223,14 @@ def _structured(value: Any, what: str) -> Any:
             raise BadRow(f"{what}: {error}") from None
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
+def _as_json(value: Any, depth: int = 0) -> Any:
     """A copy made of JSON's own types."""
     if depth > MAX_NESTING:
         raise BadRow(TOO_DEEP)
     if isinstance(value, dict):
-        return {_plain(str(key)): _plain(item, depth + 1) for key, item in value.items()}
+        return {_as_json(str(key)): _as_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, depth + 1) for item in value]
+        return [_as_json(item, depth + 1) for item in value]
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, float):
@@ -244,14 +246,14 @@ def _tool_call(call: Any) -> Json:
     function = call.get("function") or call if isinstance(call, dict) else None
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise BadRow("a tool call has no name")
-    arguments = _structured(_first(function, "arguments", "parameters"), "tool arguments") or {}
+    arguments = _nested(_first(function, "arguments", "parameters"), "tool arguments") or {}
     named = {"id": call["id"]} if call.get("id") else {}
     body = {"name": function["name"], "arguments": arguments}
-    return dict(_plain({**named, "type": "function", "function": body}))
+    return dict(_as_json({**named, "type": "function", "function": body}))
 
 
 def _tools(value: Any) -> list[Json] | None:
-    tools = _as_list(_plain(_structured(value, "tools (see --tools-column)")) or [])
+    tools = _as_list(_as_json(_nested(value, "tools (see --tools-column)")) or [])
     if not all(isinstance(tool, dict) for tool in tools):
         raise BadRow("tools are not a list of objects")
     wrapped = [t if "function" in t else {"type": "function", "function": t} for t in tools]

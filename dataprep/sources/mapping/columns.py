@@ -26,12 +26,13 @@ _PAIRS = _pairs(
 )
 _PROMPTS = _words("instruction question questions prompt query вопрос вопросы запрос 질문 문의")
 _ANSWERS = _words("output answer answers completion response reply ответ ответы 답변 대답 응답")
-# Alone these are often something else: "source" an origin, "user" a name.
+# These count only in pairs: alone, "source" is often an origin, and "user" a name.
 _WEAK_PAIRS = _pairs(
     "source/target src/tgt source_text/target_text input/output input/target inputs/targets "
     "input_text/target_text input/response input/answer user/assistant human/assistant "
     "problem/solution"
 )
+# Columns that may belong to the prompt, so that leaving one unread gets a warning.
 _PROMPT_PARTS = ["input", "context", "instruction", "passage", "history"]
 _MESSAGES = ["messages", "conversations"]
 _WEAK_MESSAGES = ["conversation", "dialog", "dialogue", "chat"]
@@ -41,12 +42,12 @@ _IDENTIFIER = re.compile(r"(.*_)?(id|index|idx|no|№|date|time|url)|unnamed:?_\
 
 
 class UnknownColumns(DataprepError):
-    """The names match no known layout. Without a file name, which the caller adds."""
+    """The column names match no known layout. The caller adds the file's name to the message."""
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Each field is a column's name as the input spells it."""
+    """The columns that hold a conversation, each named as the input spells it."""
 
     prompt: str | None = None
     input: str | None = None
@@ -65,12 +66,12 @@ class Columns:
 
     @property
     def required(self) -> "Columns":
-        """Without those that a row may lack."""
+        """The columns that every row must have."""
         return replace(self, input=None, system=None, history=None, tools=None)
 
     def describe(self) -> str:
-        named = ((job, name) for job, name in vars(self).items() if name is not None)
-        return ", ".join(f"{job} {quoted([name])}" for job, name in named)
+        named = ((purpose, name) for purpose, name in vars(self).items() if name is not None)
+        return ", ".join(f"{purpose} {quoted([name])}" for purpose, name in named)
 
 
 def normalized(name: str) -> str:
@@ -79,6 +80,8 @@ def normalized(name: str) -> str:
 
 
 class _Header:
+    """Looks columns up by name, whatever their case and spacing."""
+
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
         self._keys = [normalized(name) for name in names]
@@ -88,7 +91,9 @@ class _Header:
 
     def get(self, *keys: str) -> str | None:
         for key in keys:
-            found = [name for name, own in zip(self.names, self._keys, strict=True) if own == key]
+            found = [
+                name for name, known in zip(self.names, self._keys, strict=True) if known == key
+            ]
             if len(found) > 1:
                 raise DataprepError(
                     f"duplicate columns: more than one is named {quoted(found[:1])}. "
@@ -113,21 +118,24 @@ class _Header:
         return found
 
     def optional(self, options: ReadOptions, option: str, *keys: str) -> str | None:
-        """A column that a row need not have: the named one, none, or one of a usual name."""
+        """The column that the option names, or else one of `keys`. The name "none" means none."""
         wanted = getattr(options, option)
         if wanted is None:
             return self.get(*keys)
         return None if wanted == "none" else self.get(normalized(wanted))
 
-    def only(self, keys: Sequence[str], job: str, option: str, besides: str | None = None) -> str:
+    def only(
+        self, keys: Sequence[str], purpose: str, option: str, besides: str | None = None
+    ) -> str:
+        """The one column among `keys`. Raises if there is none, or more than one."""
         found = [name for key in keys if (name := self.get(key)) and name != besides]
         if len(found) > 1:
             raise DataprepError(
-                f"the {job} column is ambiguous: {quoted(found)}. Name it with {flag(option)}."
+                f"the {purpose} column is ambiguous: {quoted(found)}. Name it with {flag(option)}."
             )
         if not found:
             raise UnknownColumns(
-                f"no {job} column among {quoted(filter(None, self.names))}. "
+                f"no {purpose} column among {quoted(filter(None, self.names))}. "
                 f"Name it with {flag(option)}."
             )
         return found[0]
@@ -248,6 +256,7 @@ def unread_prompt_parts(
     columns: Columns,
     options: ReadOptions,
 ) -> str | None:
+    """A warning, if a column such as "context" holds text and isn't read."""
     unread = [
         name
         for name in names

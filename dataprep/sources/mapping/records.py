@@ -1,0 +1,116 @@
+"""Turn a chunk's records into conversations: by column where that is safe, and else row by row."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from dataprep.core.codes import Note
+from dataprep.core.conversation import Conversation, Rejection
+from dataprep.core.rows import Extras, Messages, Rows, Turns
+from dataprep.core.wording import preview
+from dataprep.errors import DataprepError
+from dataprep.options import ReadOptions
+from dataprep.sources.mapping import by_column
+from dataprep.sources.mapping.by_row import BadRow, MessageReader
+from dataprep.sources.mapping.columns import Columns, UnknownColumns, find_columns
+from dataprep.sources.parts import ParsedPart
+
+
+class RecordMapper:
+    """Reads the records of one chunk. `columns` are those found for the file as a whole."""
+
+    def __init__(self, columns: Columns, keys_vary: bool, options: ReadOptions) -> None:
+        self._columns, self._keys_vary, self._options = columns, keys_vary, options
+        self._reader = MessageReader(options)
+        self._by_keys: dict[tuple[str, ...], Columns] = {}
+
+    def rows(self, parsed: ParsedPart, file: str, unit: str) -> Rows:
+        taken, parts = self._by_column(parsed)
+        conversations, rejected = {}, {}
+        for index in np.flatnonzero(~taken).tolist():
+            read = self._conversation(parsed.records[index])
+            if isinstance(read, Rejection):
+                rejected[index] = read
+            else:
+                conversations[index] = read
+        notes = np.zeros(len(taken), np.int32)
+        notes[parsed.suspected_merged_rows] = Note.MERGED_ROWS
+        return Rows(
+            file,
+            unit,
+            parsed.lines,
+            parsed.last_lines,
+            Turns.gather(len(taken), [*parts, Messages.of(conversations)]),
+            notes,
+            in_validation=np.zeros(len(taken), bool),
+            extras={row: Extras.of(c) for row, c in conversations.items() if not c.is_plain},
+            rejected=rejected,
+        )
+
+    def _by_column(self, parsed: ParsedPart) -> by_column.PlainRows:
+        columns, options = self._columns, self._options
+        if options.keep_whitespace:
+            return by_column.PlainRows.none_of(len(parsed.records))
+        table = parsed.table() if parsed.table else None
+        if table is not None and self._keys_vary:
+            shared = self._shared_columns(table.column_names)
+            table, columns = (table, shared) if shared else (None, columns)
+        if (
+            table is None
+            and (table := by_column.as_table(self._with_files_columns(parsed), columns)) is None
+        ):
+            return by_column.PlainRows.none_of(len(parsed.records))
+        return by_column.plain_rows(table, columns, self._reader, self._reader.text(options.system))
+
+    def _with_files_columns(self, parsed: ParsedPart) -> Iterator[Any]:
+        """The records, with None for each that has other columns than the file's."""
+        for record in parsed.quick_records or parsed.records:
+            matches = type(record) is dict and self._columns_of(record) == self._columns
+            yield record if matches else None
+
+    def _shared_columns(self, keys: list[str]) -> Columns | None:
+        """The columns that fit every record, whichever of the optional `keys` it has. None if
+        there are no such columns, as where some records have "context" and others "input"."""
+        required, options = self._columns.required, self._options
+        try:
+            columns = find_columns(keys, options)
+            optional = set(columns.names) - set(required.names)
+            without = find_columns([key for key in keys if key not in optional], options)
+        except UnknownColumns:  # so the file's columns were guessed from their values
+            return self._columns if set(self._columns.names) <= set(keys) else None
+        except DataprepError:
+            return None
+        return columns if columns.required == without == required else None
+
+    def _conversation(self, record: Any) -> Conversation | Rejection:
+        if isinstance(record, Rejection):
+            return record
+        try:
+            if isinstance(record, list):
+                return self._reader.conversation({"m": record}, Columns(messages="m"))
+            if isinstance(record, Mapping):
+                return self._reader.conversation(record, self._columns_of(record))
+            raise BadRow("not a JSON object")
+        except BadRow as error:
+            return Rejection(str(error), _preview(record))
+
+    def _columns_of(self, record: Mapping[str, Any]) -> Columns:
+        keys = tuple(record)
+        if keys not in self._by_keys:
+            columns = self._columns
+            if self._keys_vary:
+                # With no known keys, the file's columns apply, and the rejection names one of them.
+                with suppress(DataprepError):
+                    columns = find_columns(keys, self._options)
+            self._by_keys[keys] = columns
+        return self._by_keys[keys]
+
+
+def _preview(record: Any) -> str:
+    try:
+        return preview(json.dumps(record, ensure_ascii=False, default=str))
+    except (RecursionError, TypeError, ValueError):
+        return ""
