@@ -11,6 +11,7 @@ import typer
 from dataprep import __version__
 from dataprep.cli import output
 from dataprep.cli.flags import given, with_flags
+from dataprep.core.wording import os_failure, printable
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import (
     BatchOptions,
@@ -228,7 +229,6 @@ def fit(
 def verify(folder: Folder, as_json: AsJson = False) -> None:
     """Check every file of a prepared folder against its manifest."""
     from dataprep.api import functions
-    from dataprep.core.wording import printable
 
     faults = functions.verify(folder)
     if as_json:
@@ -252,9 +252,5 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(output.EXIT_FAILURE)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        output.say(
-            f"error: {place}{error.strerror or error}. Put that right and run this again.",
-            "bold red",
-        )
+        output.say(f"error: {os_failure(error)}. Put that right and run this again.", "bold red")
         sys.exit(output.EXIT_FAILURE)

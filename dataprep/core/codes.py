@@ -7,6 +7,8 @@ SPLITS = ("train", "validation")
 
 
 class Outcome(IntEnum):
+    """What became of an input row. A rejected row couldn't be read; a dropped one was left out."""
+
     KEPT = 0
     TRUNCATED = 1
     DROPPED = 2
@@ -14,7 +16,7 @@ class Outcome(IntEnum):
 
 
 class Note(IntFlag):
-    """What happened to a row, or was seen in it. Stored in the ledger, so values never change."""
+    """What was done to a row, or seen in it. The ledger stores these bits."""
 
     TURNS_DROPPED = 1
     PROMPT_CUT = 2
@@ -23,4 +25,5 @@ class Note(IntFlag):
     SPECIAL_TEXT = 16
     CONTENT_DISCARDED = 32
     MOJIBAKE = 64
+    # A stray quote may have joined other rows to this one. The report calls them swallowed rows.
     MERGED_ROWS = 128

@@ -1,4 +1,4 @@
-"""What passes between the stages."""
+"""A row as a list of messages, which is what every input format becomes."""
 
 from typing import NamedTuple
 
@@ -11,12 +11,14 @@ TEXT_ROLE = "text"
 
 
 class Conversation(NamedTuple):
+    """Messages and tool definitions, in the form that `apply_chat_template` takes."""
+
     messages: list[Message]
     tools: list[Json] | None = None
 
     @property
     def is_plain(self) -> bool:
-        """Whether roles and contents are all there is to it."""
+        """Whether it has only roles and texts: no tools, tool calls or separate reasoning."""
         return not self.tools and all(len(message) == 2 for message in self.messages)
 
     def as_json(self) -> Json:
@@ -24,5 +26,7 @@ class Conversation(NamedTuple):
 
 
 class Rejection(NamedTuple):
+    """Why a row can't be read as a conversation, and the start of its text."""
+
     reason: str
     preview: str

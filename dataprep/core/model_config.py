@@ -11,7 +11,7 @@ _HUB_WAIT_SECONDS = 4
 
 
 def hub_answers() -> bool:
-    """Ask once, briefly: the Hub's client would retry for minutes."""
+    """Whether the Hub answers within seconds. Its own client would retry for minutes."""
     from huggingface_hub import constants, get_session
 
     answered = threading.Event()

@@ -1,4 +1,5 @@
-"""How a local worker process starts. Imports nothing heavy: the point is to come first."""
+"""Start worker processes. This module sets them up before NumPy and Arrow load, so it must not
+import either."""
 
 import gc
 import os
@@ -31,7 +32,7 @@ ENVIRONMENT = {
 
 
 class _WithoutPandas:
-    """Arrow imports pandas where it is installed: 0.5 s and 50 MB, for nothing."""
+    """Hides pandas. Arrow would import it where it is installed, which wastes 0.5 s and 50 MB."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == "pandas":
@@ -39,6 +40,7 @@ class _WithoutPandas:
 
 
 def start_without(parent: int, *modules: str) -> None:
+    """Set up a process in which these modules seem not to be installed."""
     for module in modules:
         sys.modules.setdefault(module, None)  # type: ignore[arg-type]
     _start(parent)
@@ -51,20 +53,21 @@ def start_worker(parent: int) -> None:
 
 def _start(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
-    # A chunk is tens of thousands of short-lived tuples, none of them in a cycle.
+    # A chunk makes tens of thousands of short-lived tuples and no cycles, so collect seldom.
     gc.set_threshold(200_000)
     if os.name == "posix":
         threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 
 def _exit_with(parent: int) -> None:
+    """End this process once its parent is gone, as after a SIGKILL."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)
 
 
 def local_pool(workers: int, start: Callable[[int], None] = start_worker) -> Any:
-    """loky starts workers without importing the caller's script, so that needs no main guard."""
+    """A pool of loky's, whose workers don't import the user's script, so it needs no main guard."""
     return loky.ProcessPoolExecutor(
         workers, initializer=start, initargs=(os.getpid(),), env=ENVIRONMENT
     )

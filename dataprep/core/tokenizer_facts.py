@@ -11,9 +11,9 @@ class TokenizerFacts:
     """What transformers says about a tokenizer and its model. Kept in the manifest."""
 
     name: str
-    # Of the serialized tokenizer, which decides the ids; and of the vocabulary alone, which
-    # decides whether a model can read them.
+    # A hash of tokenizer.json, which decides the ids.
     fingerprint: str
+    # A hash of the vocabulary alone, which decides whether a model can read the ids.
     vocabulary_fingerprint: str
     vocabulary_size: int
     special_tokens: dict[str, str]
@@ -28,19 +28,20 @@ class TokenizerFacts:
     position_limit: int | None
     model: str | None = None
     model_type: str | None = None
+    # Whether the user named neither a model nor a tokenizer.
     is_default: bool = False
     template_name: str = ""
     templates: dict[str, str] = field(default_factory=dict)
 
 
 def padding_id(tokenizer: Any) -> int:
-    """Any id will do, since padding is masked by position."""
+    """The pad token's id, or else another: any will do, since padding is masked by position."""
     ids = (getattr(tokenizer, f"{kind}_token_id", None) for kind in ("pad", "eos", "unk"))
     return int(next((id_ for id_ in ids if id_ is not None), 0))
 
 
 def vocabulary_fingerprint(tokenizer: Any) -> str:
-    """Without added tokens: giving a tokenizer a pad token doesn't make it another one."""
+    """A hash of the vocabulary. Added tokens are left out, so that adding a pad token keeps it."""
     vocabulary = tokenizer.backend_tokenizer.get_vocab(with_added_tokens=False)
     in_order = sorted(vocabulary, key=vocabulary.__getitem__)
     return xxhash.xxh3_128_hexdigest("\0".join(in_order).encode())

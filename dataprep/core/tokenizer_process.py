@@ -1,5 +1,5 @@
-"""The process that asks transformers for the tokenizer. That takes seconds, which overlap with the
-driver's start, and hundreds of megabytes, which end with the process."""
+"""A process of its own for loading the tokenizer. Importing transformers takes seconds, which then
+overlap with the driver's start, and hundreds of megabytes, which are freed when it ends."""
 
 import sys
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _running: ContextVar[Any] = ContextVar("loader", default=None)
 
 
 def _start(parent: int) -> None:
-    # transformers imports these where they are installed: 3 s and 250 MB, for nothing.
+    # transformers imports these where they are installed, which wastes 3 s and 250 MB.
     start_without(parent, "torch", "scipy", "sklearn")
 
 
@@ -23,8 +23,11 @@ def _import_transformers() -> None:
 
 @contextmanager
 def tokenizer_process() -> Iterator[Any]:
-    """Its executor, or None where transformers is imported already. Entered again, it gives the
-    same one: so a command starts it before importing NumPy and Arrow, half a second sooner."""
+    """Yields the process's executor, or None if transformers is imported already.
+
+    A nested use gets the same executor. A command therefore enters this before it imports NumPy
+    and Arrow, which starts the process half a second sooner.
+    """
     if _running.get() is not None or "transformers" in sys.modules:
         yield _running.get()
         return

@@ -24,6 +24,7 @@ def preview(text: str | bytes, limit: int = PREVIEW_CHARS) -> str:
 
 
 def quoted(names: Iterable[object], most: int = 12) -> str:
+    """Names in quotes with commas between, for a message."""
     shown = [f'"{preview(str(name), 40)}"' for name in names]
     return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
 
@@ -38,8 +39,13 @@ def first_line(error: BaseException) -> str:
     return preview(lines[0], 200).rstrip(".") if lines else type(error).__name__
 
 
+def os_failure(error: OSError) -> str:
+    """The file and the cause of a system error, as a clause for our own message."""
+    return f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"
+
+
 def percent(share: float) -> str:
-    """Never 0% or 100% for a share that is neither."""
+    """A share as a percentage, which is never rounded to 0% or 100%."""
     if 0 < share < 0.001:
         return "<0.1%"
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"

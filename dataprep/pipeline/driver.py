@@ -1,4 +1,4 @@
-"""Take a job to its end: a published folder, or a ledger that lives as long as its audit."""
+"""Run a build or an audit from start to end."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dataprep.core.aliases import Progress
+from dataprep.core.wording import os_failure
 from dataprep.errors import DataprepError, Interrupted
 from dataprep.options import BatchOptions
 from dataprep.pipeline import resume
@@ -35,9 +36,8 @@ def _explaining_os_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
         raise Interrupted(
-            f"{place}{error.strerror or error}. Put that right and run the same command again; "
+            f"{os_failure(error)}. Put that right and run the same command again; "
             "finished chunks are kept."
         ) from None
 

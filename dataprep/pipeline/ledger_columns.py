@@ -22,7 +22,7 @@ def ledger_columns(rows: Rows, encoded: EncodedRows) -> dict[str, Any]:
     count, stats = len(rows), RowStats.of(rows.turns)
     row_hashes, prompt_hashes = hash_rows(rows)
     notes = encoded.notes | stats.has_mojibake * np.int32(Note.MOJIBAKE)
-    stored = np.bincount(encoded.owners, minlength=count)
+    stored = np.bincount(encoded.input_rows, minlength=count)
     shown = (encoded.outcomes != Outcome.KEPT) | (notes != 0)
     for lengths in (encoded.lengths, encoded.lengths + encoded.answer_lengths):
         shown[np.argsort(-lengths, kind="stable")[:_LONGEST_PREVIEWS]] = True

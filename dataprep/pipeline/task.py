@@ -80,7 +80,7 @@ def run(task: Task) -> Receipt:
     for step in task.steps:
         rows = step(rows)
     encoded = encoder.encode(rows)
-    held_out = rows.in_validation[encoded.owners]
+    held_out = rows.in_validation[encoded.input_rows]
     sides = zip(SPLITS, (~held_out, held_out), strict=True)
     examples: dict[str, Ints] = {split: np.flatnonzero(side) for split, side in sides if side.any()}
     # Writing a shard may wait for the disk, so the ledger is made meanwhile.

@@ -110,11 +110,11 @@ def _dialog(
     rejection, first, last, size, before = None, 0, 0, 0, (0, 0)
     for _, number, line, last_line, orphans, speaker, text, fault in rows:
         role = reader.roles.get(speaker.strip().casefold(), speaker)
-        continues = bool(turns) and turns[-1][0] == role
+        same_speaker = bool(turns) and turns[-1][0] == role
         # An orphan probably belongs here if only orphans lie between two of the dialog's messages,
         # or if one speaker would follow itself. An answer would then follow the wrong prompt.
         missed, between = orphans - before[1], number - before[0] - 1
-        if first and missed and (continues or missed == between):
+        if first and missed and (same_speaker or missed == between):
             fault = fault or f"a message between lines {last} and {line} can't be read"
         first, last, size = first or line, last_line, size + len(text.encode())
         before = number, orphans
@@ -122,7 +122,7 @@ def _dialog(
             rejection = rejection or Rejection(fault, preview(text))
         elif size > options.max_row_bytes:
             rejection = rejection or too_large(text.encode(), options.max_row_bytes)
-        elif continues:
+        elif same_speaker:
             turns[-1][1].append(text)
         else:
             turns.append((role, [text]))

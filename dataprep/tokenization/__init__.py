@@ -1,1 +1,1 @@
-"""Messages to ids and labels."""
+"""Conversations to ids and labels."""

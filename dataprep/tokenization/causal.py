@@ -11,23 +11,25 @@ from dataprep.core.conversation import Conversation
 from dataprep.core.ragged import Mask
 from dataprep.core.rows import Messages, Rows, Turns
 from dataprep.errors import DataprepError
-from dataprep.tokenization.encoder import Disagreement, Draft, Encoder, Single
+from dataprep.tokenization.encoder import BulkResult, Encoder, FastPathMismatch, RowResult
 from dataprep.tokenization.fast import bulk
 from dataprep.tokenization.fast.engines import choose_engine
 from dataprep.tokenization.reference import ReferenceEncoder, Tokens
 from dataprep.tokenization.spec import TokenizationSpec
-from dataprep.tokenization.templates import Unusable
-from dataprep.tokenization.truncation import Search, Truncator
+from dataprep.tokenization.templates import UnusableRow
+from dataprep.tokenization.truncation import TrimSearch, Truncator
 
 # How many long rows are shortened at once. Each holds a few versions of itself meanwhile.
-_SEARCHES = 256
+_SEARCHES_AT_ONCE = 256
 
 
 class CausalEncoder(Encoder):
+    """Takes plain rows through the fast path and the rest through Jinja, and trims long ones."""
+
     def __init__(self, spec: TokenizationSpec) -> None:
         super().__init__(spec)
         self.reference = ReferenceEncoder(spec, self.vocabulary)
-        self._check_room()
+        self._check_max_len()
         if not self.reference.masker.ends_last_answer:
             self.warnings.append(
                 f"No end token follows the last answer in {self.reference.template.name}, so the "
@@ -39,11 +41,11 @@ class CausalEncoder(Encoder):
             self.reference, self.vocabulary, self.run_engine, not spec.keeps_whitespace
         )
 
-    def _check_room(self) -> None:
+    def _check_max_len(self) -> None:
         roles = ("user", "assistant")
         least = Conversation([{"role": role, "content": "a"} for role in roles])
         [tokens] = self.reference.encode([least])
-        if isinstance(tokens, Unusable):
+        if isinstance(tokens, UnusableRow):
             raise tokens
         needed = len(tokens.ids)
         if needed > self.spec.max_len:
@@ -55,81 +57,90 @@ class CausalEncoder(Encoder):
 
     def _encode_each(
         self, conversations: list[Conversation], fast: bool
-    ) -> list[Tokens | Unusable]:
-        found: dict[int, Tokens | Unusable] = {}
-        if plain := {i: own for i, own in enumerate(conversations) if fast and own.is_plain}:
+    ) -> list[Tokens | UnusableRow]:
+        found: dict[int, Tokens | UnusableRow] = {}
+        if plain := {i: c for i, c in enumerate(conversations) if fast and c.is_plain}:
             turns = Turns.gather(len(conversations), [Messages.of(plain)])
             encoded = self._bulk.encode(turns, np.ones(len(turns), bool))
-            for index in np.flatnonzero(encoded.sure).tolist():
+            for index in np.flatnonzero(encoded.trusted).tolist():
                 tokens = encoded.tokens(index, turns.roles_of(index))
-                found[index] = tokens._replace(ids=tokens.ids.copy())  # lets the others go
+                found[index] = tokens._replace(ids=tokens.ids.copy())  # a view would keep them all
         left = [index for index in range(len(conversations)) if index not in found]
         found.update(
             zip(left, self.reference.encode([conversations[i] for i in left]), strict=True)
         )
         return [found[index] for index in range(len(conversations))]
 
-    def _encode(self, rows: Rows, wanted: Mask, fast: bool) -> tuple[Draft, dict[int, Single], int]:
-        draft, slow = Draft.empty(len(rows)), wanted
-        searches: dict[int, Search[Single]] = {}
+    def _encode(
+        self, rows: Rows, wanted: Mask, fast: bool
+    ) -> tuple[BulkResult, dict[int, RowResult], int]:
+        in_bulk, slow = BulkResult.empty(len(rows)), wanted
+        searches: dict[int, TrimSearch[RowResult]] = {}
         if fast:
             is_plain = wanted.copy()
             is_plain[list(rows.extras)] = False
             encoded = self._bulk.encode(rows.turns, is_plain)
             labels, answer_lengths = encoded.labels(self.spec.options.train_on)
             fits = encoded.ids.lengths <= self.spec.max_len
-            draft = Draft(encoded.ids, labels, encoded.sure & fits, answer_lengths)
-            self._compare(rows, encoded, draft)
-            slow = wanted & ~encoded.sure
-            for row in np.flatnonzero(encoded.sure & ~fits).tolist():
+            in_bulk = BulkResult(encoded.ids, labels, encoded.trusted & fits, answer_lengths)
+            self._check_sample(rows, encoded, in_bulk)
+            slow = wanted & ~encoded.trusted
+            for row in np.flatnonzero(encoded.trusted & ~fits).tolist():
                 long = encoded.tokens(row, rows.turns.roles_of(row))
                 searches[row] = self._finish(rows, row, long)
         left = np.flatnonzero(slow).tolist()
         results = self.reference.encode([rows.conversation(row) for row in left])
         for row, tokens in zip(left, results, strict=True):
             searches[row] = self._finish(rows, row, tokens)
-        return draft, self._run_together(searches, fast), len(left)
+        return in_bulk, self._run_searches(searches, fast), len(left)
 
-    def _run_together(self, searches: dict[int, Search[Single]], fast: bool) -> dict[int, Single]:
-        """Advance some searches a step at a time, and encode what they ask for in one call."""
-        singles: dict[int, Single] = {}
+    def _run_searches(
+        self, searches: dict[int, TrimSearch[RowResult]], fast: bool
+    ) -> dict[int, RowResult]:
+        """Run the searches side by side, so that one call encodes what all of them ask for next."""
+        results_by_row: dict[int, RowResult] = {}
         waiting, replies = iter(searches), list[tuple[int, Any]]()
-        while replies := replies + [(r, None) for r in islice(waiting, _SEARCHES - len(replies))]:
+        while replies := replies + [
+            (r, None) for r in islice(waiting, _SEARCHES_AT_ONCE - len(replies))
+        ]:
             asked = {}
             for row, reply in replies:
-                advance = searches[row].throw if isinstance(reply, Unusable) else searches[row].send
+                advance = (
+                    searches[row].throw if isinstance(reply, UnusableRow) else searches[row].send
+                )
                 try:
                     asked[row] = advance(reply)
                 except StopIteration as end:
-                    singles[row] = end.value
+                    results_by_row[row] = end.value
             replies = list(zip(asked, self._encode_each(list(asked.values()), fast), strict=True))
-        return singles
+        return results_by_row
 
-    def _compare(self, rows: Rows, encoded: bulk.Bulk, draft: Draft) -> None:
-        sample = self._sample(encoded.sure, encoded.ids.lengths)
+    def _check_sample(self, rows: Rows, encoded: bulk.BulkTokens, in_bulk: BulkResult) -> None:
+        sample = self._sample(encoded.trusted, encoded.ids.lengths)
         results = self.reference.encode([rows.conversation(row) for row in sample])
         for row, expected in zip(sample, results, strict=True):
             got = encoded.tokens(row, rows.turns.roles_of(row))
             if (
-                isinstance(expected, Unusable)
+                isinstance(expected, UnusableRow)
                 or not np.array_equal(got.ids, expected.ids)
                 or got[1:] != expected[1:]
                 or not np.array_equal(
-                    draft.labels.row(row), expected.labels(self.spec.options.train_on)
+                    in_bulk.labels.row(row), expected.labels(self.spec.options.train_on)
                 )
             ):
-                raise Disagreement
+                raise FastPathMismatch
 
-    def _finish(self, rows: Rows, row: int, tokens: Tokens | Unusable) -> Search[Single]:
-        if isinstance(tokens, Unusable):
-            return Single([], reason=str(tokens))
+    def _finish(self, rows: Rows, row: int, tokens: Tokens | UnusableRow) -> TrimSearch[RowResult]:
+        """A row's examples, after --overflow has been applied to it."""
+        if isinstance(tokens, UnusableRow):
+            return RowResult([], reason=str(tokens))
         options, max_len, length = self.spec.options, self.spec.max_len, len(tokens.ids)
-        single = Single([], length, sum(a.end - a.start for a in tokens.answers), tokens.notes)
+        result = RowResult([], length, sum(a.end - a.start for a in tokens.answers), tokens.notes)
         parts = [tokens]
         if length > max_len:
             if reason := self._overflow(rows, row, f"{length:,} tokens, over --max-len {max_len}"):
-                return single._replace(reason=reason)
-            truncator = Truncator(max_len, self.vocabulary.continues)
+                return result._replace(reason=reason)
+            truncator = Truncator(max_len, self.vocabulary.starts_mid_char)
             try:
                 if options.overflow == "split" and options.train_on != "last":
                     parts = yield from truncator.split(
@@ -137,9 +148,9 @@ class CausalEncoder(Encoder):
                     )
                 else:
                     parts = [(yield from truncator.trim(rows.conversation(row), tokens))]
-            except Unusable as unusable:
-                return single._replace(reason=str(unusable))
-        return single._replace(
+            except UnusableRow as unusable:
+                return result._replace(reason=str(unusable))
+        return result._replace(
             examples=[(part.ids, part.labels(options.train_on)) for part in parts],
             notes=reduce(or_, (part.notes for part in parts), tokens.notes),
         )

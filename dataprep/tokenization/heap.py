@@ -1,5 +1,5 @@
-"""Parsing a large tokenizer takes three times the memory that it keeps, and glibc holds on to the
-rest: 200 MB a worker with Qwen's."""
+"""Give freed memory back to the system. Parsing a tokenizer takes three times the memory that it
+keeps, and glibc would hold on to the rest: 200 MB a worker with Qwen's."""
 
 import ctypes
 import sys

@@ -1,4 +1,4 @@
-"""Ask transformers for a tokenizer and its model's config, once, and save what it says."""
+"""Load a tokenizer through transformers, once, and save it with the facts that workers need."""
 
 import os
 from copy import deepcopy
@@ -29,7 +29,7 @@ _CHATML = (
 
 
 def byte_tokenizer() -> Any:
-    """One token a byte, with ChatML: needs no download, and counts any text."""
+    """A tokenizer with one token a byte and a ChatML template. It needs no download."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
@@ -107,7 +107,7 @@ def load_tokenizer(options: ContentOptions, folder: Path, given: Any = None) -> 
         },
         pad_id=padding_id(tokenizer),
         eos_id=tokenizer.eos_token_id,
-        # Byte-level tokenizers name some other token as unknown, and never need it.
+        # A byte-level tokenizer has no unknown text, though it may name its EOS as `unk_token`.
         unk_id=None if _is_byte_level(tokenizer) else tokenizer.unk_token_id,
         source_wrap=source_wrap,
         target_wrap=target_wrap,
@@ -128,7 +128,8 @@ def _is_byte_level(tokenizer: Any) -> bool:
 
 
 def _set_languages(tokenizer: Any, name: str, options: ContentOptions) -> bool:
-    """Whether the tokenizer has language codes. Left alone, mBART's tags all text as English."""
+    """Set the language codes, and return whether the tokenizer has any. They are required, since
+    mBART's would otherwise tag all text as English."""
     codes = {"--source-lang": options.source_lang, "--target-lang": options.target_lang}
     if not hasattr(type(tokenizer), "src_lang"):
         if any(codes.values()):
@@ -148,6 +149,7 @@ def _set_languages(tokenizer: Any, name: str, options: ContentOptions) -> bool:
 
 
 def _set_template(tokenizer: Any, name: str, options: ContentOptions) -> str:
+    """Apply --chat-template or --prompt-format, and return what messages call the template."""
     given = options.chat_template
     if options.prompt_format:
         tokenizer.chat_template = None
@@ -166,6 +168,7 @@ def _set_template(tokenizer: Any, name: str, options: ContentOptions) -> str:
 
 
 def _wraps(tokenizer: Any) -> list[list[list[int]]]:
+    """The ids that the tokenizer adds before and after a source, and a target."""
     wraps = []
     for side in ("text_target", "text"):  # the source last, to leave the tokenizer in that mode
         whole = tokenizer(**{side: "a"}, return_special_tokens_mask=True)

@@ -1,8 +1,8 @@
 """Find the prompts and the answers in a rendered conversation.
 
-Comparing a rendering with its prefixes goes wrong for many templates, and searching for an answer
-finds it in the question. So a conversation is rendered a second time with marks around each
-message, and the marks count only if the text is otherwise the same.
+A conversation is rendered a second time with marks around each message's text. The marks give the
+positions, provided that the two renderings are otherwise the same. The simpler ways fail: in many
+templates the prompt's rendering is no prefix of the whole, and an answer may occur in its question.
 """
 
 import re
@@ -12,10 +12,10 @@ from typing import NamedTuple
 from dataprep.core.codes import Note
 from dataprep.core.conversation import TEXT_ROLE, Conversation, Message
 from dataprep.errors import DataprepError
-from dataprep.tokenization.templates import Template, Unusable
+from dataprep.tokenization.templates import Template, UnusableRow
 from dataprep.tokenization.vocabulary import any_of
 
-# Surrogates, which no valid row holds.
+# A mark is a message's index between surrogates, which no valid row holds.
 _MARK = re.compile("([\udc00\udc01])([0-9]+)\udc02")
 _OPEN = "\udc00"
 _TAG = r"<[^<>\s]+>|\[/?[A-Z_]+\]"
@@ -33,6 +33,8 @@ class Span(NamedTuple):
 
 
 class Rendered(NamedTuple):
+    """A conversation as the template writes it, with spans in characters."""
+
     text: str
     # By message index. A prompt that the template leaves out has none.
     spans: dict[int, Span]
@@ -40,7 +42,7 @@ class Rendered(NamedTuple):
 
 
 def _marked(index: int, message: Message) -> Message:
-    """Marks go inside any white space, which a template may trim."""
+    """The message with marks around its text, inside any white space that a template may trim."""
     content = message["content"]
     if not (core := content.strip()):
         return message
@@ -69,19 +71,21 @@ def _exchange(*texts: str) -> Conversation:
 
 
 class Masker:
+    """Locates the messages under one template. Refuses a template in which it can't."""
+
     def __init__(self, template: Template, added_tokens: list[str], eos: str) -> None:
         self.template, self._eos = template, eos
         tokens = any_of(token for token in added_tokens if not token.isspace()).pattern
         self._tag = re.compile(rf"\s*(?:{_TAG}|{tokens})")
         try:
             probe = _exchange("Question", "Answer")
-            self._takes_space = not template.render(
+            self._trains_space = not template.render(
                 probe._replace(messages=probe.messages[:1]), True
             ).endswith(" ")
             spans = self.locate(probe).spans
             if 0 not in spans:
-                raise Unusable("it leaves out the prompt")
-        except Unusable as reason:
+                raise UnusableRow("it leaves out the prompt")
+        except UnusableRow as reason:
             raise DataprepError(
                 f"Can't mask {template.name}, even for one question and its answer: {reason}. "
                 "Give another with --chat-template, or use --prompt-format."
@@ -120,7 +124,8 @@ class Masker:
         return Rendered(text, spans, notes)
 
     def _ranges(self, conversation: Conversation, text: str) -> dict[int, tuple[int, int]]:
-        """Marks can change what a template does with an answer, so mark less until they don't."""
+        """Each marked message's range in `text`. Marks can change what a template does with a
+        message, so fewer roles are marked until the rendering stays the same."""
         for unmarked in ((), ("assistant",), ("assistant", "system", "tool")):
             messages = [
                 message if message["role"] in unmarked else _marked(index, message)
@@ -130,22 +135,23 @@ class Masker:
                 again, ranges = _unmark(
                     self.template.render(conversation._replace(messages=messages))
                 )
-            except Unusable:
+            except UnusableRow:
                 continue
             if again == text:
                 return ranges
-        raise Unusable("the chat template rewrites its prompt, so its answer can't be found")
+        raise UnusableRow("the chat template rewrites its prompt, so its answer can't be found")
 
     def _whole_answer(self, text: str, content: str, start: int, stop: int, right: int) -> Span:
+        """The span of an answer that the template writes unchanged. It ends by `right`."""
         lead, trail = content[: -len(content.lstrip())], content[len(content.rstrip()) :]
         start -= len(lead) if text.endswith(lead, 0, start) else 0
         stop += len(trail) if text.startswith(trail, stop) else 0
-        # A space that the generation prompt lacks is the model's to write, as in "[/INST] 48".
-        start -= self._takes_space and text[start - 1 : start] == " "
+        # In "[/INST] 48" the generation prompt ends before the space, so the model must write it.
+        start -= self._trains_space and text[start - 1 : start] == " "
         return Span(start, stop, self._after_end_token(text, stop, right))
 
     def _after_end_token(self, text: str, stop: int, right: int) -> int:
-        """The tag after an answer ends it, with any closing tags that directly follow."""
+        """Where an answer's turn ends: after the next tag, and any closing tags that follow it."""
         tag = self._tag.match(text, stop, right)
         if tag is None:
             eos = text.find(self._eos, stop) if self._eos and right == len(text) else -1
@@ -165,7 +171,7 @@ class Masker:
             try:
                 text = self.template.render(probe)
                 ranges = self._ranges(probe, text)
-            except Unusable:
+            except UnusableRow:
                 continue
             if 1 in ranges and (tag := self._tag.match(text, ranges[1][1])):
                 tokens.add(tag[0].strip())
@@ -174,20 +180,20 @@ class Masker:
     def _rewritten_answer(
         self, conversation: Conversation, index: int, text: str, left: int, right: int
     ) -> Span:
-        """An answer with reasoning or tool calls: all from the assistant's header to its end
-        token, somewhere between `left` and `right`."""
+        """The span of an answer with reasoning or tool calls. It runs from after the assistant's
+        header through the end token, and lies between `left` and `right`."""
         message = conversation.messages[index]
         start = at = left + self._header_length(conversation, index, text[left:right])
         if reasoning := _reasoning(message):
             found = text.find(reasoning, start, right)
             at = found + len(reasoning) if found >= 0 else start
         thinking = _THINKING.fullmatch(message["content"])
-        said = (thinking[2] if thinking else message["content"]).strip()
+        answer_text = (thinking[2] if thinking else message["content"]).strip()
         calls = [_tool_name(call) for call in message.get("tool_calls", ())]
-        for what, evidence in [("tool call", name) for name in calls] + [("answer", said)]:
+        for what, evidence in [("tool call", name) for name in calls] + [("answer", answer_text)]:
             found = text.find(evidence, start, right)
             if found < 0:
-                raise Unusable(f"the chat template leaves out its {what}")
+                raise UnusableRow(f"the chat template leaves out its {what}")
             later = text.find(evidence, at, right)
             at = max(at, (found if later < 0 else later) + len(evidence))
         if end_token := self._end_token.search(text, at, right):
@@ -197,12 +203,12 @@ class Masker:
         else:
             stop, end = at, self._after_end_token(text, at, right)
         if stop <= start:
-            raise Unusable("the chat template leaves out its answer")
+            raise UnusableRow("the chat template leaves out its answer")
         return Span(start, stop, end)
 
     def _header_length(self, conversation: Conversation, index: int, turn: str) -> int:
-        """How much of `turn` comes before the answer: as much as before a plain answer, if that
-        fits, and else as much as it shares with the generation prompt."""
+        """The length of the assistant's header at the start of `turn`. That is a plain answer's
+        header if `turn` starts with it, and else what `turn` shares with the generation prompt."""
         messages = conversation.messages
         first = max((i for i in range(index) if messages[i]["role"] == "user"), default=0)
         context = messages[first:index]
@@ -225,14 +231,14 @@ class Masker:
 
         plain = header(answer + (_FOLLOW_UP if goes_on else []))
         if turn.startswith(plain):
-            return len(plain) - (self._takes_space and plain.endswith(" "))
+            return len(plain) - (self._trains_space and plain.endswith(" "))
         return len(_shared_start(header([]), turn))
 
     def _call_end(
         self, conversation: Conversation, index: int, text: str, at: int, right: int
     ) -> tuple[int, int]:
-        """Where a tool call ends that has an end token of its own: where the text would end if
-        the call were the last message."""
+        """The `stop` and `end` of a tool call that has an end token of its own. They are found by
+        rendering the conversation again with the call as its last message."""
         cut = conversation._replace(messages=conversation.messages[: index + 1])
         name = _tool_name(cut.messages[-1]["tool_calls"][-1])
         alone, turn = self.template.render(cut), text[at - len(name) : right]
@@ -246,7 +252,7 @@ class Masker:
 
 
 def _shared_start(first: str, second: str) -> str:
-    """How both texts begin, less half a tag."""
+    """The common prefix of two texts, without an unfinished tag at its end."""
     differing = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     shared = first[: next(differing, min(len(first), len(second)))]
     return re.sub(r"<[^<>\s]*$", "", shared)

@@ -11,8 +11,9 @@ from dataprep.core.conversation import TEXT_ROLE, Conversation
 from dataprep.core.ragged import Ints
 from dataprep.tokenization.masking import Masker, Rendered, Span
 from dataprep.tokenization.spec import TokenizationSpec
-from dataprep.tokenization.templates import Template, Unusable
-from dataprep.tokenization.vocabulary import Guard, Vocabulary
+from dataprep.tokenization.special_tokens import SpecialTokenGuard
+from dataprep.tokenization.templates import Template, UnusableRow
+from dataprep.tokenization.vocabulary import Vocabulary
 
 TRAINED_ROLES = ("assistant", TEXT_ROLE)
 # `tokenizers` holds about 100 bytes a token while it encodes.
@@ -45,6 +46,8 @@ class Tokens(NamedTuple):
 
 
 class ReferenceEncoder:
+    """Defines the right ids and spans of a row. The fast path is checked against it."""
+
     def __init__(self, spec: TokenizationSpec, vocabulary: Vocabulary) -> None:
         self.template = Template(spec)
         added = [token.content for token in vocabulary.added.values()]
@@ -54,11 +57,12 @@ class ReferenceEncoder:
         self._format = spec.options.prompt_format or ""
         # Tags that the template itself reads in messages, like <think>, are meant as tokens.
         exempt = [*self.triggers, *(["<think>"] if "</think>" in self.triggers else [])]
-        self.guard = Guard(vocabulary, not spec.options.allow_special, exempt)
+        self.guard = SpecialTokenGuard(vocabulary, not spec.options.allow_special, exempt)
 
     @cached_property
     def triggers(self) -> list[str]:
-        """Strings that may change the rendering of a message that holds them."""
+        """Strings, such as </think>, that make the template render a message differently. Each
+        constant in the template is tried in some messages, to see whether it has that effect."""
         constants = {text for text in self.template.constants() if text.strip() and len(text) < 80}
         tags = {text for text in self.template.sought() if not text.replace("_", "").isalnum()}
         found = constants & tags
@@ -80,7 +84,7 @@ class ReferenceEncoder:
         messages = [{"role": r, "content": t} for r, t in zip(roles, texts, strict=True)]
         try:
             return self.template.render(Conversation(messages))
-        except Unusable:
+        except UnusableRow:
             return ""
 
     def prefix(self, roles: Sequence[str]) -> Ints:
@@ -90,15 +94,15 @@ class ReferenceEncoder:
         )
         return self._bos[:0] if written and roles[0] != TEXT_ROLE else self._bos
 
-    def encode(self, conversations: Sequence[Conversation]) -> Iterator[Tokens | Unusable]:
-        batch: list[tuple[Conversation, Rendered | Unusable]] = []
+    def encode(self, conversations: Sequence[Conversation]) -> Iterator[Tokens | UnusableRow]:
+        batch: list[tuple[Conversation, Rendered | UnusableRow]] = []
         chars = 0
         for conversation in conversations:
             try:
                 rendered = self.masker.locate(Conversation(*map(self.guard.hide, conversation)))
                 batch.append((conversation, rendered))
                 chars += len(rendered.text)
-            except Unusable as reason:
+            except UnusableRow as reason:
                 batch.append((conversation, reason))
             if chars >= _BATCH_CHARS:
                 yield from self._tokenize(batch)
@@ -106,11 +110,11 @@ class ReferenceEncoder:
         yield from self._tokenize(batch)
 
     def _tokenize(
-        self, batch: list[tuple[Conversation, Rendered | Unusable]]
-    ) -> Iterator[Tokens | Unusable]:
+        self, batch: list[tuple[Conversation, Rendered | UnusableRow]]
+    ) -> Iterator[Tokens | UnusableRow]:
         encoded = iter(self.guard.encode([r.text for _, r in batch if isinstance(r, Rendered)]))
         for conversation, rendered in batch:
-            if isinstance(rendered, Unusable):
+            if isinstance(rendered, UnusableRow):
                 yield rendered
                 continue
             ids, offsets = next(encoded)
@@ -127,4 +131,4 @@ class ReferenceEncoder:
             if all(answer.stop > answer.start for answer in tokens.answers):
                 yield tokens
             else:
-                yield Unusable("the tokenizer leaves nothing of its answer")
+                yield UnusableRow("the tokenizer leaves nothing of its answer")

@@ -7,11 +7,11 @@ from dataprep.core.codes import Note
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import Roles, Rows, TextFormat, Turns
 from dataprep.errors import DataprepError
-from dataprep.tokenization.encoder import Disagreement, Draft, Encoder, Single
+from dataprep.tokenization.encoder import BulkResult, Encoder, FastPathMismatch, RowResult
 from dataprep.tokenization.fast.engines import choose_engine
 from dataprep.tokenization.spec import TokenizationSpec
+from dataprep.tokenization.special_tokens import SpecialTokenGuard
 from dataprep.tokenization.truncation import char_start, middle_cut
-from dataprep.tokenization.vocabulary import Guard
 
 _BATCH_ROWS = 256
 
@@ -34,9 +34,11 @@ def _pairs(turns: Turns) -> tuple[Strings, Strings]:
 
 
 class Seq2SeqEncoder(Encoder):
+    """Tokenizes sources and targets apart, and cuts each to its own limit."""
+
     def __init__(self, spec: TokenizationSpec) -> None:
         super().__init__(spec)
-        self._guard = Guard(self.vocabulary, protect=not spec.options.allow_special)
+        self._guard = SpecialTokenGuard(self.vocabulary, protect=not spec.options.allow_special)
         self._before, _, self._after = (spec.options.prompt_format or "").partition("{prompt}")
         self._max_target_len = spec.options.max_target_len or spec.max_len
         # The tokens at each end of a source that are not the user's, and so are never cut.
@@ -63,24 +65,26 @@ class Seq2SeqEncoder(Encoder):
         if spec.use_fast_path:
             self.engine = choose_engine(self.vocabulary)
 
-    def _encode(self, rows: Rows, wanted: Mask, fast: bool) -> tuple[Draft, dict[int, Single], int]:
+    def _encode(
+        self, rows: Rows, wanted: Mask, fast: bool
+    ) -> tuple[BulkResult, dict[int, RowResult], int]:
         prompts, answers = _pairs(rows.turns)
-        singles = {
-            row: Single([], reason="seq2seq has no place for a tool call")
+        results = {
+            row: RowResult([], reason="seq2seq has no place for a tool call")
             for row, extras in rows.extras.items()
             if wanted[row] and any("tool_calls" in fields for fields in extras.fields)
         }
         for row in np.flatnonzero(wanted & (prompts.byte_counts == 0)).tolist():
-            singles[row] = Single([], reason="seq2seq needs a source before the target")
+            results[row] = RowResult([], reason="seq2seq needs a source before the target")
         slow = wanted.copy()
-        slow[list(singles)] = False
-        draft = Draft.empty(len(rows))
+        slow[list(results)] = False
+        bulk = BulkResult.empty(len(rows))
         if fast:
-            draft, sure = self._in_bulk(prompts, answers, slow)
-            slow &= ~sure
-            for row in np.flatnonzero(sure & ~draft.done).tolist():
-                singles[row] = self._finish(
-                    rows, row, draft.input_ids.row(row), draft.labels.row(row)
+            bulk, trusted = self._in_bulk(prompts, answers, slow)
+            slow &= ~trusted
+            for row in np.flatnonzero(trusted & ~bulk.done).tolist():
+                results[row] = self._finish(
+                    rows, row, bulk.input_ids.row(row), bulk.labels.row(row)
                 )
         left = np.flatnonzero(slow).tolist()
         for start in range(0, len(left), _BATCH_ROWS):
@@ -88,10 +92,10 @@ class Seq2SeqEncoder(Encoder):
             pairs = [(prompts[row], answers[row]) for row in batch]
             sources, targets = self._by_reference(pairs)
             for index, row in enumerate(batch):
-                single = self._finish(rows, row, sources.row(index), targets.row(index))
+                result = self._finish(rows, row, sources.row(index), targets.row(index))
                 spelled = Note.SPECIAL_TEXT * any(map(self._guard.finds, pairs[index]))
-                singles[row] = single._replace(notes=single.notes | spelled)
-        return draft, singles, len(left)
+                results[row] = result._replace(notes=result.notes | spelled)
+        return bulk, results, len(left)
 
     def _by_reference(self, pairs: list[tuple[str, str]]) -> tuple[Ragged, Ragged]:
         hide, facts = self._guard.hide, self.spec.facts
@@ -102,46 +106,49 @@ class Seq2SeqEncoder(Encoder):
             _wrapped(Ragged.of([ids for ids, _ in targets]), facts.target_wrap),
         )
 
-    def _in_bulk(self, prompts: Strings, answers: Strings, wanted: Mask) -> tuple[Draft, Mask]:
+    def _in_bulk(self, prompts: Strings, answers: Strings, wanted: Mask) -> tuple[BulkResult, Mask]:
         facts, guarded = self.spec.facts, self._guard.spellings
-        sources, sure = self.run_engine(prompts.between(self._before, self._after))
-        targets, sure_targets = self.run_engine(answers)
-        sure &= sure_targets & wanted & (sources.lengths > 0) & (targets.lengths > 0)
-        sure &= ~(prompts.holds_any(guarded) | answers.holds_any(guarded))
+        sources, trusted = self.run_engine(prompts.between(self._before, self._after))
+        targets, trusted_targets = self.run_engine(answers)
+        trusted &= trusted_targets & wanted & (sources.lengths > 0) & (targets.lengths > 0)
+        trusted &= ~(prompts.holds_any(guarded) | answers.holds_any(guarded))
         sources, targets = (
             _wrapped(sources, facts.source_wrap),
             _wrapped(targets, facts.target_wrap),
         )
-        sample = self._sample(sure, sources.lengths + targets.lengths)
+        sample = self._sample(trusted, sources.lengths + targets.lengths)
         expected = self._by_reference([(prompts[row], answers[row]) for row in sample])
         for got, right in zip((sources, targets), expected, strict=True):
             if not all(np.array_equal(got.row(row), right.row(i)) for i, row in enumerate(sample)):
-                raise Disagreement
+                raise FastPathMismatch
         fits = (sources.lengths <= self.spec.max_len) & (targets.lengths <= self._max_target_len)
-        return Draft(sources, targets, sure & fits, targets.lengths), sure
+        return BulkResult(sources, targets, trusted & fits, targets.lengths), trusted
 
-    def _finish(self, rows: Rows, row: int, source: Ints, target: Ints) -> Single:
+    def _finish(self, rows: Rows, row: int, source: Ints, target: Ints) -> RowResult:
+        """A row's example, after --overflow has been applied to it."""
         facts, max_len, limit = self.spec.facts, self.spec.max_len, self._max_target_len
-        single, notes = Single([], len(source), len(target)), 0
+        result, notes = RowResult([], len(source), len(target)), 0
         before, after = facts.target_wrap
         if len(target) == len(before + after) or len(source) == sum(map(len, facts.source_wrap)):
-            return single._replace(reason="the tokenizer leaves nothing of its source or target")
+            return result._replace(reason="the tokenizer leaves nothing of its source or target")
         if len(source) > max_len or len(target) > limit:
             excess = f"a target of {len(target):,} tokens, over --max-target-len {limit}"
             if len(source) > max_len:
                 excess = f"{len(source):,} tokens, over --max-len {max_len}"
             if reason := self._overflow(rows, row, excess):
-                return single._replace(reason=reason)
-        continues = self.vocabulary.continues
+                return result._replace(reason=reason)
+        starts_mid_char = self.vocabulary.starts_mid_char
         if len(source) > max_len:
             start, stop = self._fixed[0], len(source) - self._fixed[1]
-            head, tail = middle_cut(source, start, stop, max_len - sum(self._fixed), continues)
+            head, tail = middle_cut(
+                source, start, stop, max_len - sum(self._fixed), starts_mid_char
+            )
             source, notes = np.r_[source[:head], source[tail:]], Note.PROMPT_CUT
         end = len(target)
         if len(target) > limit:
             codes = np.array([id_ for id_ in after if id_ != facts.eos_id], np.int32)
-            end = char_start(target, min(limit - len(codes), end - len(after) - 1), continues)
+            end = char_start(target, min(limit - len(codes), end - len(after) - 1), starts_mid_char)
             target, notes = np.r_[target[:end], codes], notes | Note.ANSWER_CUT
         if len(source) > max_len or end <= len(before):
-            return single._replace(reason="the length limit leaves no room for a whole character")
-        return single._replace(examples=[(source, target)], notes=notes)
+            return result._replace(reason="the length limit leaves no room for a whole character")
+        return result._replace(examples=[(source, target)], notes=notes)

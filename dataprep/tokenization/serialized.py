@@ -1,10 +1,10 @@
-"""Edit a tokenizer.json as text, in the layout that `tokenizers` saves: parsing Qwen's to change
-it would take 100 MB. A file laid out otherwise stays as it is, and is only slower."""
+"""Edit a tokenizer.json as text, since parsing Qwen's would take 100 MB. The edits expect the
+indentation that `tokenizers` writes. Any other file is left as it is, and only loads slower."""
 
 
 def with_joined_merges(data: bytes) -> bytes:
-    """Each merge as "a b", the older spelling of ["a", "b"], where that means the same. Qwen's
-    then loads a third faster, and peaks 100 MB lower."""
+    """Write each merge as "a b", the older spelling of ["a", "b"], if no token holds a space.
+    Qwen's tokenizer then loads a third faster, and peaks 100 MB lower."""
     head, mark, merges = data.rpartition(b'"merges": [')
     between = b'",\n        "'
     joined = merges.replace(between, b" ").replace(b"\n      [\n        ", b"")
@@ -14,7 +14,7 @@ def with_joined_merges(data: bytes) -> bytes:
 
 
 def without_nfc(data: bytes) -> bytes:
-    """Where that is the only normalizer. For text that is known to be composed already."""
+    """Remove NFC if it is the only normalizer. Use the result only on text that is in NFC."""
     return data.replace(
         b'\n  "normalizer": {\n    "type": "NFC"\n  }', b'\n  "normalizer": null', 1
     )

@@ -1,4 +1,4 @@
-"""All that encoding needs to know, in a form that workers use without importing transformers."""
+"""All that a worker needs to tokenize a chunk, without importing transformers."""
 
 from dataclasses import dataclass
 from pathlib import Path

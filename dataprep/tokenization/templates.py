@@ -26,12 +26,12 @@ _PROMPT_FORMAT = (
 )
 
 
-class Unusable(Exception):
+class UnusableRow(Exception):
     """The reason why a conversation can't be trained on with this template."""
 
 
 class _Generation(jinja2.ext.Extension):
-    """Lets `{% generation %}` blocks through."""
+    """Renders the body of a `{% generation %}` block, a tag that transformers adds to Jinja."""
 
     tags = {"generation"}  # noqa: RUF012 (Jinja's own attribute)
 
@@ -104,9 +104,10 @@ class Template:
                 **self._variables,
             )
         except Exception as error:  # a template is code, and can raise anything
-            raise Unusable(f"the chat template refuses it: {first_line(error)}") from None
+            raise UnusableRow(f"the chat template refuses it: {first_line(error)}") from None
 
     def constants(self) -> set[str]:
+        """Every string literal in the template."""
         return _strings(self._tree)
 
     def sought(self) -> set[str]:

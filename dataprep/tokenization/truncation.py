@@ -14,36 +14,40 @@ from dataprep.core.conversation import TEXT_ROLE, Conversation, Message
 from dataprep.core.ragged import Ints, Mask
 from dataprep.tokenization.masking import Span
 from dataprep.tokenization.reference import Tokens
-from dataprep.tokenization.templates import Unusable
+from dataprep.tokenization.templates import UnusableRow
 
 T = TypeVar("T")
-# Yields each shorter conversation that it wants encoded, and is sent its tokens. So many rows can
-# share each call of an engine, which costs a millisecond however little it is given.
-Search = Generator[Conversation, Tokens, T]
+# A generator that yields each shorter conversation that it wants to try, and is sent its tokens.
+# This lets many rows share one call of an engine, which costs a millisecond however small it is.
+TrimSearch = Generator[Conversation, Tokens, T]
 
 
-def char_start(ids: Ints, at: int, continues: Mask, step: int = -1) -> int:
+def char_start(ids: Ints, at: int, starts_mid_char: Mask, step: int = -1) -> int:
     """The nearest place from `at`, in the direction of `step`, that splits no character."""
-    while 0 < at < len(ids) and continues[ids[at]]:
+    while 0 < at < len(ids) and starts_mid_char[ids[at]]:
         at += step
     return at
 
 
-def middle_cut(ids: Ints, start: int, stop: int, keep: int, continues: Mask) -> tuple[int, int]:
+def middle_cut(
+    ids: Ints, start: int, stop: int, keep: int, starts_mid_char: Mask
+) -> tuple[int, int]:
     """The range to remove from [start, stop) to leave `keep` tokens, or a few fewer. A character
     stays at each end, since the token there may be shared with the template."""
-    head = char_start(ids, start + (keep + 1) // 2, continues)
-    head = max(head, char_start(ids, start + 1, continues, 1))
-    tail = char_start(ids, min(stop - (keep - (head - start)), stop), continues, 1)
-    tail = min(tail, char_start(ids, stop - 1, continues))
+    head = char_start(ids, start + (keep + 1) // 2, starts_mid_char)
+    head = max(head, char_start(ids, start + 1, starts_mid_char, 1))
+    tail = char_start(ids, min(stop - (keep - (head - start)), stop), starts_mid_char, 1)
+    tail = min(tail, char_start(ids, stop - 1, starts_mid_char))
     return (head, tail) if head < tail else (start, start)
 
 
 class Truncator:
-    def __init__(self, max_len: int, continues: Mask) -> None:
-        self._max_len, self._continues = max_len, continues
+    """Shortens causal rows to `max_len`, by --overflow trim or split."""
 
-    def trim(self, conversation: Conversation, tokens: Tokens) -> Search[Tokens]:
+    def __init__(self, max_len: int, starts_mid_char: Mask) -> None:
+        self._max_len, self._continues = max_len, starts_mid_char
+
+    def trim(self, conversation: Conversation, tokens: Tokens) -> TrimSearch[Tokens]:
         system, exchanges = _exchanges(conversation.messages)
         answered = len(system) + sum(map(len, exchanges)) == len(conversation.messages)
         if len(exchanges) > 1 or not answered:
@@ -55,7 +59,7 @@ class Truncator:
 
     def split(
         self, conversation: Conversation, tokens: Tokens, with_context: bool
-    ) -> Search[list[Tokens]]:
+    ) -> TrimSearch[list[Tokens]]:
         """Rows that train each answer once, each with as much of what came before as fits."""
         if conversation.messages[0]["role"] == TEXT_ROLE:
             return self._split_text(tokens)
@@ -84,7 +88,7 @@ class Truncator:
                 ids, min(context + self._max_len - len(prefix), len(ids)), self._continues
             )
             if end <= done:
-                raise Unusable("--max-len leaves no room for a character")
+                raise UnusableRow("--max-len leaves no room for a character")
             part = np.concatenate([prefix, ids[context:end]])
             span = Span(len(part) - (end - done), len(part), len(part))
             parts.append(Tokens(part, [], [span], tokens.notes | Note.SPLIT))
@@ -92,20 +96,22 @@ class Truncator:
         return parts
 
     def _cut(self, tokens: Tokens) -> Tokens:
+        """Cut the middle of the prompts and then, if need be, the end of the answer."""
         if len(tokens.ids) <= self._max_len:
             return tokens
-        # The prompt goes below its quarter only if the template leaves the answer no room.
+        # Prompts keep a quarter of the row, unless that leaves no room for an answer.
         floor = self._max_len // 4
         while True:
             shorter = self._cut_prompts(tokens, floor)
             if cut := shorter if len(shorter.ids) <= self._max_len else self._cut_answer(shorter):
                 return cut
             if not floor:
-                raise Unusable("the template and tools leave no room for an answer in --max-len")
+                raise UnusableRow("the template and tools leave no room for an answer in --max-len")
             floor //= 2
 
     def _cut_prompts(self, tokens: Tokens, floor: int) -> Tokens:
-        """Level the prompts from the longest down, so that a short system message stays whole."""
+        """Cut the longest prompts to one length, so that a short system message stays whole.
+        Together the prompts keep at least `floor` tokens."""
         sizes = [span.stop - span.start for span in tokens.prompts]
         budget = max(sum(sizes) - (len(tokens.ids) - self._max_len), floor)
         keep = np.ones(len(tokens.ids), bool)
@@ -158,7 +164,8 @@ def _exchanges(messages: list[Message]) -> tuple[list[Message], list[list[Messag
 
 
 class _Windows:
-    """Runs of exchanges, rendered anew: a template may fold the system message into the first."""
+    """Encodes ranges of a dialog's exchanges. Each is rendered anew, not cut from the whole, since
+    a template may fold the system message into the first exchange."""
 
     def __init__(
         self,
@@ -171,7 +178,7 @@ class _Windows:
         self._max_len = max_len
         self._encoded: dict[tuple[int, int], Tokens] = {}
 
-    def encode(self, start: int, end: int) -> Search[Tokens]:
+    def encode(self, start: int, end: int) -> TrimSearch[Tokens]:
         if (start, end) not in self._encoded:
             messages = self._system + [m for turn in self._exchanges[start:end] for m in turn]
             while messages[-1]["role"] != "assistant":
@@ -184,10 +191,11 @@ class _Windows:
 
     def _most_that_fit(
         self, least: int, most: int, window: Callable[[int], tuple[int, int]]
-    ) -> Search[int]:
-        """Double, then bisect, so that a very long dialog is never rendered whole again."""
+    ) -> TrimSearch[int]:
+        """The most exchanges that fit. The count doubles and is then bisected, so that a very long
+        dialog is never rendered whole again."""
 
-        def fits(count: int) -> Search[bool]:
+        def fits(count: int) -> TrimSearch[bool]:
             return len((yield from self.encode(*window(count))).ids) <= self._max_len
 
         high = least + 1
@@ -199,9 +207,11 @@ class _Windows:
             least, high = (middle, high) if (yield from fits(middle)) else (least, middle)
         return least
 
-    def earliest_start(self, end: int, latest: int) -> Search[int]:
+    def earliest_start(self, end: int, latest: int) -> TrimSearch[int]:
+        """The first exchange from which the range up to `end` fits, or else `latest`."""
         return end - (yield from self._most_that_fit(end - latest, end, lambda n: (end - n, end)))
 
-    def latest_end(self, start: int) -> Search[int]:
+    def latest_end(self, start: int) -> TrimSearch[int]:
+        """The end of the longest range from `start` that fits. It holds at least one exchange."""
         left = len(self._exchanges) - start
         return start + (yield from self._most_that_fit(1, left, lambda n: (start, start + n)))

@@ -93,10 +93,10 @@ def test_a_full_word_cache_keeps_the_words_that_recur(tokenizers, tmp_path, monk
     cache = word_cache.WordCache(vocabulary)
     for batch in range(12):
         texts = [f"the order #{batch}-{row} is late" for row in range(20)]
-        ids, sure = cache.encode(Strings.of(texts))
+        ids, trusted = cache.encode(Strings.of(texts))
         expected = vocabulary.tokenizer.encode_batch(texts, add_special_tokens=False)
         assert [ids.row(row).tolist() for row in range(20)] == [own.ids for own in expected]
-        assert sure.all()
-        assert len(cache._places) <= 60 + 20
+        assert trusted.all()
+        assert len(cache._indexes) <= 60 + 20
     cache._forget_rare_words()
-    assert list(cache._places) == [b"the", b"order", b"is", b"late"]
+    assert list(cache._indexes) == [b"the", b"order", b"is", b"late"]

@@ -65,7 +65,7 @@ def encode(spec, conversations):
     assert not encoded.redone
     found = {
         row: (encoded.input_ids.row(index).tolist(), encoded.labels.row(index).tolist())
-        for index, row in enumerate(encoded.owners.tolist())
+        for index, row in enumerate(encoded.input_rows.tolist())
     }
     return found, encoded
 

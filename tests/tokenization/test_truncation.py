@@ -66,7 +66,7 @@ def test_long_dialogs_share_the_engine_and_come_out_as_alone(overflow, build, mo
     monkeypatch.setattr(Encoder, "run_engine", lambda *both: calls.append(1) or real(*both))
     together = stored(build(rows, max_len=120, overflow=overflow))
     assert len(calls) < len(rows) / 3
-    monkeypatch.setattr(causal, "_SEARCHES", 1)
+    monkeypatch.setattr(causal, "_SEARCHES_AT_ONCE", 1)
     assert stored(build(rows, max_len=120, overflow=overflow)) == together
 
 

@@ -1,9 +1,9 @@
 """The fast path for causal models: one Jinja rendering for each pattern of roles.
 
-Rows are filled into that rendering and tokenized whole, so no token boundary is assumed but at a
-special token. Messages are then found by adding up how many characters each token holds. A row
-whose sum is off has a spelled special token, or text that the tokenizer changed, and is left to
-the reference.
+Each row's texts are put into that rendering, and the whole is tokenized. The messages are then
+found among the tokens by adding up how many characters each token holds. If that sum differs from
+the row's length, the row spells a special token or the tokenizer changed its text, and it is left
+to the reference.
 """
 
 from collections.abc import Callable
@@ -27,22 +27,22 @@ _BLOCK_TOKENS = 2**16
 
 
 @dataclass
-class Bulk:
-    """A chunk's ids. Rows that aren't `sure` hold nothing of use."""
+class BulkTokens:
+    """A chunk's ids. Those of rows that aren't `trusted` are to be ignored."""
 
     ids: Ragged
-    sure: Mask
-    # For each pattern of roles: its rows, and their spans as [row, message, 3].
+    trusted: Mask
+    # For each pattern of roles: its rows, and their spans, indexed by [row, message, Span field].
     groups: dict[Roles, tuple[Ints, Ints]]
 
     def tokens(self, row: int, roles: Roles) -> Tokens:
         rows, spans = self.groups[roles]
-        own = spans[np.searchsorted(rows, row)].tolist()
-        return Tokens.of(self.ids.row(row), roles, dict(enumerate(starmap(Span, own))))
+        found = starmap(Span, spans[np.searchsorted(rows, row)].tolist())
+        return Tokens.of(self.ids.row(row), roles, dict(enumerate(found)))
 
     def labels(self, train_on: str) -> tuple[Ragged, Ints]:
         """The labels, and the number of tokens in each row's answers."""
-        answer_lengths = np.zeros(len(self.sure), np.int64)
+        answer_lengths = np.zeros(len(self.trusted), np.int64)
         edges = [np.array([0, len(self.ids.values)])]
         for roles, (rows, spans) in self.groups.items():
             answers = spans[:, [role in TRAINED_ROLES for role in roles]][:, :, ::2]
@@ -58,7 +58,7 @@ class Bulk:
 
 
 def supports(vocabulary: Vocabulary) -> bool:
-    """Whether tokens can be counted in characters: no step may lengthen a text unseen."""
+    """Whether tokens can be traced to characters by counting. Most normalizers break that."""
     harmless = (
         step["type"] in ("NFC", "Prepend")
         or (step["type"], step.get("pattern"), step.get("content"))
@@ -69,69 +69,73 @@ def supports(vocabulary: Vocabulary) -> bool:
 
 
 class BulkEncoder:
+    """Encodes a chunk's plain rows in one call of an engine."""
+
     def __init__(
         self,
         reference: ReferenceEncoder,
         vocabulary: Vocabulary,
         tokenize: Callable[[Strings], tuple[Ragged, Mask]],
-        stripped: bool,
+        is_stripped: bool,
     ) -> None:
         self._tokenize = tokenize
-        self._reference, self._vocabulary, self._stripped = reference, vocabulary, stripped
+        self._reference, self._vocabulary, self._is_stripped = reference, vocabulary, is_stripped
         self._layout = lru_cache(maxsize=1024)(partial(make_layout, reference, vocabulary))
 
-    def _is_awkward(self, turns: Turns) -> Mask:
-        """Rows that the template might treat in its own way."""
+    def _needs_jinja(self, turns: Turns) -> Mask:
+        """Rows that the template might change: they hold a trigger, or outer white space."""
         texts = turns.texts
-        odd = texts.holds_any(self._reference.triggers)
-        if not self._stripped:
-            odd = odd | (texts.stripped().byte_counts != texts.byte_counts)
-        return turns.sum_by_row(odd) > 0
+        special = texts.holds_any(self._reference.triggers)
+        if not self._is_stripped:
+            special = special | (texts.stripped().byte_counts != texts.byte_counts)
+        return turns.sum_by_row(special) > 0
 
-    def encode(self, turns: Turns, wanted: Mask) -> Bulk:
-        groups = {own: rows[wanted[rows]] for own, rows in turns.rows_by_roles.items()}
+    def encode(self, turns: Turns, wanted: Mask) -> BulkTokens:
+        groups = {roles: rows[wanted[rows]] for roles, rows in turns.rows_by_roles.items()}
         layouts = {
-            own: layout
-            for own, rows in groups.items()
-            if len(rows) and (layout := self._layout(own))
+            roles: layout
+            for roles, rows in groups.items()
+            if len(rows) and (layout := self._layout(roles))
         }
-        forms = {own: layout.form for own, layout in layouts.items()}
-        ids, engine_sure = self._tokenize(turns.formatted(forms))
-        engine_sure &= ~self._is_awkward(turns)
-        reach = self._reach(ids.values)
-        bulk = Bulk(ids, np.zeros(len(turns), bool), {})
+        formats = {roles: layout.text_format for roles, layout in layouts.items()}
+        ids, engine_trusted = self._tokenize(turns.formatted(formats))
+        engine_trusted &= ~self._needs_jinja(turns)
+        char_offsets = self._char_offsets(ids.values)
+        bulk = BulkTokens(ids, np.zeros(len(turns), bool), {})
         prefixes = Ragged.of([ids.values[:0], *(layout.prefix for layout in layouts.values())])
         prefix_of = np.zeros(len(turns), np.int64)
-        for number, (own, layout) in enumerate(layouts.items(), 1):
-            rows = groups[own]
-            sizes = turns.texts.char_counts[turns.roles.offsets[rows, None] + np.arange(len(own))]
-            widths = reach[ids.offsets[rows + 1]] - reach[ids.offsets[rows]]
-            sure = engine_sure[rows] & (widths == layout.width + sizes.sum(axis=1))
-            rows, sizes = rows[sure], sizes[sure]
+        for number, (roles, layout) in enumerate(layouts.items(), 1):
+            rows = groups[roles]
+            sizes = turns.texts.char_counts[turns.roles.offsets[rows, None] + np.arange(len(roles))]
+            widths = char_offsets[ids.offsets[rows + 1]] - char_offsets[ids.offsets[rows]]
+            trusted = engine_trusted[rows] & (widths == layout.width + sizes.sum(axis=1))
+            rows, sizes = rows[trusted], sizes[trusted]
             spans = self._token_spans(
-                ids, reach, rows, layout.spans + text_before(sizes, layout.order)
+                ids, char_offsets, rows, layout.spans + text_before(sizes, layout.order)
             )
-            bulk.sure[rows], bulk.groups[own] = True, (rows, spans + len(layout.prefix))
+            bulk.trusted[rows], bulk.groups[roles] = True, (rows, spans + len(layout.prefix))
             prefix_of[rows] = number
         if len(prefixes.values):
             bulk.ids = surround(ids, as_binary(prefixes).take(prefix_of))
         return bulk
 
-    def _reach(self, ids: Ints) -> Ints:
-        """How many characters start before each token, and before the end."""
-        reach = np.zeros(len(ids) + 1, np.int32)
+    def _char_offsets(self, ids: Ints) -> Ints:
+        """How many characters start before each token, with the total as a last entry."""
+        char_offsets = np.zeros(len(ids) + 1, np.int32)
         for start in range(0, len(ids), _BLOCK_TOKENS):
             block = slice(start, start + _BLOCK_TOKENS)
-            self._vocabulary.widths.take(ids[block], out=reach[1:][block], mode="clip")
-        return np.cumsum(reach, out=reach, dtype=np.int32)
+            self._vocabulary.widths.take(ids[block], out=char_offsets[1:][block], mode="clip")
+        return np.cumsum(char_offsets, out=char_offsets, dtype=np.int32)
 
-    def _token_spans(self, ids: Ragged, reach: Ints, rows: Ints, chars: Ints) -> Ints:
-        """From characters to the tokens that overlap them, both counted from each row's start."""
+    def _token_spans(self, ids: Ragged, char_offsets: Ints, rows: Ints, chars: Ints) -> Ints:
+        """Turn spans of characters into the spans of the tokens that overlap them, row by row."""
         firsts = ids.offsets[rows, None, None]
-        chars = chars.astype(np.int32) + reach[firsts]
-        spans = np.searchsorted(reach, chars, "right") - 1
+        chars = chars.astype(np.int32) + char_offsets[firsts]
+        spans = np.searchsorted(char_offsets, chars, "right") - 1
         ends = spans[:, :, 1:]
         following = ids.values[np.minimum(ends, len(ids.values) - 1)] if len(rows) else ends
-        straddles = (reach[ends] < chars[:, :, 1:]) | self._vocabulary.continues[following]
+        straddles = (char_offsets[ends] < chars[:, :, 1:]) | self._vocabulary.starts_mid_char[
+            following
+        ]
         ends += straddles & (ends < ids.offsets[rows + 1, None, None])
         return np.asarray(spans - firsts)

@@ -23,36 +23,44 @@ _PROBES = [
 
 
 class Engine(Protocol):
+    """Tokenizes many texts at once."""
+
     name: str
 
     def encode(self, texts: Strings) -> tuple[Ragged, Mask]:
-        """The ids of each text with no special tokens added, and which of them are sure."""
+        """The ids of each text with no special tokens added, and which of them can be trusted."""
         ...
 
 
 class _Fastokens:
+    """For byte-level BPE, such as Qwen's."""
+
     name = "fastokens"
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         import fastokens
 
-        # `Encoder.run_engine` uses no text that NFC would change, so it needn't be sought twice.
-        described = without_nfc(vocabulary.described).decode()
-        self._tokenizer = fastokens.Tokenizer.from_json_str(described)
+        # `Encoder.run_engine` distrusts any text that NFC would change, so NFC can be skipped here.
+        serialized = without_nfc(vocabulary.serialized).decode()
+        self._tokenizer = fastokens.Tokenizer.from_json_str(serialized)
         self._vocabulary = vocabulary
 
     def encode(self, texts: Strings) -> tuple[Ragged, Mask]:
-        sure = np.ones(len(texts), bool)
+        trusted = np.ones(len(texts), bool)
         try:
             ids, offsets = self._tokenizer.encode_batch_flat(texts.decoded)
-        except ValueError:  # at a byte that has no token, which the reference passes over
-            sure = ~texts.holds_byte(self._vocabulary.lacks_byte[texts.data])
-            others = [text if own else "" for text, own in zip(texts.decoded, sure, strict=True)]
+        except ValueError:  # some byte has no token; `tokenizers` would skip it
+            trusted = ~texts.holds_byte(self._vocabulary.lacks_byte[texts.data])
+            others = [
+                text if kept else "" for text, kept in zip(texts.decoded, trusted, strict=True)
+            ]
             ids, offsets = self._tokenizer.encode_batch_flat(others)
-        return Ragged(np.frombuffer(ids, np.int32), np.frombuffer(offsets, np.int64)), sure
+        return Ragged(np.frombuffer(ids, np.int32), np.frombuffer(offsets, np.int64)), trusted
 
 
 class _Gigatoken:
+    """For SentencePiece BPE, such as Mistral's."""
+
     name = "gigatoken"
 
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -78,9 +86,9 @@ def choose_engine(vocabulary: Vocabulary) -> Engine | None:
     try:
         engine = make(vocabulary)
         release_freed_memory()
-        ids, sure = engine.encode(Strings.of(probes))
-    except Exception:  # an engine says in its own way that it lacks something
+        ids, trusted = engine.encode(Strings.of(probes))
+    except Exception:  # each engine raises its own errors for a tokenizer that it can't run
         return None
     expected = vocabulary.tokenizer.encode_batch(probes, add_special_tokens=False)
-    agrees = all(ids.row(i).tolist() == expected[i].ids for i in np.flatnonzero(sure).tolist())
+    agrees = all(ids.row(i).tolist() == expected[i].ids for i in np.flatnonzero(trusted).tolist())
     return engine if agrees else None

@@ -9,51 +9,55 @@ from dataprep.core.conversation import Conversation
 from dataprep.core.ragged import Ints
 from dataprep.core.rows import Roles, TextFormat
 from dataprep.tokenization.reference import ReferenceEncoder
-from dataprep.tokenization.templates import Unusable
+from dataprep.tokenization.templates import UnusableRow
 from dataprep.tokenization.vocabulary import Vocabulary
 
-# What a template's filters would change: case, quotes, escapes, line ends, length.
-_AWKWARD = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700
+# A text with all that a template's filters might change: case, quotes, escapes, line ends, length.
+_PROBE = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700
 
 
 @dataclass(frozen=True)
-class Layout:
-    form: TextFormat
+class TemplateLayout:
+    """A template's rendering of one pattern of roles, with the texts left open."""
+
+    text_format: TextFormat
     # The messages in the order that they are rendered.
     order: list[int]
     # Each message's span, and the row's width, if every text were empty.
     spans: Ints
     width: int
-    # The ids before those of the form: a BOS, or the template's own system message.
+    # The ids that come before those of `text_format`: a BOS, or the template's own system message.
     prefix: Ints
 
 
-def make_layout(reference: ReferenceEncoder, vocabulary: Vocabulary, roles: Roles) -> Layout | None:
+def make_layout(
+    reference: ReferenceEncoder, vocabulary: Vocabulary, roles: Roles
+) -> TemplateLayout | None:
     """None where the template refuses these roles, or does more than put the texts in."""
     slots = [f"slot{index}x" for index in range(len(roles))]
-    awkward = [_AWKWARD + slot for slot in slots]
+    probes = [_PROBE + slot for slot in slots]
     try:
         rendered, check = (
             reference.masker.locate(
                 Conversation([{"role": r, "content": t} for r, t in zip(roles, texts, strict=True)])
             )
-            for texts in (slots, awkward)
+            for texts in (slots, probes)
         )
-    except Unusable:
+    except UnusableRow:
         return None
     if rendered.notes or any(rendered.text.count(slot) != 1 for slot in slots):
         return None
     pieces = filter(None, re.split(f"({'|'.join(slots)})", rendered.text))
-    form = [slots.index(piece) if piece in slots else piece for piece in pieces]
-    if "".join(awkward[p] if isinstance(p, int) else p for p in form) != check.text:
+    text_format = [slots.index(piece) if piece in slots else piece for piece in pieces]
+    if "".join(probes[p] if isinstance(p, int) else p for p in text_format) != check.text:
         return None
-    # Measure the template in token widths, which a prefix space or a stripped one changes.
+    # Spans are measured in token widths, since the tokenizer may add or strip a space.
     [(ids, offsets)] = reference.guard.encode([rendered.text])
     widths = vocabulary.widths[ids]
     chars = np.array([rendered.spans[index] for index in range(len(roles))])
     fixed = _fixed_opening(reference, vocabulary, rendered.text, ids, offsets, chars.min())
     if fixed:
-        form[0], widths[:fixed] = str(form[0])[offsets[fixed, 0] :], 0
+        text_format[0], widths[:fixed] = str(text_format[0])[offsets[fixed, 0] :], 0
     ends = np.cumsum(widths)
     first = np.searchsorted(offsets[:, 1], chars[:, :1], "right")
     last = np.searchsorted(offsets[:, 0], chars[:, 1:], "left") - 1
@@ -64,7 +68,7 @@ def make_layout(reference: ReferenceEncoder, vocabulary: Vocabulary, roles: Role
     spans -= text_before(sizes, order)[0]
     width = int(ends[-1] - sizes.sum())
     prefix = np.concatenate([reference.prefix(roles), ids[:fixed]])
-    return Layout(form, order, spans, width, prefix)
+    return TemplateLayout(text_format, order, spans, width, prefix)
 
 
 def _fixed_opening(
@@ -75,8 +79,8 @@ def _fixed_opening(
     offsets: Ints,
     first_message: int,
 ) -> int:
-    """How many tokens open every row alike, and so need no engine: those before the last
-    special token ahead of the messages, since a text is first split at its special tokens."""
+    """How many opening tokens are the same in every row, and so need no engine. They are those
+    before the last special token that precedes the messages, since no merge crosses that token."""
     added, ahead = vocabulary.added, ids[offsets[:, 1] <= first_message].tolist()
     count = max(
         (i for i, id_ in enumerate(ahead) if id_ in added and added[id_].special), default=0

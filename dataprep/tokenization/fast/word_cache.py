@@ -12,12 +12,14 @@ from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.tokenization.vocabulary import Vocabulary
 
 _MAX_WORDS = 400_000
-# Marks and joiners attach to the space before them, which a word alone doesn't have.
+# Unicode categories that combine with the space before them, which a word alone doesn't have.
 _ATTACHING = ("Mn", "Mc", "Me", "Cf", "Sk", "Lm")
 _UNSEEN = -1
 
 
 class WordCache:
+    """For Unigram tokenizers, such as T5's. Raises ValueError for one that it can't serve."""
+
     name = "word cache"
 
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -31,12 +33,13 @@ class WordCache:
             raise ValueError("a token spans words")
         self._tokenizer = vocabulary.tokenizer
         self._keeps_spaces = kinds == ["Metaspace"]
-        self._places: dict[bytes, int] = {}
-        # For each place: its word's ids, whether they are sure, and whether it has come again.
+        self._indexes: dict[bytes, int] = {}
+        # By a word's index: its ids, whether they can be trusted, and whether it was seen again.
         self._ids = pa.array([], pa.large_list(pa.int32()))
-        self._sure, self._recurs = np.empty(0, bool), np.empty(0, bool)
+        self._trusted, self._recurs = np.empty(0, bool), np.empty(0, bool)
 
     def _stands_alone(self, word: str) -> bool:
+        """Whether a word has the same ids alone as inside a text."""
         if word.isascii() and word.isprintable():
             return bool(word) or not self._keeps_spaces
         if unicodedata.category(word[0]) in _ATTACHING:
@@ -50,34 +53,34 @@ class WordCache:
         ) and all(normalizer.normalize_str(edge).strip(" ▁") for edge in (word[0], word[-1]))
 
     def encode(self, texts: Strings) -> tuple[Ragged, Mask]:
-        if len(self._places) > _MAX_WORDS:
+        if len(self._indexes) > _MAX_WORDS:
             self._forget_rare_words()
         split = pc.split_pattern(texts.array, " ")
         coded = split.values.dictionary_encode()
         used = self._find(Strings(coded.dictionary))[coded.indices.to_numpy()]
         gathered, edges = self._ids.take(used), split.offsets.to_numpy()
         ragged = Ragged(gathered.values.to_numpy(), gathered.offsets.to_numpy()[edges])
-        return ragged, Ragged(self._sure[used].view(np.int8), edges).occurrences(0) == 0
+        return ragged, Ragged(self._trusted[used].view(np.int8), edges).occurrences(0) == 0
 
     def _find(self, words: Strings) -> Ints:
-        """The places of distinct words, of which the new ones are added."""
-        keys, known = words.encoded(), len(self._places)
-        places = np.fromiter(map(self._places.get, keys, repeat(_UNSEEN)), np.int64, len(keys))
-        self._recurs[places[places != _UNSEEN]] = True
-        if len(unseen := np.flatnonzero(places == _UNSEEN)):
+        """The index of each of these distinct words. New words are tokenized and added."""
+        keys, known = words.encoded(), len(self._indexes)
+        indexes = np.fromiter(map(self._indexes.get, keys, repeat(_UNSEEN)), np.int64, len(keys))
+        self._recurs[indexes[indexes != _UNSEEN]] = True
+        if len(unseen := np.flatnonzero(indexes == _UNSEEN)):
             new = words.take(unseen)
             encoded = self._tokenizer.encode_batch_fast(new.decoded, add_special_tokens=False)
             ids = pa.array([encoding.ids for encoding in encoded], self._ids.type)
             self._ids = pa.concat_arrays([self._ids, ids])
-            self._sure = np.r_[self._sure, list(map(self._stands_alone, new.decoded))]
+            self._trusted = np.r_[self._trusted, list(map(self._stands_alone, new.decoded))]
             self._recurs = np.r_[self._recurs, np.zeros(len(new), bool)]
-            self._places.update(zip(new.encoded(), count(known)))
-            places[unseen] = known + np.arange(len(new))
-        return places
+            self._indexes.update(zip(new.encoded(), count(known)))
+            indexes[unseen] = known + np.arange(len(new))
+        return indexes
 
     def _forget_rare_words(self) -> None:
-        """Most distinct words are numbers and names that come once."""
+        """Keep only the words that recurred. Most are numbers and names that come once."""
         kept = self._recurs & (np.cumsum(self._recurs) <= _MAX_WORDS // 2)
-        self._places = dict(zip(compress(self._places, kept.tolist()), count()))
-        self._ids, self._sure = self._ids.filter(kept), self._sure[kept]
-        self._recurs = np.zeros(len(self._places), bool)
+        self._indexes = dict(zip(compress(self._indexes, kept.tolist()), count()))
+        self._ids, self._trusted = self._ids.filter(kept), self._trusted[kept]
+        self._recurs = np.zeros(len(self._indexes), bool)

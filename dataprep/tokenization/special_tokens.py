@@ -1,0 +1,96 @@
+"""Keep a special token's spelling in the user's text from becoming that token."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from tokenizers import AddedToken, Tokenizer
+
+from dataprep.core.ragged import Ints
+from dataprep.tokenization.vocabulary import Vocabulary, any_of
+
+# A noncharacter, which Unicode reserves for a program's own use.
+_ALIAS_MARK = "\ufdd0"
+_FIRST_SURROGATE = 0xD800
+
+
+class SpecialTokenGuard:
+    """Tokenizes rendered text, in which the template's special tokens count and the user's don't.
+
+    Before rendering, `hide` swaps the first character of each spelling in the user's text for a
+    surrogate, which no valid row holds. `encode` then gives the template's special tokens aliases,
+    restores the user's spellings, and tokenizes with only the aliases on. No step changes the
+    text's length, so positions in it stay valid.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, protect: bool, exempt: Sequence[str] = ()) -> None:
+        self._vocabulary = vocabulary
+        self._specials = {
+            token.content: id_
+            for id_, token in vocabulary.added.items()
+            if token.special and len(token.content) > 1
+        }
+        self.spellings = [text for text in self._specials if protect and text not in exempt]
+        firsts = sorted({spelling[0] for spelling in self.spellings})
+        self._hidden = {char: chr(_FIRST_SURROGATE + i) for i, char in enumerate(firsts)}
+        self._shown = str.maketrans({mark: char for char, mark in self._hidden.items()})
+        self._guarded, self._any_special = any_of(self.spellings), any_of(self._specials)
+
+    def finds(self, text: str) -> bool:
+        """Whether a text spells a guarded token."""
+        return any(char in text for char in self._hidden) and bool(self._guarded.search(text))
+
+    def hide(self, value: Any) -> Any:
+        """A text, or JSON that holds texts, with its spellings hidden."""
+        if isinstance(value, str) and self.finds(value):
+            return self._guarded.sub(lambda m: self._hidden[m[0][0]] + m[0][1:], value)
+        if isinstance(value, dict):
+            return {self.hide(key): self.hide(item) for key, item in value.items()}
+        return [self.hide(item) for item in value] if isinstance(value, list) else value
+
+    def has_hidden(self, text: str) -> bool:
+        return any(mark in text for mark in self._hidden.values())
+
+    def encode(self, texts: list[str]) -> list[tuple[Ints, Ints]]:
+        """Each text's ids, and the character range of each id."""
+        hidden = [self.has_hidden(text) for text in texts]
+        usual = [text for text, hides in zip(texts, hidden, strict=True) if not hides]
+        encoded = iter(self._vocabulary.tokenizer.encode_batch(usual, add_special_tokens=False))
+        results: list[tuple[Ints, Ints]] = []
+        for text, hides in zip(texts, hidden, strict=True):
+            if hides:
+                ids, offsets = self._encode_hidden(text)
+            else:
+                encoding = next(encoded)
+                ids, offsets = encoding.ids, encoding.offsets
+            results.append((np.array(ids, np.int32), np.array(offsets, np.int64).reshape(-1, 2)))
+        return results
+
+    @cached_property
+    def _aliased(self) -> tuple[Tokenizer, dict[int, int]]:
+        tokenizer = Tokenizer.from_file(str(self._vocabulary.file))
+        tokenizer.post_processor = None
+        tokenizer.encode_special_tokens = True
+        aliases = {}
+        for spelling, id_ in self._specials.items():
+            real = self._vocabulary.added[id_]
+            flags = {k: getattr(real, k) for k in ("single_word", "lstrip", "rstrip", "normalized")}
+            aliases[id_] = AddedToken(_ALIAS_MARK + spelling[1:], special=False, **flags)
+        tokenizer.add_tokens(list(aliases.values()))
+        return tokenizer, {tokenizer.token_to_id(a.content): id_ for id_, a in aliases.items()}
+
+    def _encode_hidden(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        tokenizer, real_ids = self._aliased
+        text = self._any_special.sub(lambda m: _ALIAS_MARK + m[0][1:], text).translate(self._shown)
+        encoding = tokenizer.encode(text, add_special_tokens=False)
+        ids, offsets = [], []
+        for id_, token, span in zip(encoding.ids, encoding.tokens, encoding.offsets, strict=True):
+            pieces = [real_ids.get(id_, id_)]
+            # A Unigram model matches special tokens even when they are off, so one is cut in two.
+            if self._specials.get(token) == id_ and token in text[span[0] : span[1]]:
+                parts = (token[0], token[1:])
+                pieces = [piece.id for part in parts for piece in tokenizer.model.tokenize(part)]
+            ids += pieces
+            offsets += [span] * len(pieces)
+        return ids, offsets
