@@ -16,8 +16,8 @@ import torch
 
 import dataprep
 from benchmarks import corpus
-from dataprep.memory.timeline import Loop, Run
-from dataprep.memory.trace import Network
+from dataprep.memory.timeline import Timeline, TrainingLoop
+from dataprep.memory.trace import TraceSpec
 from dataprep.memory.tracing.fake_model import DTYPES, build_model
 from dataprep.memory.tracing.tracer import trace_pass
 from dataprep.planning.shapes import BatchShape
@@ -47,13 +47,13 @@ RECIPES: list[dict[str, Any]] = [
 ]
 
 
-def train(network: Network, batches: Iterable[dict[str, Any]], device: str) -> tuple[int, int]:
+def train(spec: TraceSpec, batches: Iterable[dict[str, Any]], device: str) -> tuple[int, int]:
     """As Trainer does. Gives the peaks of allocated and reserved bytes."""
     gc.collect()
     if device == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
-    model, dtype = build_model(network).to(device), DTYPES.get(network.autocast)
+    model, dtype = build_model(spec).to(device), DTYPES.get(spec.autocast)
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], fused=True)
     for batch in batches:
         with torch.autocast(device, dtype=dtype, enabled=dtype is not None):
@@ -71,14 +71,14 @@ def train(network: Network, batches: Iterable[dict[str, Any]], device: str) -> t
     )
 
 
-def compare(network: Network, shape: BatchShape, device: str) -> None:
+def compare(spec: TraceSpec, shape: BatchShape, device: str) -> None:
     ids = torch.randint(3, 500, (shape.rows, shape.length))
     batch = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
     batch["attention_mask"][0, -1] = 0
     batch["labels"] = ids[:, : shape.target_length or None].clone()
-    predicted = Run(trace_pass(network), network, Loop()).replay(shape)
+    predicted = Timeline(trace_pass(spec), spec, TrainingLoop()).replay(shape)
     for kind, own, real in zip(
-        ("allocated", "reserved"), predicted, train(network, [batch] * 2, device), strict=False
+        ("allocated", "reserved"), predicted, train(spec, [batch] * 2, device), strict=False
     ):
         print(
             f"  {kind} {own / 2**30:.2f} GiB predicted"
@@ -97,7 +97,7 @@ def train_under_cap(config: dict[str, Any], gpu: str, rows: int, device: str) ->
             total = torch.cuda.get_device_properties(0).total_memory
             torch.cuda.set_per_process_memory_fraction(answer.to_dict()["usable_bytes"] / total)
         loader = data.loader(max_tokens=answer.max_tokens)
-        peaks = train(Network(config=config, **recipe), loader, device)
+        peaks = train(TraceSpec(config=config, **recipe), loader, device)
         print(f"{len(loader)} steps at --max-tokens {answer.max_tokens} for {gpu}; peaks {peaks}")
 
 
@@ -118,7 +118,7 @@ def main() -> None:
         for recipe in RECIPES:
             print(config["model_type"], recipe)
             shape = BatchShape(2, length, 0 if config is CAUSAL else length // 2)
-            compare(Network(config=sized(config), **recipe), shape, device)
+            compare(TraceSpec(config=sized(config), **recipe), shape, device)
     train_under_cap(sized(CAUSAL), args.gpu, 4 if args.cpu else 2000, device)
 
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from dataprep.memory.timeline import Loop, Run
-from dataprep.memory.trace import Network
+from dataprep.memory.timeline import Timeline, TrainingLoop
+from dataprep.memory.trace import TraceSpec
 from dataprep.memory.tracing.tracer import trace_pass
 from dataprep.planning.shapes import BatchShape
 
 
-def recipe(point: dict[str, Any]) -> tuple[Network, Loop, BatchShape]:
+def recipe(point: dict[str, Any]) -> tuple[TraceSpec, TrainingLoop, BatchShape]:
     settings = point["settings"]
 
     def either(*names: str) -> Any:
@@ -28,7 +28,7 @@ def recipe(point: dict[str, Any]) -> tuple[Network, Loop, BatchShape]:
     )
     precision, loop = either("base_dtype", "dtype"), settings["loop"]
     quantization, optimizer = settings.get("quantization", ""), settings["optimizer"].lower()
-    network = Network(
+    spec = TraceSpec(
         config=point["config"],
         method=settings["method"],
         lora_rank=settings.get("lora_rank", 8),
@@ -47,8 +47,8 @@ def recipe(point: dict[str, Any]) -> tuple[Network, Loop, BatchShape]:
     )
     name = "adamw-foreach" if "foreach" in optimizer else optimizer.replace("_", "-")
     return (
-        network,
-        Loop(optimizer=name, keeps_outputs_across_steps="kept alive" in loop),
+        spec,
+        TrainingLoop(optimizer=name, keeps_outputs_across_steps="kept alive" in loop),
         BatchShape(rows, settings["seq_len"]),
     )
 
@@ -61,13 +61,13 @@ def measured(point: dict[str, Any], kind: str) -> float:
 def main(path: str) -> None:
     errors: dict[str, list[float]] = {"allocated": [], "reserved": []}
     for point in json.loads(Path(path).read_text(encoding="utf-8"))["points"]:
-        network, loop, shape = recipe(point)
-        peaks, line = Run(trace_pass(network), network, loop).replay(shape), ""
+        spec, loop, shape = recipe(point)
+        peaks, line = Timeline(trace_pass(spec), spec, loop).replay(shape), ""
         for kind, own in errors.items():
             error = getattr(peaks, kind) / measured(point, kind) - 1
             own.append(abs(error))
             line += f"  {kind} {measured(point, kind) / 2**30:5.2f} GiB {error:+6.1%}"
-        print(f"{point['model']:36} {network.method:5} {shape!s:9}{line}", flush=True)
+        print(f"{point['model']:36} {spec.method:5} {shape!s:9}{line}", flush=True)
     print(
         json.dumps(
             {

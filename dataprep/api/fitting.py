@@ -11,7 +11,7 @@ from dataprep.errors import DataprepError, UsageError
 from dataprep.memory.cards import capacity
 from dataprep.memory.estimate import estimate, parse_shape
 from dataprep.memory.predictor import open_predictor
-from dataprep.memory.verdict import Judge, Workload
+from dataprep.memory.verdict import FitChecker, Workload
 from dataprep.options import BatchOptions, FitOptions
 from dataprep.planning.shapes import distinct_rows
 
@@ -23,7 +23,7 @@ def checked_capacity(recipe: FitOptions, model: str | None) -> int:
 
 
 def fit_shape(text: str, model: str, recipe: FitOptions) -> Json:
-    shape, room = parse_shape(text), checked_capacity(recipe, model)
+    shape, gpu_bytes = parse_shape(text), checked_capacity(recipe, model)
     with open_predictor(model) as predictor:
         if is_seq2seq(predictor.config):
             shape = replace(shape, target_length=shape.target_length or shape.length)
@@ -31,7 +31,7 @@ def fit_shape(text: str, model: str, recipe: FitOptions) -> Json:
             raise UsageError(
                 f"{model} is causal, and has no target length. Write --shape like 1x2048."
             )
-        return estimate(Judge(predictor, recipe, room), Workload.of_shape(shape), model)
+        return estimate(FitChecker(predictor, recipe, gpu_bytes), Workload.of_shape(shape), model)
 
 
 def fit_folder(
@@ -41,8 +41,9 @@ def fit_folder(
     options: BatchOptions,
     choose_budget: bool = False,
 ) -> tuple[Json, BatchOptions]:
-    """The estimate, and the batching options that it is for."""
-    room, manifest = checked_capacity(recipe, model), planner.folder.manifest
+    """The estimate, and the batching options that it is for. With `choose_budget`, those have the
+    largest budget that fits."""
+    gpu_bytes, manifest = checked_capacity(recipe, model), planner.folder.manifest
     with open_predictor(model) as predictor:
         is_same_task = is_seq2seq(predictor.config) == manifest.is_seq2seq
         if not is_same_task or manifest.highest_id >= predictor.config.get("vocab_size", np.inf):
@@ -53,10 +54,10 @@ def fit_folder(
         predictor.masking = "packed" if options.pack else "padded"
         for one_row in (False, True):
             predictor.start([recipe], one_row)
-        judge = Judge(predictor, recipe, room)
-        if choose_budget and (budget := judge.largest_budget(_workload(planner, options))):
+        checker = FitChecker(predictor, recipe, gpu_bytes)
+        if choose_budget and (budget := checker.largest_budget(_workload(planner, options))):
             options = replace(options, max_tokens=budget)
-        return estimate(judge, _workload(planner, options), model), options
+        return estimate(checker, _workload(planner, options), model), options
 
 
 def _workload(planner: Planner, options: BatchOptions) -> Workload:

@@ -142,6 +142,8 @@ def convert_inputs(
 
 
 class _Stdout:
+    """Stdout as a sink for bytes."""
+
     def write(self, data: bytes) -> int:
         if buffer := getattr(sys.stdout, "buffer", None):
             return int(buffer.write(data))

@@ -1,1 +1,1 @@
-"""The Typer commands, which hold no logic of their own."""
+"""The Typer commands, which leave the work to api/."""

@@ -10,12 +10,12 @@ import typer
 from dataprep.options import Options, flag
 
 Command = TypeVar("Command", bound=Callable[..., None])
-# Switches that may be on without being given: by default, or stored in a folder.
+# These also get a --no- form, since they may be on by default or by a folder's stored options.
 _NEGATABLE = ("pack", "kbit_preparation", "gradient_checkpointing", "double_quantization")
 
 
 def with_flags(**panels: type[Options]) -> Callable[[Command], Command]:
-    """Put the fields of each class, under its title, in the place of a command's `**options`."""
+    """Replace a command's `**options` with a flag for each field. --help groups them by keyword."""
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
@@ -48,7 +48,7 @@ def with_flags(**panels: type[Options]) -> Callable[[Command], Command]:
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    """The flags that were given. A shell leaves \\n as two characters."""
+    """The flags that were given. In --prompt-format, a typed \\n or \\t becomes that character."""
     found = {name: value for name, value in options.items() if value is not None}
     if "prompt_format" in found:
         found["prompt_format"] = found["prompt_format"].replace("\\n", "\n").replace("\\t", "\t")

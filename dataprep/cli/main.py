@@ -93,7 +93,7 @@ def build(
     report = planner.report(gates)
     output.print_report(report, as_json, html, details)
     output.say(message)
-    output.exit_by(report)
+    output.exit_if_failed(report)
 
 
 @app.command()
@@ -113,7 +113,7 @@ def audit(
 
         report = operations.audit_inputs(inputs, given(options))
     output.print_report(report, as_json, html, details)
-    output.exit_by(report)
+    output.exit_if_failed(report)
 
 
 @app.command()
@@ -130,7 +130,7 @@ def report(
 
     figures = operations.open_folder(folder).report(given(options))
     output.print_report(figures, as_json, html, details)
-    output.exit_by(figures)
+    output.exit_if_failed(figures)
 
 
 @app.command()

@@ -50,6 +50,6 @@ def print_report(report: "ReportFigures", as_json: bool, html: Path | None, deta
         say(gate, "bold red")
 
 
-def exit_by(report: "ReportFigures") -> None:
+def exit_if_failed(report: "ReportFigures") -> None:
     if report.failed_gates or report.figures.get("fit", {}).get("verdict") == "does not fit":
         raise typer.Exit(EXIT_VERDICT)

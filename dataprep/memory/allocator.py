@@ -9,6 +9,8 @@ _MIB = 2**20
 
 
 class Peaks(NamedTuple):
+    """Bytes, as `torch.cuda` would report them."""
+
     allocated: int
     reserved: int
     out_of_memory: bool
@@ -16,6 +18,8 @@ class Peaks(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class _Block:
+    """A piece of a segment, linked to its neighbours in that segment."""
+
     address: int
     size: int
     is_small: bool
@@ -33,6 +37,8 @@ def _round_up(size: int, multiple: int) -> int:
 
 
 class _Allocator:
+    """Serves each request from the smallest free block, with a pool each for small and large."""
+
     def __init__(self, capacity: int | None) -> None:
         self.allocated = self.reserved = self._next_address = 0
         self._capacity = capacity
@@ -73,11 +79,8 @@ class _Allocator:
         pool, block.is_free = self._pools[block.is_small], True
         if (before := block.before) and before.is_free:
             del pool[bisect_left(pool, _key(before), key=_key)]
-            block.address, block.size, block.before = (
-                before.address,
-                block.size + before.size,
-                before.before,
-            )
+            block.address, block.before = before.address, before.before
+            block.size += before.size
             if block.before:
                 block.before.after = block
         if (after := block.after) and after.is_free:

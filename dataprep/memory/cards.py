@@ -27,7 +27,7 @@ _CARDS = {
 
 
 def capacity(gpu: str) -> int:
-    """Bytes, from a size or a card's name. Makers write GB and mean GiB. A card that comes in
+    """A GPU's bytes, from a size or a name. GB means GiB, as on the box. A card that comes in
     several sizes is taken at its smallest, unless the size is given: "A100 80GB"."""
     if size := re.search(r"(?<![\w.])(\d+(?:\.\d+)?)\s*([gm])i?b?\s*$", gpu, re.I):
         return int(float(size[1]) * (GIB if size[2] in "gG" else 2**20))

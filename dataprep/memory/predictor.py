@@ -1,4 +1,4 @@
-"""From a recipe to its runs. Tracing patches torch, so it happens in processes of its own."""
+"""Get the timeline of each recipe. Tracing patches torch, so it runs in processes of its own."""
 
 import json
 import os
@@ -18,8 +18,8 @@ from dataprep.core.model_config import hub_answers, read_config
 from dataprep.core.processes import local_pool, start_without
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.memory.timeline import Loop, Run
-from dataprep.memory.trace import Network, Trace
+from dataprep.memory.timeline import Timeline, TrainingLoop
+from dataprep.memory.trace import Trace, TraceSpec
 from dataprep.options import FitOptions
 from dataprep.planning.shapes import BatchShape
 
@@ -49,7 +49,7 @@ def _config(name: str) -> Json:
     return config
 
 
-def _trace(network: Network) -> tuple[Trace, str | None]:
+def _trace(spec: TraceSpec) -> tuple[Trace, str | None]:
     try:
         from dataprep.memory.tracing import torch_internals, tracer
     except ImportError as error:
@@ -57,46 +57,48 @@ def _trace(network: Network) -> tuple[Trace, str | None]:
             f"This version of torch lacks a private part that the prediction uses "
             f"({first_line(error)}). Install torch 2.13."
         ) from None
-    return tracer.trace_pass(network), torch_internals.version_notice()
+    return tracer.trace_pass(spec), torch_internals.version_notice()
 
 
 class Predictor:
+    """Traces one model under any recipes, each only once."""
+
     def __init__(self, pool: Any, model: str) -> None:
         self._pool = pool
         self.config: Json = pool.submit(_config, model).result()
         self.masking = "padded"
         self.notice: str | None = None
         self._traces: dict[str, Future[tuple[Trace, str | None]]] = {}
-        self._runs: dict[tuple[FitOptions, bool, str], Run] = {}
+        self._timelines: dict[tuple[FitOptions, bool, str], Timeline] = {}
 
-    def _network(self, recipe: FitOptions, one_row: bool) -> Network:
+    def _spec(self, recipe: FitOptions, one_row: bool) -> TraceSpec:
         shared = {
-            f.name: getattr(recipe, f.name) for f in fields(Network) if hasattr(recipe, f.name)
+            f.name: getattr(recipe, f.name) for f in fields(TraceSpec) if hasattr(recipe, f.name)
         }
-        return Network(config=self.config, masking=self.masking, one_row=one_row, **shared)  # type: ignore[arg-type]
+        return TraceSpec(config=self.config, masking=self.masking, one_row=one_row, **shared)  # type: ignore[arg-type]
 
     def start(self, recipes: Iterable[FitOptions], one_row: bool) -> None:
         """Begin the traces that will be needed, so that they share the cores."""
-        for network in (self._network(recipe, one_row) for recipe in recipes):
-            if repr(network) not in self._traces:
-                self._traces[repr(network)] = self._pool.submit(_trace, network)
+        for spec in (self._spec(recipe, one_row) for recipe in recipes):
+            if repr(spec) not in self._traces:
+                self._traces[repr(spec)] = self._pool.submit(_trace, spec)
 
-    def run(self, recipe: FitOptions, one_row: bool) -> Run:
+    def timeline(self, recipe: FitOptions, one_row: bool) -> Timeline:
         key = recipe, one_row, self.masking
-        if key not in self._runs:
+        if key not in self._timelines:
             self.start([recipe], one_row)
-            network = self._network(recipe, one_row)
-            trace, self.notice = self._traces[repr(network)].result()
-            loop = Loop(optimizer=recipe.optimizer, accumulation=recipe.accumulation)
-            self._runs[key] = Run(trace, network, loop)
-        return self._runs[key]
+            spec = self._spec(recipe, one_row)
+            trace, self.notice = self._traces[repr(spec)].result()
+            loop = TrainingLoop(optimizer=recipe.optimizer, accumulation=recipe.accumulation)
+            self._timelines[key] = Timeline(trace, spec, loop)
+        return self._timelines[key]
 
     def worst(self, recipe: FitOptions, shapes: np.ndarray) -> tuple[BatchShape, float]:
-        """Of these (rows, length, target length), the one that needs most, and its live bytes."""
+        """The shape that needs most memory, and its peak of live bytes."""
         peaks = np.zeros(len(shapes))
         for one_row in (False, True):
-            if (own := (shapes[:, 0] == 1) == one_row).any():
-                peaks[own] = self.run(recipe, one_row).peaks(shapes[own])
+            if (chosen := (shapes[:, 0] == 1) == one_row).any():
+                peaks[chosen] = self.timeline(recipe, one_row).peaks(shapes[chosen])
         return BatchShape(*shapes[peaks.argmax()].tolist()), float(peaks.max())
 
 

@@ -3,51 +3,39 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import astuple, replace
+from itertools import starmap
 
 import numpy as np
 
 from dataprep.core.aliases import Json
 from dataprep.errors import DataprepError
-from dataprep.memory.verdict import Judge, Judgement, Workload
+from dataprep.memory.verdict import Assessment, FitChecker, Workload
 from dataprep.options import FitOptions, flag
 
 
 def changes(recipe: FitOptions) -> dict[str, Json]:
     """The changes of recipe that are worth a try, by name."""
     is_adamw = recipe.optimizer in ("adamw", "adamw-foreach")
-    offered: list[tuple[bool, str, Json]] = [
-        (
-            not recipe.gradient_checkpointing,
-            "Checkpointing",
-            {"gradient_checkpointing": True},
-        ),
-        (recipe.precision == "fp32", "Weights in bf16", {"precision": "bf16"}),
-        (recipe.method == "full", "LoRA", {"method": "lora"}),
-        (recipe.method != "qlora", "QLoRA", {"method": "qlora"}),
-        (
-            recipe.method == "qlora" and recipe.kbit_preparation,
-            "No k-bit upcast",
-            {"kbit_preparation": False},
-        ),
-        (recipe.attention == "eager", "sdpa attention", {"attention": "sdpa"}),
-        (is_adamw, "An 8-bit optimizer", {"optimizer": "adamw-8bit"}),
-        (
-            not recipe.optimizer.startswith("paged"),
-            "A paged optimizer",
-            {"optimizer": "paged-adamw-8bit"},
-        ),
-        (is_adamw and recipe.method == "full", "Adafactor", {"optimizer": "adafactor"}),
-    ]
-    return {name: change for applies, name, change in offered if applies}
+    is_upcast = recipe.method == "qlora" and recipe.kbit_preparation
+    offered: dict[str, tuple[bool, Json]] = {
+        "Checkpointing": (not recipe.gradient_checkpointing, {"gradient_checkpointing": True}),
+        "Weights in bf16": (recipe.precision == "fp32", {"precision": "bf16"}),
+        "LoRA": (recipe.method == "full", {"method": "lora"}),
+        "QLoRA": (recipe.method != "qlora", {"method": "qlora"}),
+        "No k-bit upcast": (is_upcast, {"kbit_preparation": False}),
+        "sdpa attention": (recipe.attention == "eager", {"attention": "sdpa"}),
+        "An 8-bit optimizer": (is_adamw, {"optimizer": "adamw-8bit"}),
+        "A paged optimizer": ("paged" not in recipe.optimizer, {"optimizer": "paged-adamw-8bit"}),
+        "Adafactor": (is_adamw and recipe.method == "full", {"optimizer": "adafactor"}),
+    }
+    return {name: change for name, (applies, change) in offered.items() if applies}
 
 
-def everything(recipe: FitOptions) -> Json:
-    """LoRA with the changes that cost no quality to speak of."""
+def combined(recipe: FitOptions) -> Json:
+    """The change to LoRA, checkpointing, bf16 and sdpa at once, as far as the recipe lacks them."""
     change: Json = {
         "method": "lora" if recipe.method == "full" else recipe.method,
         "gradient_checkpointing": True,
-    }
-    change |= {
         "precision": "bf16" if recipe.precision == "fp32" else recipe.precision,
         "attention": "sdpa",
     }
@@ -55,55 +43,55 @@ def everything(recipe: FitOptions) -> Json:
 
 
 def as_flags(change: Json) -> str:
-    return " ".join(
-        flag(name)
-        if value is True
-        else flag(f"no_{name}")
-        if value is False
-        else f"{flag(name)} {value}"
-        for name, value in change.items()
-    )
+    def spelled(name: str, value: object) -> str:
+        if isinstance(value, bool):
+            return flag(name if value else f"no_{name}")
+        return f"{flag(name)} {value}"
+
+    return " ".join(starmap(spelled, change.items()))
 
 
-def ranked(judge: Judge, workload: Workload, now: Judgement) -> list[Json]:
-    """Each remedy alone, at the batch that is the worst now, from the greatest saving down."""
-    return sorted(_remedies(judge, workload, now), key=lambda own: -own["saved_bytes"])
+def ranked(checker: FitChecker, workload: Workload, current: Assessment) -> list[Json]:
+    """What each remedy alone saves on the current worst batch, from the greatest saving down."""
+    return sorted(_remedies(checker, workload, current), key=lambda remedy: -remedy["saved_bytes"])
 
 
-def _remedies(judge: Judge, workload: Workload, now: Judgement) -> Iterator[Json]:
-    recipe, worst = judge.recipe, np.array([astuple(now.shape)])
+def _remedies(checker: FitChecker, workload: Workload, current: Assessment) -> Iterator[Json]:
+    recipe, worst = checker.recipe, np.array([astuple(current.shape)])
 
     def remedy(name: str, how: str, saved: int, verdict: str | None = None) -> Json:
         return {"name": name, "how": how, "saved_bytes": saved, "verdict": verdict}
 
-    def tried(name: str, how: str, after: Judgement) -> Json:
-        return remedy(name, how, now.peaks.allocated - after.peaks.allocated, after.verdict)
+    def tried(name: str, how: str, after: Assessment) -> Json:
+        return remedy(name, how, current.peaks.allocated - after.peaks.allocated, after.verdict)
 
     options = changes(recipe)
-    if now.verdict != "fits" and len(together := everything(recipe)) > 1:
+    if current.verdict != "fits" and len(together := combined(recipe)) > 1:
         options["Several together"] = together
     for name, change in options.items():
         with suppress(DataprepError):  # a model may have no checkpointing, or no known LoRA layers
-            after = replace(judge, recipe=replace(recipe, **change)).judge(worst)
+            after = replace(checker, recipe=replace(recipe, **change)).assess(worst)
             yield tried(name, as_flags(change), after)
     one_row = int(workload.row_costs.max())
-    smaller = replace(judge, recipe=replace(recipe, accumulation=max(recipe.accumulation, 2)))
-    after = smaller.judge(workload.shapes_at(one_row)) if now.shape.tokens > one_row else now
+    smaller = replace(checker, recipe=replace(recipe, accumulation=max(recipe.accumulation, 2)))
+    after = (
+        smaller.assess(workload.shapes_at(one_row)) if current.shape.tokens > one_row else current
+    )
     yield tried("Less, accumulated", f"--max-tokens {one_row}", after)
     yield remedy(
         "Allocator, at most",
         "PYTORCH_ALLOC_CONF=expandable_segments:True",
-        now.peaks.reserved - now.peaks.allocated,
+        current.peaks.reserved - current.peaks.allocated,
     )
 
 
-def pitfalls(judge: Judge, now: Judgement) -> list[Json]:
-    """What a hand-written loop adds by two slips that Trainer doesn't make."""
+def pitfalls(checker: FitChecker, current: Assessment) -> list[Json]:
+    """The memory that two common mistakes hold in a hand-written loop. Trainer makes neither."""
     # Checkpointing is off in evaluation mode.
-    run = judge.predictor.run(
-        replace(judge.recipe, gradient_checkpointing=False), now.shape.rows == 1
+    timeline = checker.predictor.timeline(
+        replace(checker.recipe, gradient_checkpointing=False), current.shape.rows == 1
     )
-    graph = run.kept_by_forward(now.shape)
+    graph = timeline.kept_by_forward(current.shape)
     return [
         {"name": "Validation without torch.no_grad()", "bytes": graph},
         {"name": "Each such loss kept without .item()", "bytes": graph},

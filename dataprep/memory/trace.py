@@ -11,7 +11,7 @@ ALLOCATE, FREE, GRADIENT_DONE, FORWARD_DONE, BACKWARD_DONE = range(5)
 QUANTIZATION_BLOCK = 64
 
 
-class Size(NamedTuple):
+class TensorSize(NamedTuple):
     """`bytes` × rows^a × length^b × target_length^c, for `powers` (a, b, c)."""
 
     bytes: float
@@ -20,11 +20,13 @@ class Size(NamedTuple):
 
 
 class Weight(NamedTuple):
+    """A parameter or buffer of the model."""
+
     shape: tuple[int, ...]
     elements: int
     # Bytes an element, as loaded and as trained. k-bit preparation widens to fp32 in between.
-    loaded_width: int
-    width: int
+    loaded_itemsize: int
+    itemsize: int
     is_trained: bool
     is_quantized: bool = False
     is_adapter: bool = False
@@ -32,8 +34,8 @@ class Weight(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Network:
-    """All that decides what a pass allocates. The optimizer and the loop come after the trace."""
+class TraceSpec:
+    """All that decides what a forward and backward pass allocates."""
 
     config: Json
     method: str = "full"
@@ -47,27 +49,29 @@ class Network:
     kbit_preparation: bool = True
     double_quantization: bool = False
     masking: Literal["padded", "packed", "none"] = "padded"
-    # With one row, some reshapes need no copy, so that is a trace of its own.
+    # A batch of one row needs a trace of its own, since some of its reshapes make no copy.
     one_row: bool = False
     # Trainer drops the logits before the backward pass, and most hand-written loops keep them.
     keeps_outputs: bool = False
-    # Off, the trace is of the CPU's kernels, and can be checked against a real run.
+    # If False, the CPU's own kernels are traced, so that tests can compare with a real run.
     cuda: bool = True
-    # Keys and values repeated for every head, which lets fp32 use the memory-efficient kernel.
+    # Repeat keys and values for every head, which lets fp32 use the memory-efficient kernel.
     expands_heads: bool = False
 
 
 @dataclass
 class Trace:
+    """A model's weights, and the allocations and frees of one pass in order."""
+
     weights: list[Weight]
     attention: str
     is_seq2seq: bool
-    sizes: list[Size] = field(default_factory=list)
-    # (what happened, the index of a size)
+    sizes: list[TensorSize] = field(default_factory=list)
+    # Each is a kind of event, such as ALLOCATE, and the index in `sizes` of its tensor.
     events: list[tuple[int, int]] = field(default_factory=list)
 
     def count(self, trained: bool = False, packed: bool = True) -> int:
-        """Parameters. torch counts a 4-bit weight at half, since it packs two in an element."""
+        """The number of parameters. With `packed`, two 4-bit ones count as one, as in torch."""
         return sum(
             w.elements // 2 if w.is_quantized and packed else w.elements
             for w in self.weights

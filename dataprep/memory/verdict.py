@@ -15,7 +15,7 @@ from dataprep.planning.shapes import BatchShape, batch_cost
 
 # Published runs show 0.14 to 1.3 GiB for the CUDA context, by driver and card.
 CUDA_CONTEXT = int(0.75 * GIB)
-# Room for the fragments that batches of changing shape leave, after the worst has come first.
+# The share kept free for the fragments that batches of changing shape leave.
 HEADROOM = 0.06
 _STEP = 8
 
@@ -24,7 +24,9 @@ def greatest_cost(shapes: np.ndarray) -> int:
     return int(batch_cost(*shapes.T).max())
 
 
-class Judgement(NamedTuple):
+class Assessment(NamedTuple):
+    """The batch that needs most memory, and whether it "fits", is "tight" or "does not fit"."""
+
     verdict: str
     shape: BatchShape
     peaks: Peaks
@@ -32,12 +34,12 @@ class Judgement(NamedTuple):
 
 @dataclass(frozen=True)
 class Workload:
-    """Shapes are arrays of (rows, length, target length)."""
+    """The batches to be fitted. Shapes are arrays with a (rows, length, target length) for each."""
 
     shapes: np.ndarray
     # The shapes under another budget.
     shapes_at: Callable[[int], np.ndarray]
-    # The padded (length, target length) of a row, for each that occurs.
+    # Each padded (length, target length) that some row has.
     row_shapes: np.ndarray
     max_rows: int
 
@@ -57,7 +59,9 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Judge:
+class FitChecker:
+    """Checks batches against one recipe on a GPU of `capacity` bytes."""
+
     predictor: Predictor
     recipe: FitOptions
     capacity: int
@@ -66,37 +70,42 @@ class Judge:
     def usable(self) -> int:
         return self.capacity - CUDA_CONTEXT
 
-    def judge(self, shapes: np.ndarray) -> Judgement:
+    def assess(self, shapes: np.ndarray) -> Assessment:
         shape, _ = self.predictor.worst(self.recipe, shapes)
-        run = self.predictor.run(self.recipe, shape.rows == 1)
-        peaks = run.replay(shape)
+        timeline = self.predictor.timeline(self.recipe, shape.rows == 1)
+        peaks = timeline.replay(shape)
         verdict = "fits"
         if max(peaks.reserved, peaks.allocated * (1 + HEADROOM)) > self.usable:
             # A full allocator gives its cache back and tries again, which may be enough.
-            verdict = "does not fit" if run.replay(shape, self.usable).out_of_memory else "tight"
-        return Judgement(verdict, shape, peaks)
+            verdict = (
+                "does not fit" if timeline.replay(shape, self.usable).out_of_memory else "tight"
+            )
+        return Assessment(verdict, shape, peaks)
 
     def _largest(
         self,
         least: int,
         most: int,
         bound: Callable[[int], np.ndarray],
-        real: Callable[[int], np.ndarray],
+        actual: Callable[[int], np.ndarray],
     ) -> int:
-        """The greatest size from `least` to `most` that fits, or 0. Live bytes rise with the size
-        and can be bisected; what the allocator reserves does not, so from there it steps down."""
+        """The greatest size from `least` to `most` that fits, or 0.
+
+        Live bytes rise with the size, so they are bisected, using the quick `bound` on the shapes.
+        Reserved bytes don't, so the search then steps down until the `actual` shapes fit.
+        """
 
         def is_over(size: int) -> bool:
             return self.predictor.worst(self.recipe, bound(size))[1] * (1 + HEADROOM) > self.usable
 
         sizes = range(least, most + 1, _STEP)
         index = bisect_left(sizes, True, key=is_over) - 1
-        while index >= 0 and self.judge(real(sizes[index])).verdict != "fits":
+        while index >= 0 and self.assess(actual(sizes[index])).verdict != "fits":
             index = max(index - 1 - sizes[index] // _STEP // 40, 0 if index else -1)
         return sizes[index] if index >= 0 else 0
 
     def largest_budget(self, workload: Workload, below: float = np.inf) -> int:
-        """0 if the longest row doesn't fit alone."""
+        """The greatest --max-tokens under `below` that fits, or 0 if the longest row doesn't."""
         costs = workload.row_costs
 
         def full_batches(budget: int) -> np.ndarray:
@@ -107,7 +116,7 @@ class Judge:
         least = int(costs.max())
         most = int(min(least * workload.max_rows, below - 1))
         budget = self._largest(least, most, full_batches, workload.shapes_at)
-        # A budget above the costliest batch that it makes would promise room that wasn't judged.
+        # Only the batches that the budget makes were checked, so report the costliest of those.
         return greatest_cost(workload.shapes_at(budget)) if budget else 0
 
     def longest_row(self, workload: Workload) -> int:

@@ -23,11 +23,13 @@ _CONNECT_SECONDS = 15
 
 @dataclass
 class Runner:
-    """With no executor, tasks run in this process."""
+    """Maps a function over tasks, and yields the results in order. With no executor, the tasks run
+    in this process."""
 
     executor: Executor | None = None
+    # How many tasks can run at once. A cluster's size may change during a build.
     slots: Callable[[], int] = lambda: 1
-    # Makes a new pool after a worker has died. Only for a pool that is ours.
+    # Makes a new pool after a worker has died. None for an executor that we don't own.
     restart: Callable[[], Executor] | None = None
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:

@@ -119,6 +119,7 @@ def _write_shards(
 
 
 def commonest_reason(rows: Rows, reasons: dict[int, str]) -> str | None:
+    """The commonest reason, after the place of the first row that has it."""
     for reason, _ in Counter(reasons.values()).most_common(1):
         return f"{rows.place(min(row for row in reasons if reasons[row] == reason))}: {reason}"
     return None

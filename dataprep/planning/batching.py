@@ -21,26 +21,29 @@ def rank_of(keys: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 def sort_and_cut(lengths: Ints, targets: Ints, budget: Budget) -> tuple[Ints, Ints, Ints, Ints]:
-    """Each row's rank, where rows of one padded shape share a rank; the padded lengths and target
-    lengths in rank order; and where each batch starts in that order."""
+    """Sort the rows by padded shape, and cut them into batches. Returns each row's rank in the
+    sort, which rows of one shape share; the sorted lengths and target lengths; and the position at
+    which each batch starts."""
     span = int(targets.max()) + 1
     keys, counts, ranks = rank_of(
         lengths.astype(np.int64) * span + targets if span > 1 else lengths
     )
-    sources, answers = np.divmod(keys, span)
-    # Seq2seq has two lengths to sort by. Bands of like sources, walked up and down by target in
-    # turn, keep both alike; the best width of a band depends on how much data there is.
+    sources, target_lengths = np.divmod(keys, span)
+    # Seq2seq has two lengths to sort by. Rows go into bands by source length, and each band is
+    # sorted by target, up and down in turn. Of several widths of band, the cheapest is kept.
     best = None
     for width in (1, 2, 4, 8, 16) if span > 1 else (1,):
         bands = (sources - 1) // (width * budget.multiple)
-        order = np.lexsort((-sources, np.where(bands % 2, answers, -answers), -bands))
-        cells = zip(*(a[order].tolist() for a in (sources, answers, counts)), strict=True)
-        sizes, cost = _cut(list(cells), budget)
+        order = np.lexsort((-sources, np.where(bands % 2, target_lengths, -target_lengths), -bands))
+        groups = zip(*(a[order].tolist() for a in (sources, target_lengths, counts)), strict=True)
+        sizes, cost = _cut(list(groups), budget)
         if best is None or cost < best[0]:
             best = cost, order, sizes
     assert best is not None
     _, order, sizes = best
-    in_order = (np.repeat(a[order].astype(np.int32), counts[order]) for a in (sources, answers))
+    in_order = (
+        np.repeat(a[order].astype(np.int32), counts[order]) for a in (sources, target_lengths)
+    )
     return (
         np.argsort(order).astype(np.int32)[ranks],
         next(in_order),
@@ -49,19 +52,20 @@ def sort_and_cut(lengths: Ints, targets: Ints, budget: Budget) -> tuple[Ints, In
     )
 
 
-def _cut(cells: list[tuple[int, int, int]], budget: Budget) -> tuple[Ints, int]:
-    """The batches' sizes and total cost, for `count` rows of each (length, target) in turn."""
+def _cut(groups: list[tuple[int, int, int]], budget: Budget) -> tuple[Ints, int]:
+    """Fill batches from groups of (length, target length, rows), taken in order. Returns the rows
+    in each batch, and the cost of all."""
     runs: list[tuple[int, int, int]] = []  # rows in a batch, such batches, cost of one
     rows = length = target = 0
-    for own_length, own_target, count in cells:
+    for next_length, next_target, count in groups:
         if rows:
-            wider = max(length, own_length), max(target, own_target)
+            wider = max(length, next_length), max(target, next_target)
             if (taken := min(budget.rows_that_fit(*wider) - rows, count)) > 0:
                 rows, count, (length, target) = rows + taken, count - taken, wider
             if not count:
                 continue
             runs.append((rows, 1, batch_cost(rows, length, target)))
-        length, target = own_length, own_target
+        length, target = next_length, next_target
         size = budget.rows_that_fit(length, target)
         full, rows = divmod(count, size)
         runs.append((size, full, batch_cost(size, length, target)))
@@ -71,8 +75,8 @@ def _cut(cells: list[tuple[int, int, int]], budget: Budget) -> tuple[Ints, int]:
 
 
 def split_for_ranks(starts: Ints, total: int, world_size: int) -> tuple[Ints, int]:
-    """Halve the batches with the most rows until every rank has as many. Also gives the number
-    of one-row batches still missing, where none is left to halve."""
+    """Halve the batches with the most rows until every rank has as many batches. Returns the new
+    starts, and how many batches are still missing because none was left to halve."""
     missing = -len(starts) % world_size
     if not missing:
         return starts, 0
@@ -93,8 +97,8 @@ def split_for_ranks(starts: Ints, total: int, world_size: int) -> tuple[Ints, in
 def equal_rows_for_ranks(
     lengths: Ints, targets: Ints, budget: Budget, world_size: int
 ) -> tuple[Ints, int]:
-    """Batches for evaluation, where gathering predictions needs as many rows on every rank in
-    each step. The last step may lack some one-row batches, whose number is also given."""
+    """Batches for evaluation, where gathering predictions needs as many rows on every rank in each
+    step. Returns their starts, and how many one-row batches the last step lacks."""
     starts: list[int] = []
     at = 0
     while left := len(lengths) - at:

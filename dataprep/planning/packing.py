@@ -10,7 +10,7 @@ from dataprep.core.ragged import Ints, Ragged
 
 
 def pack(lengths: Ints, counts: Ints, capacity: int) -> Ragged:
-    """For `counts[i]` examples of each distinct `lengths[i]`: each packed row's lengths."""
+    """Pack `counts[i]` examples of length `lengths[i]`. Returns the lengths in each packed row."""
     left = dict(zip(lengths.tolist(), counts.tolist(), strict=True))
     available = sorted(left)
     values, sizes = [], []
@@ -28,8 +28,8 @@ def pack(lengths: Ints, counts: Ints, capacity: int) -> Ragged:
 
 
 def _fill(available: list[int], left: dict[int, int], room: int) -> list[int]:
-    """The longest example that fits, again and again, but never one that leaves a gap too small
-    for any other while two shorter ones would close it."""
+    """Fill one row with the longest examples that fit. Where one would leave a gap too small for
+    any other, two shorter ones are taken if they fill more of the room."""
     row: list[int] = []
     used: Counter[int] = Counter()
 

@@ -55,7 +55,7 @@ class BatchPlan:
         }
         train = self.schedules["train"]
         self.shapes = Shapes.joined([schedule.shapes for schedule in self.schedules.values()])
-        self.worst_batch = self.shapes[self.shapes.heaviest(1)[0]]
+        self.worst_batch = self.shapes.worst
         self.longest_batch = self.shapes[self.shapes.longest(1)[0]]
         longest = (
             max(0 if lengths is None else int(lengths.max()) for lengths in side)

@@ -25,10 +25,10 @@ def _sorted_by(ranks: Ints, random: np.random.Generator | None) -> Ints:
 
 
 def _spread(count: int, random: np.random.Generator) -> Ints:
-    """An order of batches, which are numbered by length, in which neighbours differ in length.
+    """A random order of batches, numbered by length, in which neighbours differ in length.
 
-    A batch of one length is often of one language or task too. A plain shuffle leaves runs of
-    those, which cost held-out loss. Steps of the golden ratio cover the range in any few batches.
+    A batch of one length is often of one language or task too, and a plain shuffle leaves runs of
+    those, which raised held-out loss. Steps of the golden ratio cover all lengths in a few batches.
     """
     places = (np.arange(count) * _GOLDEN_RATIO + random.random()) % 1
     return np.argsort(np.argsort(places + random.random(count) * max(0.05, 3 / count)))
@@ -53,6 +53,8 @@ class Epoch:
 
 
 class Schedule:
+    """Cuts a split into batches once, and gives each epoch's order. Evaluation isn't shuffled."""
+
     def __init__(
         self,
         lengths: Ints,
@@ -73,21 +75,27 @@ class Schedule:
             lengths = self._pack(lengths, budget)
             targets = np.zeros(len(lengths), np.int8)
         padded = budget.pad(lengths, targets.astype(np.int32))
-        self._ranks, sources, answers, starts = batching.sort_and_cut(*padded, budget)
+        self._ranks, padded_lengths, padded_targets, starts = batching.sort_and_cut(*padded, budget)
         if for_evaluation and world_size > 1:
-            starts, missing = batching.equal_rows_for_ranks(sources, answers, budget, world_size)
+            starts, missing = batching.equal_rows_for_ranks(
+                padded_lengths, padded_targets, budget, world_size
+            )
         else:
-            starts, missing = batching.split_for_ranks(starts, len(sources), world_size)
+            starts, missing = batching.split_for_ranks(starts, len(padded_lengths), world_size)
         cheapest = starts[:0]
         if missing:
-            cheapest = np.argsort(batch_cost(1, sources, answers), kind="stable")[:missing]
+            cheapest = np.argsort(batch_cost(1, padded_lengths, padded_targets), kind="stable")[
+                :missing
+            ]
         self._repeats = np.resize(cheapest, missing)
-        self._offsets = np.r_[starts, len(sources) + np.arange(missing + 1)]
-        sources, answers = (np.r_[side, side[self._repeats]] for side in (sources, answers))
-        self.shapes = Shapes.of_runs(self._offsets[:-1], sources, answers)
+        self._offsets = np.r_[starts, len(padded_lengths) + np.arange(missing + 1)]
+        padded_lengths, padded_targets = (
+            np.r_[side, side[self._repeats]] for side in (padded_lengths, padded_targets)
+        )
+        self.shapes = Shapes.of_runs(self._offsets[:-1], padded_lengths, padded_targets)
 
     def _pack(self, lengths: Ints, budget: Budget) -> Ints:
-        """The lengths of the packed rows."""
+        """Pack the examples, and return the lengths of the packed rows."""
         capacity = budget.max_len or budget.max_tokens
         if capacity > budget.max_tokens:
             capacity = budget.max_tokens // budget.multiple * budget.multiple
@@ -117,13 +125,13 @@ class Schedule:
             packs = packs._replace(values=_sorted_by(self._example_ranks, random)[packs.values])
         order = np.arange(len(self)) if random is None else _spread(len(self), random)
         if random is not None and worst_first and epoch == 0:
-            opening = self._opening(accumulation)
+            opening = self._opening_batches(accumulation)
             order = np.r_[opening, order[~np.isin(order, opening)]]
         return Epoch(order, Ragged(np.r_[rows, rows[self._repeats]], self._offsets), packs)
 
-    def _opening(self, accumulation: int) -> Ints:
-        """The heaviest and the longest batches, dealt so that every rank starts with one of the
-        heaviest, and meets the next best just when the optimizer's state has appeared."""
+    def _opening_batches(self, accumulation: int) -> Ints:
+        """The heaviest and the longest batches, in the order that opens a run. Every rank starts
+        with one of the heaviest, and gets the next worst once the optimizer's state exists."""
         ranks = self.world_size
         steps = min(2 * accumulation + 2, len(self) // ranks)
         count = steps * ranks

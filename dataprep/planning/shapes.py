@@ -51,7 +51,7 @@ class Shapes:
 
     @classmethod
     def of_runs(cls, starts: Ints, lengths: Ints, target_lengths: Ints) -> "Shapes":
-        """Of the batches that begin at `starts` in rows of these padded lengths."""
+        """The shapes of batches that begin at `starts` in rows of these padded lengths."""
         longest = (np.maximum.reduceat(side, starts) for side in (lengths, target_lengths))
         return cls(
             np.diff(starts, append=len(lengths)), *(side.astype(np.int64) for side in longest)
@@ -70,6 +70,11 @@ class Shapes:
     @property
     def tokens(self) -> Ints:
         return np.asarray(batch_cost(self.rows, self.lengths, self.target_lengths))
+
+    @property
+    def worst(self) -> BatchShape:
+        """The costliest batch; among equals, the longest."""
+        return self[self.heaviest(1)[0]]
 
     def heaviest(self, count: int) -> Ints:
         return _top(self.tokens, self.lengths, count)
@@ -98,6 +103,8 @@ def _top(first: Ints, second: Ints, count: int) -> Ints:
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
+    """The limits on a batch, and how its lengths are padded."""
+
     max_tokens: int
     max_rows: int | None = None
     multiple: int = 8

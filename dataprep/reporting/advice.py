@@ -15,7 +15,7 @@ _TOLERATED_SHARE = 0.005
 
 
 def candidate_limits(lengths: Distribution, *included: int) -> list[int]:
-    """From the median up to the first limit that cuts nothing, with wider steps in the tail."""
+    """Limits from the median up to the first that cuts nothing, with wider steps in the tail."""
     summary = lengths.summary()
     last = next(limit for limit in CANDIDATES if limit >= lengths.max)
     limits = [limit for limit in CANDIDATES if summary["p50"] <= limit <= last]
@@ -24,6 +24,7 @@ def candidate_limits(lengths: Distribution, *included: int) -> list[int]:
 
 
 def recommend(lengths: Distribution, positions: int | None) -> tuple[int, str]:
+    """A limit and the reason for it. `positions` is the most that the model takes."""
     tolerated = lengths.rows * _TOLERATED_SHARE
     limit = next(limit for limit in CANDIDATES if lengths.rows_over(limit) <= tolerated)
     whole = next(limit for limit in CANDIDATES if limit >= lengths.max)
@@ -43,16 +44,14 @@ def recommend(lengths: Distribution, positions: int | None) -> tuple[int, str]:
 
 
 def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, int]) -> str:
-    """The build that has these limits, and otherwise the options of this one."""
+    """The command that builds the same input with the same options, but for these limits."""
     chosen: Json = vars(manifest.reading) | vars(manifest.encoding) | vars(batching) | limits
     if manifest.is_seq2seq == manifest.tokenizer.is_seq2seq:
         del chosen["task"]
     if batching.max_tokens:
         chosen["max_tokens"] = max(batching.max_tokens, batch_cost(1, *limits.values()))
     words = ["dataprep", "build", *(summary.name for summary in manifest.inputs)]
-    for spec in (
-        spec for kind in (ContentOptions, ReadOptions, BatchOptions) for spec in fields(kind)
-    ):
+    for spec in (*fields(ContentOptions), *fields(ReadOptions), *fields(BatchOptions)):
         value = chosen.get(spec.name, spec.default)
         if spec.type is bool and value:
             words.append(flag(spec.name))

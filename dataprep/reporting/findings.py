@@ -20,6 +20,8 @@ _WASTEFUL_TOKENS_PER_BYTE = 0.42
 
 
 class Finding(NamedTuple):
+    """`kind` is its key in the JSON, and `rows` are ledger numbers of a few examples."""
+
     kind: str
     count: int  # type: ignore[assignment]
     summary: str
@@ -27,6 +29,8 @@ class Finding(NamedTuple):
     rows: list[int]
 
 
+# Findings that one ledger row shows alone. For each kind: the test, the words after "N rows", and
+# the remedy.
 _BY_CONDITION = {
     "rejected": (
         pl.col("outcome") == "rejected",
@@ -84,18 +88,19 @@ def find(ledger: LedgerView, manifest: Manifest) -> list[Json]:
     described = iter(ledger.describe([row for finding in found for row in finding.rows]))
     return [
         {
-            "kind": finding.kind,
-            "count": finding.count,
-            "summary": finding.summary,
-            "remedy": finding.remedy,
-            "examples": [next(described) for _ in finding.rows],
+            "kind": kind,
+            "count": count,
+            "summary": summary,
+            "remedy": remedy,
+            "examples": [next(described) for _ in rows],
         }
-        for finding in found
+        for kind, count, summary, remedy, rows in found
     ]
 
 
 def _repeats(ledger: LedgerView) -> Iterator[Finding]:
-    """Sorts one column of hashes at a time, 8 bytes a row; grouping would take ten times that."""
+    """Duplicates, and prompts with several answers. Sorting one column of hashes at a time takes
+    8 bytes a row, and grouping would take ten times that."""
     kept = ledger.rows.filter(IS_KEPT)
     rows, hashes = (column.to_numpy() for column in collect(kept.select("row", "row_hash")))
     is_repeat = _repeated(hashes, with_first=False)
@@ -136,8 +141,9 @@ def _repeated(hashes: Any, with_first: bool) -> Any:
 
 
 def _tokenizer_fit(ledger: LedgerView, manifest: Manifest) -> Iterator[Finding]:
+    """Signs that the tokenizer doesn't know the data's language."""
     has_unknown = pl.col("unknown_tokens") > 0
-    is_foreign = IS_KEPT & (pl.col("answer_bytes") > 1.4 * pl.col("answer_chars"))
+    is_non_latin = IS_KEPT & (pl.col("answer_bytes") > 1.4 * pl.col("answer_chars"))
     stored = pl.col("stored_lengths").list.sum()
     if manifest.is_seq2seq:
         stored += pl.col("stored_label_lengths").list.sum()
@@ -150,9 +156,9 @@ def _tokenizer_fit(ledger: LedgerView, manifest: Manifest) -> Iterator[Finding]:
             unknown=total(pl.col("unknown_tokens")),
             unknown_rows=total(has_unknown),
             stored=total(stored),
-            foreign_rows=total(is_foreign),
+            non_latin_rows=total(is_non_latin),
             **{
-                name: total(pl.col(f"answer_{name}") * is_foreign)
+                name: total(pl.col(f"answer_{name}") * is_non_latin)
                 for name in ("length", "chars", "bytes")
             },
         )
@@ -165,14 +171,14 @@ def _tokenizer_fit(ledger: LedgerView, manifest: Manifest) -> Iterator[Finding]:
             "That text is lost to the model. Choose one whose tokenizer knows this language.",
             ledger.first(has_unknown, EXAMPLES),
         )
-    tokens = sums["length"] - sums["foreign_rows"]  # less each answer's end token
-    is_common = sums["foreign_rows"] >= 0.1 * manifest.rows.kept
+    tokens = sums["length"] - sums["non_latin_rows"]  # less each answer's end token
+    is_common = sums["non_latin_rows"] >= 0.1 * manifest.rows.kept
     if is_common and tokens > _WASTEFUL_TOKENS_PER_BYTE * sums["bytes"]:
         yield Finding(
             "wasteful_tokenizer",
-            sums["foreign_rows"],
-            f"{counted(sums['foreign_rows'], 'row')} in a script that costs this tokenizer "
+            sums["non_latin_rows"],
+            f"{counted(sums['non_latin_rows'], 'row')} in a script that costs this tokenizer "
             f"{tokens / sums['chars']:.1f} tokens a character",
             "A multilingual model, such as Qwen, needs far fewer.",
-            ledger.first(is_foreign, EXAMPLES),
+            ledger.first(is_non_latin, EXAMPLES),
         )

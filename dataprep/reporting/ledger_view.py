@@ -1,4 +1,4 @@
-"""The ledger as polars sees it, and the way from a row of it back to the input."""
+"""Query the ledger with polars, and trace its rows back to the input."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ class LedgerView:
         return collect(self.rows.filter(condition).select("row").head(count))["row"].to_list()
 
     def longest(self, count: int, among: pl.Expr | bool = True) -> list[int]:
-        """From the longest down; among equals, the earliest first."""
+        """Row numbers from the longest row down; among equals, the earliest first."""
         rows = self.rows.filter(among).select("row", total=self.total_length)
         top = collect(rows.top_k(count, by=["total", "row"], reverse=[False, True]))
         return top.sort("total", "row", descending=[True, False])["row"].to_list()

@@ -1,4 +1,4 @@
-"""Exact figures of a column of lengths, from its counts: memory doesn't grow with the rows."""
+"""Percentiles and histograms of lengths. Working from counts keeps them exact in flat memory."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,6 +17,8 @@ CANDIDATES = sorted(size * 2**power for power in range(4, 27) for size in (2, 3)
 
 @dataclass(frozen=True)
 class Distribution:
+    """Each length that occurs, in rising order, and how many rows have it."""
+
     values: Ints
     counts: Ints
 

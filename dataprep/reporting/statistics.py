@@ -12,7 +12,7 @@ from dataprep.core.ragged import Ints
 from dataprep.options import BatchOptions
 from dataprep.planning import baselines
 from dataprep.planning.plan import FIXED_BATCH_ROWS, BatchPlan, Lengths
-from dataprep.planning.shapes import BatchShape, Shapes, padded
+from dataprep.planning.shapes import BatchShape, padded
 from dataprep.reporting import advice, findings
 from dataprep.reporting.ledger_view import IS_MEASURED, LedgerView, collect
 from dataprep.reporting.lengths import Distribution, log_edges
@@ -75,7 +75,7 @@ class Statistics:
 
     def details(self, summary: Json) -> Json:
         """The sections that an audit adds."""
-        strategies = [own for own in summary["strategies"] if own["name"] != "budget"]
+        strategies = [way for way in summary["strategies"] if way["name"] != "budget"]
         for name, pack in (("budget", False), ("packed", True)):
             if pack == self._batching.pack:
                 strategies.append({**summary["strategies"][-1], "name": name})
@@ -96,43 +96,38 @@ class Statistics:
         parts = {"total": self._total, "prompt": self._total - answer, "answer": answer}
         return {name: Distribution.of(self._measured, length) for name, length in parts.items()}
 
-    def _untruncated(self) -> tuple[Ints, Ints]:
-        """The lengths of the rows that would be trained on with no limit."""
-        rows = self._measured.filter(pl.col("split").ne_missing("validation"))
-        frame = collect(rows.select("length", "answer_length"))
-        return frame["length"].to_numpy(), frame[
-            "answer_length"
-        ].to_numpy() * self._manifest.is_seq2seq
+    def _sides(self, rows: pl.LazyFrame) -> tuple[Ints, Ints]:
+        """Lengths and target lengths before truncation. The latter are 0 but in seq2seq."""
+        lengths, answers = collect(rows.select("length", "answer_length"))
+        return lengths.to_numpy(), answers.to_numpy() * self._manifest.is_seq2seq
 
     def _baselines(self) -> list[Json]:
+        """What the usual ways of batching would cost, without truncation and with it."""
         lengths, targets = self._stored
         stored = lengths, np.zeros(len(lengths), np.int32) if targets is None else targets
         multiple, size, found = self._batching.pad_to_multiple_of, self._batch_size, []
+        not_held_out = self._measured.filter(pl.col("split").ne_missing("validation"))
         for is_truncated in (False, True):
-            sides = stored if is_truncated else self._untruncated()
+            sides = stored if is_truncated else self._sides(not_held_out)
             real = sum(int(side.sum(dtype=np.int64)) for side in sides)
-            wide, deep = (
+            padded_lengths, padded_targets = (
                 padded(side, multiple, limit if is_truncated else None)
                 for side, limit in zip(sides, self._limits, strict=True)
             )
-            order = np.random.default_rng(self._batching.seed).permutation(len(wide))
+            order = np.random.default_rng(self._batching.seed).permutation(len(padded_lengths))
             ways = {
-                "whole_dataset": baselines.whole_dataset(wide, deep, size),
-                "random": baselines.shuffled(wide, deep, size, order),
+                "whole_dataset": baselines.whole_dataset(padded_lengths, padded_targets, size),
+                "random": baselines.shuffled(padded_lengths, padded_targets, size, order),
             }
             if is_truncated:
-                ways["length_grouped"] = baselines.length_grouped(wide, deep, size, order)
-            found += [self._strategy(name, is_truncated, own, real) for name, own in ways.items()]
+                ways["length_grouped"] = baselines.length_grouped(
+                    padded_lengths, padded_targets, size, order
+                )
+            for name, shapes in ways.items():
+                padding = 1 - real / int(shapes.tokens.sum())
+                steps = -(-len(shapes) // self._batching.world_size)
+                found.append(_strategy(name, is_truncated, shapes.worst, padding, steps))
         return found
-
-    def _strategy(self, name: str, is_truncated: bool, shapes: Shapes, real: int) -> Json:
-        return {
-            "name": name,
-            "truncated": is_truncated,
-            "worst_batch": shapes[shapes.heaviest(1)[0]].to_dict(),
-            "padding_fraction": 1 - real / int(shapes.tokens.sum()),
-            "steps": -(-len(shapes) // self._batching.world_size),
-        }
 
     def _fixed_batch(self, rows: int, length: int, target: int, *limits: int | None) -> Json:
         multiple, limits = self._batching.pad_to_multiple_of, limits or (None, None)
@@ -143,12 +138,10 @@ class Statistics:
         return BatchShape(min(self._batch_size, rows), *sides).to_dict()
 
     def _growth(self) -> list[Json]:
-        """The worst untruncated batch that the first rows could make, for more and more of them."""
+        """How the worst untruncated batch grows, from a sample of the first rows to all of them."""
         read = self._manifest.rows.read
         sizes = {min(_SAMPLE_ROWS, read), *(int(np.ceil(read * share)) for share in _SHARES)}
-        frame = collect(self._ledger.rows.select("length", "answer_length"))
-        lengths = frame["length"].to_numpy()
-        targets = frame["answer_length"].to_numpy() * self._manifest.is_seq2seq
+        lengths, targets = self._sides(self._ledger.rows)
         found, longest = [], []
         for size in sorted(size for size in sizes if size >= min(_SAMPLE_ROWS, read)):
             if rows := int(np.count_nonzero(lengths[:size])):
@@ -159,7 +152,7 @@ class Statistics:
         return [{**step, "longest_row": row} for step, row in zip(found, described, strict=True)]
 
     def _candidates(self) -> list[Json]:
-        """For seq2seq, each candidate limits source and target alike, as --max-len does alone."""
+        """What each likely --max-len would cut. For seq2seq, it limits source and target alike."""
         parts, is_seq2seq = self._distributions, self._manifest.is_seq2seq
         sides = [parts["prompt"], parts["answer"]] if is_seq2seq else [parts["total"]]
         either = sides[0]
@@ -203,11 +196,15 @@ class Statistics:
 
 
 def _planned(name: str, plan: BatchPlan) -> Json:
-    figures = plan.to_dict()
+    steps = plan.batches // plan.options.world_size
+    return _strategy(name, True, plan.worst_batch, plan.padding_fraction, steps)
+
+
+def _strategy(name: str, truncated: bool, worst: BatchShape, padding: float, steps: int) -> Json:
     return {
         "name": name,
-        "truncated": True,
-        "worst_batch": figures["worst_batch"],
-        "padding_fraction": figures["padding_fraction"],
-        "steps": figures["steps_per_epoch"],
+        "truncated": truncated,
+        "worst_batch": worst.to_dict(),
+        "padding_fraction": padding,
+        "steps": steps,
     }

@@ -15,6 +15,8 @@ TEMPORARY_SUFFIX = ".tmp"
 
 
 class Checksum(TypedDict):
+    """A file's size and its XXH3-128 hash."""
+
     bytes: int
     xxh3: str
 
@@ -40,8 +42,11 @@ class HashingWriter:
 
 @contextmanager
 def atomic_file(path: Path, durable: bool = True) -> Iterator[HashingWriter]:
-    """Unless `durable`, the disk is only asked to start writing: waiting for each shard made a
-    build a quarter slower. Such a file needs a `sync`, or after a power cut a check of its hash."""
+    """Write to a temporary file, and rename it to `path` on success.
+
+    With `durable=False` this doesn't wait for the disk, which saves a fifth of a build's time. Such
+    a file needs a later `sync`, or after a power cut a check of its hash.
+    """
     # A unique name, since a cluster may run one task twice at once.
     temporary = path.with_name(f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}")
     try:
@@ -58,7 +63,7 @@ def atomic_file(path: Path, durable: bool = True) -> Iterator[HashingWriter]:
 
 
 def _uncache(descriptor: int) -> None:
-    """Starts the writing of a file's pages, and drops those that are written."""
+    """Have the kernel start writing a file's pages, and drop the written ones from its cache."""
     if hasattr(os, "posix_fadvise"):
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
@@ -87,7 +92,7 @@ def sync(path: Path, uncache: bool = False) -> None:
 
 @contextmanager
 def background_sync() -> Iterator[Callable[[Path], None]]:
-    """Gives a function that has a file synced and dropped from the page cache, in the background.
+    """Yields a function that syncs a file in a thread, and drops it from the page cache.
     Gigabytes of shards then reuse the same memory, which saves a third of the kernel's time."""
     thread, started = ThreadPoolExecutor(1), []
     try:

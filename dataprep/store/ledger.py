@@ -55,8 +55,8 @@ def stored_lengths(parts: Sequence[Path], splits: Sequence[str]) -> dict[str, tu
         with pq.ParquetFile(path) as file:
             table = file.read(["split", *names], use_threads=False)
         for split, sides in found.items():
-            own = table.filter(pc.equal(table["split"], split)) if len(splits) > 1 else table
+            of_split = table.filter(pc.equal(table["split"], split)) if len(splits) > 1 else table
             for side, name in zip(sides, names, strict=True):
                 # `to_numpy` would import pandas where it is installed, which takes 0.3 s.
-                side.append(np.from_dlpack(own[name].combine_chunks().flatten()))
+                side.append(np.from_dlpack(of_split[name].combine_chunks().flatten()))
     return {split: (np.concatenate(a), np.concatenate(b)) for split, (a, b) in found.items()}

@@ -1,4 +1,4 @@
-"""The manifest, which is written last and so says that a folder is whole."""
+"""The manifest describes a prepared folder. It is written last, so a folder with one is whole."""
 
 import json
 from dataclasses import asdict, dataclass, fields, is_dataclass

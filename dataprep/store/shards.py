@@ -29,13 +29,13 @@ def write_shard(path: Path, input_ids: Ragged, labels: Ragged) -> Checksum:
 
 
 def write_index(folder: Path, shards: Mapping[str, Mapping[str, Checksum]]) -> dict[str, Checksum]:
-    """The files by which `datasets` knows each split's shards."""
+    """Write the JSON files that tell `datasets` which shards each split has."""
     files: dict[str, Any] = {}
-    for split, own in shards.items():
+    for split, checksums in shards.items():
         files[f"{split}/dataset_info.json"] = {}
         files[f"{split}/state.json"] = {
-            "_data_files": [{"filename": Path(name).name} for name in own],
-            "_fingerprint": fingerprint(own),
+            "_data_files": [{"filename": Path(name).name} for name in checksums],
+            "_fingerprint": fingerprint(checksums),
             "_format_columns": None,
             "_format_kwargs": {},
             "_format_type": None,
@@ -55,13 +55,13 @@ class ShardReader:
         self._open: dict[int, tuple[Ragged, Ragged]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """A loader's worker maps the files for itself, and doesn't get a copy of them."""
+        """Leave the mapped shards out of a pickle, so that a DataLoader's worker maps its own."""
         return {**vars(self), "_open": {}}
 
     def example(self, index: int) -> tuple[Ints, Ints]:
         shard = bisect_right(self._starts, index) - 1
         if shard not in self._open:
-            # The mapping outlives the descriptor, of which a process may have only about 1,000.
+            # The file is closed once it is mapped, since a process may hold only about 1,000 open.
             with pa.memory_map(str(self._paths[shard])) as file:
                 batch = pa.ipc.open_stream(file.read_buffer()).read_next_batch()
             input_ids, labels = (

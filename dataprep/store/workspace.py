@@ -26,6 +26,8 @@ _OUR_ENTRIES = (*_FOLDERS, manifest.NAME, "dataset_dict.json")
 
 
 class Workspace:
+    """Where one build writes its data and its receipts."""
+
     def __init__(self, root: Path) -> None:
         self.data, self.receipts = root / "data", root / "receipts"
         self.receipts.mkdir(parents=True, exist_ok=True)
@@ -52,7 +54,7 @@ def check_replaceable(out: Path) -> None:
 
 
 class Destination:
-    """The right to write one prepared folder."""
+    """A prepared folder's path and its NAME.partial. `claim` gives one, and holds its lock."""
 
     def __init__(self, out: Path) -> None:
         self.out, self.partial = out, manifest.work_folder(out)
@@ -71,7 +73,7 @@ class Destination:
         shutil.rmtree(self._replaced)
 
     def workspace(self, identity: str) -> Workspace:
-        """The workspace of this build, with its finished chunks. Those of others are deleted."""
+        """This build's workspace, with any finished chunks. Those of other builds are deleted."""
         self.clear(keep=identity)
         return Workspace(self.partial / identity)
 
@@ -115,13 +117,13 @@ def claim(out: Path) -> Iterator[Destination]:
         destination.recover()
         yield destination
     finally:
-        is_spent = [entry.name for entry in partial.iterdir()] == [_LOCK]
-        if is_spent and os.name == "posix":
+        is_empty = [entry.name for entry in partial.iterdir()] == [_LOCK]
+        if is_empty and os.name == "posix":
             lock_file.unlink()  # while it is held, so that no other build can be holding it
         lock.release()
         with suppress(OSError):
-            if not is_spent:
-                lock_file.touch()  # it marks the folder as ours
+            if not is_empty:
+                lock_file.touch()  # the next build knows the folder as ours by this file
             elif os.name != "posix":
                 lock_file.unlink(missing_ok=True)
             partial.rmdir()

@@ -1,4 +1,4 @@
-"""Dynamic padding, with a hard cap."""
+"""The collator for any tokenized rows: dynamic padding, with a hard cap."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -44,7 +44,7 @@ class Collator:
         task: Literal["causal", "seq2seq"] = "causal",
         decoder_start_id: int | None = None,
     ) -> None:
-        BatchOptions(max_tokens=max_tokens, pad_to_multiple_of=pad_to_multiple_of)
+        BatchOptions(max_tokens=max_tokens, pad_to_multiple_of=pad_to_multiple_of)  # checks them
         side = padding_side or getattr(tokenizer, "padding_side", "right")
         self._max_tokens = max_tokens
         self._padder = Padder(

@@ -60,7 +60,7 @@ def model_faults(manifest: Manifest, longest: BatchShape, model: Any) -> list[st
     return faults
 
 
-def _own_tokenizer(model: Any) -> Any:
+def _tokenizer_beside(model: Any) -> Any:
     """The tokenizer that lies beside a model's weights, if it is on this machine."""
     from huggingface_hub import try_to_load_from_cache
     from transformers import AutoTokenizer
@@ -68,12 +68,8 @@ def _own_tokenizer(model: Any) -> Any:
     name = unwrapped(model).name_or_path
     try:
         for file in ("tokenizer.json", "tokenizer_config.json") if name else ():
-            is_folder = Path(name).is_dir()
-            if (
-                Path(name, file).is_file()
-                if is_folder
-                else isinstance(try_to_load_from_cache(name, file), str)
-            ):
+            path = Path(name, file) if Path(name).is_dir() else try_to_load_from_cache(name, file)
+            if isinstance(path, str | Path) and Path(path).is_file():
                 return AutoTokenizer.from_pretrained(
                     name, local_files_only=True, trust_remote_code=False
                 )
@@ -87,7 +83,7 @@ def check_tokenizer(facts: TokenizerFacts, model: Any, tokenizer: Any) -> None:
     if tokenizer is None and model is not None:
         if unwrapped(model).name_or_path == facts.name:
             return
-        tokenizer = _own_tokenizer(model)
+        tokenizer = _tokenizer_beside(model)
     doubt = None
     if hasattr(tokenizer, "backend_tokenizer"):
         if vocabulary_fingerprint(tokenizer) != facts.vocabulary_fingerprint:
@@ -116,28 +112,22 @@ def check_packing(model: Any) -> None:
     check_packable(text_config(model).model_type, is_seq2seq=False)
     device = inner.get_input_embeddings().weight.device
     if device.type == "meta" or (device.type == "cpu" and uses_flash_attention(model)):
-        return  # it can't run yet; the list of known types has to do
+        return  # the model can't run here, so only its type is checked
     ids = torch.arange(3 * _PROBE_TOKENS, device=device) % embedding_rows(model)
     first, other, second = ids.split(_PROBE_TOKENS)
     positions = torch.arange(_PROBE_TOKENS, device=device)
 
     def logits(*examples: Any) -> Any:
         row, places = torch.cat(examples)[None], positions.repeat(len(examples))[None]
-        return (
-            inner(input_ids=row, position_ids=places, use_cache=False)
-            .logits[0, -_PROBE_TOKENS:]
-            .float()
-        )
+        output = inner(input_ids=row, position_ids=places, use_cache=False)
+        return output.logits[0, -_PROBE_TOKENS:].float()
 
     modes = {module: module.training for module in inner.modules()}
     try:
         inner.eval()
         with torch.no_grad():
-            packed, after_other, alone = (
-                logits(first, second),
-                logits(other, second),
-                logits(second),
-            )
+            packed, after_other = logits(first, second), logits(other, second)
+            alone = logits(second)
     finally:
         for module, training in modes.items():
             module.training = training

@@ -29,7 +29,7 @@ class _RowSampler:
         return (epoch[i] for i in range(self.start * ranks + self.rank, len(epoch), ranks))
 
 
-def _as_it_is(batch: Batch) -> Batch:
+def _identity(batch: Batch) -> Batch:
     return batch
 
 
@@ -42,14 +42,10 @@ class Loader(DataLoader):
         self._feed, self._rows = feed, _RowSampler(feed, rank)
         self._done = self._resume_at = 0
         self._device: Any = None
-        # Without a generator of its own, each pass would draw on the one that dropout uses.
+        # Without its own generator, DataLoader would advance the global one, which dropout uses.
         options.setdefault("generator", torch.Generator().manual_seed(feed.seed))
         super().__init__(
-            feed.maker,
-            batch_size=None,
-            sampler=self._rows,
-            collate_fn=_as_it_is,
-            **options,
+            feed.maker, batch_size=None, sampler=self._rows, collate_fn=_identity, **options
         )
 
     @property
@@ -89,8 +85,8 @@ class Loader(DataLoader):
             counts = [
                 feed.maker.trained_tokens(epoch[i]) for i in range(first * ranks, last * ranks)
             ]
-            own = counts[self._rows.rank :: ranks]
-            yield [(next(batches), count * ranks / sum(counts)) for count in own]
+            of_this_rank = counts[self._rows.rank :: ranks]
+            yield [(next(batches), count * ranks / sum(counts)) for count in of_this_rank]
         next(batches, None)  # lets the workers end
         self.set_epoch(self.epoch + 1)
 
@@ -109,8 +105,8 @@ class Loader(DataLoader):
 
     @property
     def _is_accelerate_prepared(self) -> bool:
-        """`accelerator.prepare` asks this, and on a yes neither shards the loader again nor
-        moves its batches. So this is where the loader takes on the second job."""
+        """`accelerator.prepare` reads this. If it is true, accelerate neither shards the loader
+        again nor moves its batches to the device, so from here on the loader moves them itself."""
         from accelerate import PartialState
 
         state, ranks = PartialState(), self._feed.schedule.world_size
@@ -125,4 +121,4 @@ class Loader(DataLoader):
 
     @_is_accelerate_prepared.setter
     def _is_accelerate_prepared(self, value: bool) -> None:
-        """accelerate sets it on all that it returns."""
+        """Does nothing. accelerate sets this attribute on everything that it prepares."""

@@ -1,4 +1,4 @@
-"""torch comes with an extra."""
+"""Import torch, which only the `train` extra installs."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""One split of a prepared folder as batches of tensors: what the loader and Trainer both serve."""
+"""One split of a prepared folder as batches of tensors, for the DataLoader and for Trainer."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,6 +22,7 @@ class BatchMaker:
 
     reader: ShardReader
     padder: Padder
+    # Join packed rows into one, which flash attention needs to keep their examples apart.
     flatten: bool = False
 
     def __getitem__(self, rows: list[Any]) -> Batch:
@@ -31,11 +32,11 @@ class BatchMaker:
         return self.padder.pad(list(map(example, rows)))
 
     def trained_tokens(self, rows: list[Any]) -> int:
-        """How many tokens the loss averages over. Nothing predicts a causal row's first."""
+        """How many tokens the loss averages over. A causal row's first token is never predicted."""
         indexes = [i for row in rows for i in row] if isinstance(rows[0], list) else rows
         first = 0 if self.padder.is_seq2seq else 1
         labels = (self.reader.example(index)[1][first:] for index in indexes)
-        return sum(int(np.count_nonzero(own != IGNORED_LABEL)) for own in labels)
+        return sum(int(np.count_nonzero(row != IGNORED_LABEL)) for row in labels)
 
 
 class Feed:
@@ -72,13 +73,13 @@ class Feed:
         return self._latest[1]
 
     def worst_batches(self) -> list[tuple[BatchShape, Batch]]:
-        """The heaviest and the longest; in seq2seq also those with most in their targets, since
-        that is where the logits are."""
+        """The heaviest and the longest batch. For seq2seq also those with the heaviest and the
+        longest targets, since the logits grow with the targets alone."""
         shapes, epoch = self.schedule.shapes, self.epoch(0)
         targets = Shapes(shapes.rows, shapes.target_lengths, np.zeros_like(shapes.rows))
         views = [shapes, targets] if self.maker.padder.is_seq2seq else [shapes]
         chosen = dict.fromkeys(
-            int(top(1)[0]) for own in views for top in (own.heaviest, own.longest)
+            int(top(1)[0]) for view in views for top in (view.heaviest, view.longest)
         )
         places = np.argsort(epoch.order)
         return [(shapes[batch], self.maker[epoch[places[batch]]]) for batch in chosen]

@@ -68,9 +68,8 @@ class Padder:
         batch = {"input_ids": input_ids, "attention_mask": real.astype(np.int64), "labels": labels}
         if self.left and not self.is_seq2seq:
             batch["position_ids"] = np.maximum(real.cumsum(axis=1) - 1, 0)
-            labels[np.arange(len(labels)), real.argmax(axis=1)] = (
-                IGNORED_LABEL  # padding can't predict it
-            )
+            # A row's first token would be predicted from padding, so it gets no label.
+            labels[np.arange(len(labels)), real.argmax(axis=1)] = IGNORED_LABEL
         if self.is_seq2seq and self.decoder_start_id is not None:
             # mBART would take its start from the last label, which a cut target lacks.
             shifted = np.roll(np.where(labels == IGNORED_LABEL, self.pad_id, labels), 1, axis=1)
@@ -79,23 +78,26 @@ class Padder:
         return _tensors(batch)
 
     def pack(self, rows: Sequence[Sequence[Example]], flatten: bool = False) -> Batch:
-        """Examples end to end. A model keeps them apart by `position_ids`, but only with no
-        attention mask and no cache; and under flash attention only in a batch of one row."""
+        """A batch with several examples in each row. A model keeps them apart by `position_ids`,
+        given no attention mask and no cache. Flash attention also needs `flatten`."""
         longest = max(sum(len(ids) for ids, _ in row) for row in rows)
         shape = len(rows), int(padded(longest, self.multiple, self.max_len))
         input_ids = np.full(shape, self.pad_id, np.int64)
         labels, positions = np.full(shape, IGNORED_LABEL, np.int64), np.zeros(shape, np.int64)
         for index, row in enumerate(rows):
             at = 0
-            for own_ids, own_labels in row:
-                end = at + len(own_ids)
-                input_ids[index, at:end], positions[index, at:end] = own_ids, np.arange(end - at)
-                labels[index, at + 1 : end] = own_labels[1:]
+            for example_ids, example_labels in row:
+                end = at + len(example_ids)
+                input_ids[index, at:end], positions[index, at:end] = (
+                    example_ids,
+                    np.arange(end - at),
+                )
+                labels[index, at + 1 : end] = example_labels[1:]
                 at = end
         batch = {"input_ids": input_ids, "position_ids": positions, "labels": labels}
         if flatten:
             batch = {name: values.reshape(1, -1) for name, values in batch.items()}
-        # As a tensor, so that a loop can move every value to its device.
+        # `use_cache` is a tensor too, so that a loop can call `.to(device)` on every value.
         return _tensors({**batch, "use_cache": np.array(False)})
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from dataprep.memory.timeline import state_sizes
+from dataprep.memory.optimizers import state_sizes
 from dataprep.memory.trace import Weight
 from dataprep.memory.tracing.torch_internals import StorageWatcher, storage_key
 from dataprep.planning.shapes import BatchShape
@@ -24,6 +24,7 @@ def optimizer_of(args: Any) -> str:
 
 
 def _static_mistakes(model: Any, args: Any, wants_checkpointing: bool) -> Iterator[str]:
+    """The mistakes that show without running the model."""
     inner = unwrapped(model)
     checkpoints = inner.is_gradient_checkpointing or wants_checkpointing
     # Trainer sets both the mode and the cache for itself.
@@ -34,21 +35,21 @@ def _static_mistakes(model: Any, args: Any, wants_checkpointing: bool) -> Iterat
     named = list(model.named_parameters())
     if any("lora_" in name for name, _ in named):
         meant = ("lora_", "modules_to_save", "trainable_tokens")
-        loose = [
+        unfrozen = [
             (n, p)
             for n, p in named
             if p.requires_grad and p.ndim > 1 and not any(m in n for m in meant)
         ]
-        if loose:
+        if unfrozen:
             yield (
-                f"{sum(p.numel() for _, p in loose):,} base weights are not frozen under LoRA, "
-                f"from {loose[0][0]} on, and each needs a gradient and optimizer state. Call "
+                f"{sum(p.numel() for _, p in unfrozen):,} base weights are not frozen under LoRA, "
+                f"from {unfrozen[0][0]} on, and each needs a gradient and optimizer state. Call "
                 "requires_grad_(False) on them."
             )
 
 
 @contextmanager
-def _left_as_it_was(model: Any) -> Iterator[None]:
+def _restoring_state(model: Any) -> Iterator[None]:
     gradients = {parameter: parameter.grad for parameter in model.parameters()}
     modes = {module: module.training for module in model.modules()}
     # Only a norm's running statistics change in a forward pass.
@@ -71,7 +72,7 @@ def _left_as_it_was(model: Any) -> Iterator[None]:
 
 
 @contextmanager
-def _checkpointing_as_trainer_will(model: Any, args: Any) -> Iterator[None]:
+def _checkpointing_from_args(model: Any, args: Any) -> Iterator[None]:
     inner = unwrapped(model)
     if not getattr(args, "gradient_checkpointing", False) or inner.is_gradient_checkpointing:
         yield
@@ -88,6 +89,7 @@ def _checkpointing_as_trainer_will(model: Any, args: Any) -> Iterator[None]:
 
 @contextmanager
 def _measuring(model: Any, device: Any) -> Iterator[Callable[[], int]]:
+    """Yields a function that gives the peak of bytes in use so far."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         yield lambda: int(torch.cuda.max_memory_allocated(device))
@@ -127,7 +129,7 @@ def run_preflight(
     optimizer: str,
     wants_checkpointing: bool,
 ) -> Preflight:
-    model = getattr(model, "module", model)  # past DDP, whose ranks would wait for each other
+    model = getattr(model, "module", model)  # inside DDP, the ranks would wait for each other
     inner, result = unwrapped(model), Preflight()
     wants_checkpointing |= bool(getattr(args, "gradient_checkpointing", False))
     wants_checkpointing |= inner.is_gradient_checkpointing or getattr(
@@ -135,13 +137,8 @@ def run_preflight(
     )
     result.problems += _static_mistakes(model, args, wants_checkpointing)
     device = inner.get_input_embeddings().weight.device
-    half = (
-        torch.bfloat16
-        if getattr(args, "bf16", False)
-        else torch.float16
-        if getattr(args, "fp16", False)
-        else None
-    )
+    dtype = torch.float16 if getattr(args, "fp16", False) else None
+    dtype = torch.bfloat16 if getattr(args, "bf16", False) else dtype
     calls = 0
 
     def count_call(*_: Any) -> None:
@@ -149,22 +146,20 @@ def run_preflight(
         calls += 1
 
     with ExitStack() as stack:
-        stack.enter_context(_left_as_it_was(model))
-        stack.enter_context(_checkpointing_as_trainer_will(model, args))
-        for layer in (
-            module
-            for module in inner.modules()
-            if isinstance(module, torch.nn.Linear | torch.nn.LayerNorm)
-        ):
-            stack.enter_context(layer.register_forward_pre_hook(count_call))
+        stack.enter_context(_restoring_state(model))
+        stack.enter_context(_checkpointing_from_args(model, args))
+        # A layer that is called during the backward pass shows that checkpointing is active.
+        for layer in inner.modules():
+            if isinstance(layer, torch.nn.Linear | torch.nn.LayerNorm):
+                stack.enter_context(layer.register_forward_pre_hook(count_call))
         peak = stack.enter_context(_measuring(model, device))
         shape, state, recomputed = batches[0][0], [], False
         try:
             state += _optimizer_state(model, optimizer)
-            # The first comes again last, so that every batch meets a full set of gradients.
+            # The first batch runs again at the end, so that each is measured with gradients held.
             for shape, batch in [*batches, batches[0]]:
                 inputs = {name: tensor.to(device) for name, tensor in batch.items()}
-                with torch.autocast(device.type, dtype=half, enabled=half is not None):
+                with torch.autocast(device.type, dtype=dtype, enabled=dtype is not None):
                     loss = model(**{**inputs, "use_cache": False}).loss
                 if not loss.requires_grad:
                     result.problems.append(

@@ -11,8 +11,8 @@ from dataprep.core.arguments import checked
 from dataprep.core.ragged import Ints
 from dataprep.errors import UsageError
 from dataprep.options import BatchOptions
+from dataprep.planning.plan import budget_for
 from dataprep.planning.schedule import Schedule
-from dataprep.planning.shapes import Budget
 
 
 def launched_as() -> tuple[int, int] | None:
@@ -26,14 +26,14 @@ def launched_as() -> tuple[int, int] | None:
 
 
 def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    own_rank, own_size = launched_as() or (0, 1)
-    world_size = own_size if world_size is None else world_size
+    launched_rank, launched_size = launched_as() or (0, 1)
+    world_size = launched_size if world_size is None else world_size
     if rank is None:
-        if world_size not in (1, own_size):
+        if world_size not in (1, launched_size):
             raise UsageError(
                 f"world_size is {world_size}, but no launcher says which rank this is. Pass rank."
             )
-        rank = own_rank if world_size > 1 else 0
+        rank = launched_rank if world_size > 1 else 0
     if not 0 <= rank < world_size:
         raise UsageError(
             f"rank is {rank} and world_size {world_size}. Give a rank from 0 to world_size - 1."
@@ -77,7 +77,7 @@ class TokenBudgetSampler:
         world_size: int | None = None,
         worst_first: bool = True,
     ) -> None:
-        BatchOptions(
+        options = BatchOptions(
             max_tokens=max_tokens,
             batch_size=batch_size,
             pad_to_multiple_of=pad_to_multiple_of,
@@ -91,17 +91,10 @@ class TokenBudgetSampler:
             )
         self._rank, world_size = resolve_rank(rank, world_size)
         limit = max_len or max_tokens
-        budget = Budget(
-            max_tokens=max_tokens,
-            max_rows=batch_size,
-            multiple=pad_to_multiple_of,
-            max_len=limit,
-            max_target_len=limit,
-        )
+        budget = budget_for(options, limit, limit)
         self._schedule = Schedule(lengths, targets, budget, world_size=world_size)
         self._seed, self._worst_first, self._epoch = seed, worst_first, 0
-        shapes = self._schedule.shapes
-        self.worst_batch = shapes[shapes.heaviest(1)[0]]
+        self.worst_batch = self._schedule.shapes.worst
 
     @checked
     def set_epoch(self, epoch: int) -> None:

@@ -16,7 +16,7 @@ from dataprep.training.compatibility import unwrapped
 from dataprep.training.feed import BatchMaker, Feed
 from dataprep.training.padding import Batch
 
-# The value that each argument must have. Those that an arguments class lacks are passed over.
+# The value that each training argument must have, if the arguments class has it.
 _REQUIRED: dict[str, Any] = {
     "per_device_train_batch_size": 1,  # an item is a batch, so 8 would be 8 budgets
     "per_device_eval_batch_size": 1,
@@ -25,7 +25,7 @@ _REQUIRED: dict[str, Any] = {
     "auto_find_batch_size": False,
     "dataloader_drop_last": False,
     "dataloader_in_order": True,
-    "dataloader_persistent_workers": False,  # they would never hear of a new epoch
+    "dataloader_persistent_workers": False,  # `set_epoch` doesn't reach persistent workers
     "ignore_data_skip": False,
     "average_tokens_across_devices": True,
     "sortish_sampler": False,
@@ -45,7 +45,7 @@ class BatchDataset(datasets.Dataset):
         table = pa.table({"rows": pa.nulls(len(feed.schedule))})
         super().__init__(table, fingerprint=feed.fingerprint)
         self._split_name, self._feed, self._epoch = split, feed, 0
-        # accelerate drops the predictions of the batches beyond this, which only fill up a step.
+        # accelerate drops the predictions beyond this count, whose batches only fill the last step.
         self.total_dataset_length = len(feed.schedule) - feed.schedule.repeated
 
     def set_epoch(self, epoch: int) -> None:
@@ -71,6 +71,8 @@ class BatchDataset(datasets.Dataset):
 
 @dataclass(frozen=True)
 class ItemCollator:
+    """Makes the tensors for one item of a `BatchDataset`."""
+
     makers: Mapping[str, BatchMaker]
 
     def __call__(self, items: list[dict[str, Any]]) -> Batch:
@@ -104,7 +106,7 @@ class TokenLoss:
 
 
 def _weighs_by_token(model: Any) -> bool:
-    """Whether the model's own loss heeds `num_items_in_batch`. T5 and mBART take it in silence."""
+    """Whether the model's own loss heeds `num_items_in_batch`. T5 and mBART take and ignore it."""
     forward = inspect.unwrap(type(model).forward)
     takes_keywords = bool(forward.__code__.co_flags & inspect.CO_VARKEYWORDS)
     return (
@@ -115,6 +117,7 @@ def _weighs_by_token(model: Any) -> bool:
 
 
 def adjust_arguments(args: Any, has_validation: bool) -> None:
+    """Change, in place, the arguments that would break the cap or the order, and warn of it."""
     if args.n_gpu > 1:
         raise DataprepError(
             f"Without a launcher, Trainer would spread {args.n_gpu} batches at once over the GPUs. "

@@ -32,10 +32,10 @@ class MemoryWatch(TrainerCallback):
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
         self._shapes: list[BatchShape] = []
-        # For the shapes of a step: the memory after each of a rising run of such steps.
+        # Keyed by the shape of a step's last batch: the memory after such steps, while it rises.
         self._rising: dict[tuple[BatchShape, ...], list[int]] = {}
         self._has_warned = False
-        # No callback hears of an error, so this one stands around the step.
+        # Trainer tells its callbacks of no error, so the step itself is wrapped.
         trainer.training_step = self._watched(trainer.training_step)
 
     def _watched(self, training_step: Callable[..., Any]) -> Callable[..., Any]:
@@ -60,13 +60,14 @@ class MemoryWatch(TrainerCallback):
         return watched
 
     def _rows(self) -> str:
+        """A clause that names the rows of the current batch, if it is one of the plan's."""
         dataset, args = self._trainer.train_dataset, self._trainer.args
         if not isinstance(dataset, BatchDataset):
             return ""
         accumulation = args.gradient_accumulation_steps
         steps = -(-len(dataset) // (args.world_size * accumulation))
-        own = self._trainer.state.global_step % steps * accumulation + len(self._shapes) - 1
-        batch = dataset[own * args.world_size + args.process_index]["rows"]
+        position = self._trainer.state.global_step % steps * accumulation + len(self._shapes) - 1
+        batch = dataset[position * args.world_size + args.process_index]["rows"]
         rows = [index for row in batch for index in (row if isinstance(row, list) else [row])]
         more = (
             f" and {counted(len(rows) - _ROWS_NAMED, 'other')}" if len(rows) > _ROWS_NAMED else ""

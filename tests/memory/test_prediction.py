@@ -9,8 +9,8 @@ import torch
 from transformers import Adafactor
 
 from dataprep.memory.allocator import replay
-from dataprep.memory.timeline import Loop, Run
-from dataprep.memory.trace import Network
+from dataprep.memory.timeline import Timeline, TrainingLoop
+from dataprep.memory.trace import TraceSpec
 from dataprep.memory.tracing import torch_internals
 from dataprep.memory.tracing.fake_model import build_model
 from dataprep.memory.tracing.tracer import trace_pass
@@ -41,14 +41,14 @@ SIZES = {
 }
 
 
-def network_of(kind, **recipe):
+def spec_of(kind, **recipe):
     config = {"model_type": kind, "vocab_size": 8000, **SIZES[kind]}
-    return Network(config=config, **{"cuda": False, "lora_targets": "all-linear", **recipe})
+    return TraceSpec(config=config, **{"cuda": False, "lora_targets": "all-linear", **recipe})
 
 
-def real_peak(network, loop, shape):
+def real_peak(spec, loop, shape):
     """The weights, and the most that the CPU's allocator held over two steps."""
-    model = build_model(network)
+    model = build_model(spec)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     if loop.optimizer == "adafactor":
         optimizer = Adafactor(trained, lr=1e-3, scale_parameter=False, relative_step=False)
@@ -73,9 +73,9 @@ def real_peak(network, loop, shape):
     return sum(t.nbytes for t in (*model.parameters(), *model.buffers())) + np.cumsum(changes).max()
 
 
-def error(network, loop, shape):
-    predicted = sum(Run(trace_pass(network), network, loop).parts(shape).values())
-    found = predicted / real_peak(network, loop, shape) - 1
+def error(spec, loop, shape):
+    predicted = sum(Timeline(trace_pass(spec), spec, loop).parts(shape).values())
+    found = predicted / real_peak(spec, loop, shape) - 1
     print(f"error {found:+.4f}")
     return abs(found)
 
@@ -86,7 +86,11 @@ def error(network, loop, shape):
 def test_within_two_percent_of_a_real_run(kind, method, checkpointing):
     shape = BatchShape(2, 512, 256 if kind in ("t5", "mbart") else 0)
     assert (
-        error(network_of(kind, method=method, gradient_checkpointing=checkpointing), Loop(), shape)
+        error(
+            spec_of(kind, method=method, gradient_checkpointing=checkpointing),
+            TrainingLoop(),
+            shape,
+        )
         < 0.02
     )
 
@@ -94,28 +98,31 @@ def test_within_two_percent_of_a_real_run(kind, method, checkpointing):
 @pytest.mark.parametrize(
     ("recipe", "loop", "shape"),
     [
-        ({"one_row": True, "attention": "eager"}, Loop(), BatchShape(1, 1024)),
-        ({}, Loop(accumulation=2), BatchShape(4, 64)),
+        ({"one_row": True, "attention": "eager"}, TrainingLoop(), BatchShape(1, 1024)),
+        ({}, TrainingLoop(accumulation=2), BatchShape(4, 64)),
         # So few tokens that the peak is in the optimizer.
-        ({}, Loop(optimizer="adamw-foreach"), BatchShape(2, 8)),
-        ({}, Loop(optimizer="adafactor"), BatchShape(2, 8)),
+        ({}, TrainingLoop(optimizer="adamw-foreach"), BatchShape(2, 8)),
+        ({}, TrainingLoop(optimizer="adafactor"), BatchShape(2, 8)),
     ],
 )
 def test_other_loops_and_shapes(recipe, loop, shape):
-    assert error(network_of("llama", **recipe), loop, shape) < 0.02
+    assert error(spec_of("llama", **recipe), loop, shape) < 0.02
 
 
 def test_the_polynomial_agrees_with_the_sequence_of_events():
-    network = network_of("t5", cuda=True)
-    run, shapes = Run(trace_pass(network), network, Loop()), [(2, 8, 8), (3, 700, 16), (64, 40, 96)]
+    spec = spec_of("t5", cuda=True)
+    run, shapes = (
+        Timeline(trace_pass(spec), spec, TrainingLoop()),
+        [(2, 8, 8), (3, 700, 16), (64, 40, 96)],
+    )
     expected = [sum(run.parts(BatchShape(*shape)).values()) for shape in shapes]
     assert run.peaks(np.array(shapes)) == pytest.approx(expected, rel=1e-5)
 
 
 def test_cuda_corrections_and_what_they_are_for():
     def parts(shape=(2, 2048), **recipe):
-        network = replace(network_of("llama", cuda=True), **recipe)
-        return Run(trace_pass(network), network, Loop()).parts(BatchShape(*shape))
+        spec = replace(spec_of("llama", cuda=True), **recipe)
+        return Timeline(trace_pass(spec), spec, TrainingLoop()).parts(BatchShape(*shape))
 
     softmax = torch.nn.functional.softmax
     sdpa, eager, scores = parts(), parts(attention="eager"), 2 * 4 * 2048**2 * 4
@@ -130,13 +137,13 @@ def test_cuda_corrections_and_what_they_are_for():
 def test_polyglot_has_the_published_parameter_counts():
     config = json.loads((ROOT / "examples/configs/polyglot-ko-12.8b.json").read_text())
     trace = trace_pass(
-        Network(config=config, method="qlora", lora_rank=32, lora_targets="query_key_value")
+        TraceSpec(config=config, method="qlora", lora_rank=32, lora_targets="query_key_value")
     )
     assert (trace.count(trained=True), trace.count()) == (26_214_400, 6_628_362_240)
 
 
 def test_an_untied_t5_head_is_counted():
-    tied = network_of("t5")
+    tied = spec_of("t5")
     untied = replace(tied, config={**tied.config, "tie_word_embeddings": False})
     assert trace_pass(untied).count() - trace_pass(tied).count() == 8000 * 256
 

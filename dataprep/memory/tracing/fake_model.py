@@ -8,14 +8,14 @@ import transformers
 from dataprep.core.aliases import Json
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.memory.trace import Network, Weight
+from dataprep.memory.trace import TraceSpec, Weight
 from dataprep.memory.tracing.stand_ins import Linear4bit
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def _config(raw: Json) -> Any:
-    # Layer drop reads a random value, and in the worst case drops nothing.
+    # Layer drop needs a random value, which a fake tensor lacks. The worst case drops no layer.
     fields = {name: 0.0 if name.endswith("layerdrop") else value for name, value in raw.items()}
     fields.pop("quantization_config", None)
     if fields.get("model_type") not in transformers.CONFIG_MAPPING:
@@ -30,41 +30,41 @@ def _config(raw: Json) -> Any:
     return config
 
 
-def build_model(network: Network) -> Any:
+def build_model(spec: TraceSpec) -> Any:
     """The model as the recipe would load it, on the current device."""
-    config = _config(network.config)
+    config = _config(spec.config)
     auto = (
         transformers.AutoModelForSeq2SeqLM
         if config.is_encoder_decoder
         else transformers.AutoModelForCausalLM
     )
     # sdpa is transformers' own choice, and a model that lacks it falls back to eager.
-    attention = "eager" if network.attention == "eager" else None
-    model = auto.from_config(config, dtype=DTYPES[network.precision], attn_implementation=attention)
+    attention = "eager" if spec.attention == "eager" else None
+    model = auto.from_config(config, dtype=DTYPES[spec.precision], attn_implementation=attention)
     head = model.get_output_embeddings()
-    if network.config.get("tie_word_embeddings") is False and head is not None:
+    if spec.config.get("tie_word_embeddings") is False and head is not None:
         head.weight = torch.nn.Parameter(head.weight.clone())  # T5Config ties them by force
-    if network.method == "qlora":
+    if spec.method == "qlora":
         kept = getattr(model, "_keep_in_fp32_modules", None) or ()
         for name, module in model.named_modules():
-            is_kept = network.precision == "fp16" and name.rpartition(".")[2] in kept
+            is_kept = spec.precision == "fp16" and name.rpartition(".")[2] in kept
             if type(module) is torch.nn.Linear and module is not head and not is_kept:
                 module.__class__ = Linear4bit
-                module.compute_dtype = DTYPES[network.precision]
-                module.is_double_quantized = network.double_quantization
-    if network.gradient_checkpointing:
+                module.compute_dtype = DTYPES[spec.precision]
+                module.is_double_quantized = spec.double_quantization
+    if spec.gradient_checkpointing:
         model.gradient_checkpointing_enable()
-    return (model if network.method == "full" else _with_lora(model, network)).train()
+    return (model if spec.method == "full" else _with_lora(model, spec)).train()
 
 
-def _with_lora(model: Any, network: Network) -> Any:
+def _with_lora(model: Any, spec: TraceSpec) -> Any:
     import peft
 
-    targets: Any = network.lora_targets
+    targets: Any = spec.lora_targets
     if targets and targets != "all-linear":
         targets = [name.strip() for name in targets.split(",")]
     config = peft.LoraConfig(
-        r=network.lora_rank, target_modules=targets, lora_dropout=network.lora_dropout
+        r=spec.lora_rank, target_modules=targets, lora_dropout=spec.lora_dropout
     )
     try:
         return peft.get_peft_model(model, config)
@@ -78,16 +78,16 @@ def _with_lora(model: Any, network: Network) -> Any:
         ) from None
 
 
-def materialize(model: Any, network: Network) -> list[Weight]:
+def materialize(model: Any, spec: TraceSpec) -> list[Weight]:
     """Swap a meta model's tensors for fake ones, keeping those that are tied, and list them."""
     swapped: dict[int, Any] = {}
     weights, originals = [], []
-    is_widened = network.method == "qlora" and network.kbit_preparation
+    is_widened = spec.method == "qlora" and spec.kbit_preparation
     for path, module in model.named_modules():
         parameters = dict(module.named_parameters(recurse=False, remove_duplicate=False))
         for name, old in {**parameters, **dict(module.named_buffers(recurse=False))}.items():
             if id(old) not in swapped:
-                originals.append(old)  # so that no id is used again
+                originals.append(old)  # kept alive, so that no other tensor gets its id
                 is_quantized = isinstance(module, Linear4bit) and name == "weight"
                 widens = is_widened and name in parameters and not is_quantized
                 new = torch.empty(old.shape, dtype=torch.float32 if widens else old.dtype)

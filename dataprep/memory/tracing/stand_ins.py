@@ -34,11 +34,10 @@ class _FusedAttention(torch.autograd.Function):
     def backward(context: Any, gradient: Any) -> Any:
         query, key, value, mask, _, _ = context.saved_tensors
         gradients = [
-            torch.empty_like(own.transpose(1, 2), memory_format=torch.contiguous_format).transpose(
-                1, 2
-            )
-            for own in (query, key, value)
+            torch.empty_like(t.transpose(1, 2), memory_format=torch.contiguous_format)
+            for t in (query, key, value)
         ]
+        gradients = [t.transpose(1, 2) for t in gradients]
         # T5's mask holds its trained position bias, whose gradient is as large as the scores.
         scores = (*query.shape[:-1], key.shape[-2])
         bias = query.new_empty(scores) if context.needs_input_grad[3] else None
@@ -64,7 +63,7 @@ def _attention(expands_heads: bool) -> Callable[..., Any]:
         groups = query.shape[1] // key.shape[1]
         if groups > 1 and expands_heads:
             key, value = (t.repeat_interleave(groups, dim=1) for t in (key, value))
-        elif groups > 1 and query.dtype == torch.float32:  # no fused kernel takes both
+        elif groups > 1 and query.dtype == torch.float32:  # no fused kernel has GQA in fp32
             return torch_internals.math_attention(
                 query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=True
             )
@@ -120,7 +119,7 @@ class _Dequantizing(torch.autograd.Function):
 
 
 class Linear4bit(torch.nn.Linear):
-    """Its `weight` is never counted: the packed one is, from the list of weights."""
+    """Stands in for bitsandbytes' layer. The timeline counts its weight at the packed size."""
 
     compute_dtype: Any
     is_double_quantized: bool

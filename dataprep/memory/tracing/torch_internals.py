@@ -40,7 +40,7 @@ def is_softmax_backward(operator: Any) -> bool:
 
 
 def sums_gradients(operator: Any) -> bool:
-    """Whether autograd is adding two gradients, which it does in place unless it is watched."""
+    """Whether autograd is adding two gradients. Outside a dispatch mode, it adds in place."""
     in_backward = torch._C._current_graph_task_id() != -1 and not torch.is_grad_enabled()
     return bool(in_backward and operator is _aten.add.Tensor)
 

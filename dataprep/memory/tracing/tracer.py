@@ -8,6 +8,7 @@ import gc
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
@@ -21,26 +22,29 @@ from dataprep.memory.trace import (
     FORWARD_DONE,
     FREE,
     GRADIENT_DONE,
-    Network,
-    Size,
+    TensorSize,
     Trace,
+    TraceSpec,
 )
 from dataprep.memory.tracing import fake_model, stand_ins, torch_internals
 
-# No two are neighbours, so that a length shifted by one is still recognized.
+# They are more than 2 apart, so that a length that the model shifts by one is still recognized.
 _PRIMES = (251, 233, 223, 211, 199, 181, 173, 167, 157)
 
 
 class _Recorder:
+    """Writes each allocation and free into a trace, with sizes as functions of the shape."""
+
     def __init__(
         self, trace: Trace, shape: tuple[int, int, int], vocabulary: int, cuda: bool
     ) -> None:
         self.trace, self._shape, self._vocabulary, self._cuda = trace, shape, vocabulary, cuda
         self._indexes: dict[int, int] = {}
-        # Just after autograd has added two gradients: the place of the event, and the first term.
+        # A real run adds two gradients in place, but a watched one allocates the sum. So the first
+        # term is recorded as freed before the sum: this holds the sum's event and that term.
         self._sum: tuple[int, int | None] = (-1, None)
 
-    def _size(self, tensor: Any) -> Size:
+    def _size(self, tensor: Any) -> TensorSize:
         powers, factor = [0, 0, 0], 1
         for dimension in tensor.shape:
             for axis, prime in enumerate(self._shape):
@@ -51,11 +55,11 @@ class _Recorder:
                     powers[axis] += 1
         is_logits = any(powers) and tensor.shape[-1] == self._vocabulary
         size = tensor.untyped_storage().nbytes() / factor
-        return Size(
+        return TensorSize(
             size, (powers[0], powers[1], powers[2]), "logits" if is_logits else "activations"
         )
 
-    def _add(self, size: Size) -> int:
+    def _add(self, size: TensorSize) -> int:
         self.trace.sizes.append(size)
         self.mark(ALLOCATE, len(self.trace.sizes) - 1)
         return len(self.trace.sizes) - 1
@@ -96,28 +100,28 @@ def _batch(shape: tuple[int, int, int], is_seq2seq: bool, masking: str) -> dict[
     return {name: torch.empty(rows, size, dtype=torch.int64) for name, size in sides.items()}
 
 
-def trace_pass(network: Network) -> Trace:
+def trace_pass(spec: TraceSpec) -> Trace:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _trace_pass(network)
+            return _trace_pass(spec)
     except DataprepError:
         raise
     except Exception as error:  # a model's code may do anything that fake tensors can't
         raise DataprepError(
-            f"A {network.config.get('model_type')} model can't be traced with this recipe "
+            f"A {spec.config.get('model_type')} model can't be traced with this recipe "
             f"({first_line(error)}). "
             f"{torch_internals.version_notice() or 'Measure it with dataprep.preflight.'}"
         ) from error
 
 
-def _trace_pass(network: Network) -> Trace:
+def _trace_pass(spec: TraceSpec) -> Trace:
     with torch.device("meta"):
-        model = fake_model.build_model(network)
+        model = fake_model.build_model(spec)
     config = model.config if model.config.is_encoder_decoder else model.config.get_text_config()
     with ExitStack() as stack:
         stack.enter_context(torch_internals.fake_tensors())
         trace = Trace(
-            fake_model.materialize(model, network),
+            fake_model.materialize(model, spec),
             config._attn_implementation,  # noqa: SLF001 (transformers')
             config.is_encoder_decoder,
         )
@@ -125,13 +129,14 @@ def _trace_pass(network: Network) -> Trace:
         length, target, rows, *_ = (
             p for p in _PRIMES if all(d % p and abs(d - p) > 1 for d in dimensions)
         )
-        shape = 1 if network.one_row else rows, length, target
-        recorder = _Recorder(trace, shape, config.vocab_size, network.cuda)
-        for parameter in (own for own in model.parameters() if own.requires_grad):
+        shape = 1 if spec.one_row else rows, length, target
+        recorder = _Recorder(trace, shape, config.vocab_size, spec.cuda)
+        for parameter in (p for p in model.parameters() if p.requires_grad):
             parameter.register_post_accumulate_grad_hook(recorder.on_gradient)
-        if network.cuda:
-            stack.enter_context(stand_ins.as_on_cuda(network.expands_heads))
-        if network.masking != "packed":  # it would read the positions, which have no values
+        if spec.cuda:
+            stack.enter_context(stand_ins.as_on_cuda(spec.expands_heads))
+        # transformers looks for packed rows in the positions, and fake tensors have no values.
+        if spec.masking != "packed":
             stack.enter_context(
                 patch("transformers.masking_utils.find_packed_sequence_indices", lambda _: None)
             )
@@ -141,8 +146,8 @@ def _trace_pass(network: Network) -> Trace:
         stack.enter_context(
             torch_internals.StorageWatcher([*model.parameters(), *model.buffers()], recorder.on_new)
         )
-        batch = _batch(shape, trace.is_seq2seq, network.masking)
-        dtype = fake_model.DTYPES.get(network.autocast)
+        batch = _batch(shape, trace.is_seq2seq, spec.masking)
+        dtype = fake_model.DTYPES.get(spec.autocast)
         with torch.autocast("cpu", dtype=dtype, enabled=dtype is not None):
             outputs = model(**batch, use_cache=False)
         if dtype is not None:
@@ -150,13 +155,12 @@ def _trace_pass(network: Network) -> Trace:
         loss = outputs.loss
         held = [value for name, value in outputs.items() if name != "loss"]
         del outputs
-        if not network.keeps_outputs:
+        if not spec.keeps_outputs:
             held.clear()
         recorder.mark(FORWARD_DONE)
         loss.backward()
         del batch
         recorder.mark(BACKWARD_DONE)
         del loss, held
-        return Trace(
-            trace.weights, trace.attention, trace.is_seq2seq, trace.sizes[:], trace.events[:]
-        )
+        # A copy, since the tensors that are freed from here on would add events.
+        return replace(trace, sizes=trace.sizes[:], events=trace.events[:])

@@ -17,11 +17,13 @@ _STRATEGIES = {
 
 
 class Table(NamedTuple):
+    """Cells of plain text."""
+
     header: list[str]
     # "<" or ">" for each column.
     alignment: str
     rows: list[list[str]]
-    # The row that applies to this build.
+    # The index of the row to highlight.
     chosen: int | None = None
 
 
@@ -30,7 +32,7 @@ def shape(batch: Json) -> str:
 
 
 def place(row: Json, figures: Json) -> str:
-    """With one input, its name is said elsewhere and would only take room."""
+    """Where a row is in the input. The file is named only if there are several."""
     names = [source["name"] for source in figures["inputs"]]
     if len(names) == 1:
         return str(row["where"])
@@ -45,7 +47,7 @@ def verdict(figures: Json) -> str:
     return f"Worst batch: {worst['tokens']:,} tokens ({shape(worst)}), {cap}."
 
 
-def whose_bound(figures: Json) -> str:
+def scope_of_verdict(figures: Json) -> str:
     bound = figures["plan"]["fixed_batch_bound"]
     return (
         "That holds in dataprep's loader and in trainer_kwargs. With your own sampler and "
@@ -65,9 +67,9 @@ def facts(figures: Json, most_inputs: int) -> list[tuple[str, str]]:
     if len(inputs) > most_inputs:
         inputs[most_inputs - 1 :] = [f"and {len(inputs) - most_inputs + 1} more files"]
     tokenizer, engine = figures["tokenizer"], figures["engine"]
-    made = f"{tokenizer['name']}, {figures['task']}, by {engine['name']}"
+    made_by = f"{tokenizer['name']}, {figures['task']}, by {engine['name']}"
     if tokenizer["is_default"]:
-        made += (
+        made_by += (
             ". This is a default: the ids and counts hold for it alone. Name yours with --model."
         )
     ranks = f" on each of {plan['world_size']} ranks" if plan["world_size"] > 1 else ""
@@ -77,7 +79,7 @@ def facts(figures: Json, most_inputs: int) -> list[tuple[str, str]]:
         epoch += f"; {counted(plan['repeated_rows'], 'row')} repeated to fill the last"
     found = [
         *(("" if index else "Input", text) for index, text in enumerate(inputs)),
-        ("Tokenizer", made),
+        ("Tokenizer", made_by),
         (
             "Rows",
             f"{rows['read']:,} read: {rows['kept']:,} kept ({rows['truncated']:,} truncated), "
@@ -108,20 +110,16 @@ def percentiles(figures: Json) -> Table:
 
 def strategies(figures: Json) -> Table:
     is_packed, rows, chosen = figures["plan"]["pack"], [], None
-    has_both = any(own["name"] == "packed" for own in figures["strategies"])
-    for index, own in enumerate(figures["strategies"]):
-        name = "packed" if own["name"] == "budget" and is_packed and not has_both else own["name"]
+    has_both = any(way["name"] == "packed" for way in figures["strategies"])
+    for index, way in enumerate(figures["strategies"]):
+        name = "packed" if way["name"] == "budget" and is_packed and not has_both else way["name"]
         chosen = index if name == ("packed" if is_packed else "budget") else chosen
-        worst = own["worst_batch"]
-        rows.append(
-            [
-                _STRATEGIES[name] + ("" if own["truncated"] else ", uncut"),
-                f"{worst['tokens']:,}",
-                shape(worst),
-                percent(own["padding_fraction"]),
-                f"{own['steps']:,}",
-            ]
+        title, worst = (
+            _STRATEGIES[name] + ("" if way["truncated"] else ", uncut"),
+            way["worst_batch"],
         )
+        padding = percent(way["padding_fraction"])
+        rows.append([title, f"{worst['tokens']:,}", shape(worst), padding, f"{way['steps']:,}"])
     return Table(["Batching", "Worst batch", "Shape", "Padding", "Steps"], "<>>>>", rows, chosen)
 
 
@@ -140,16 +138,16 @@ def growth(figures: Json) -> Table:
 
 def candidates(figures: Json) -> Table:
     measured = sum(bin_["rows"] for bin_ in figures["distributions"]["total"]["histogram"])
-    limits = [own["max_len"] for own in figures["candidates"]]
+    limits = [candidate["max_len"] for candidate in figures["candidates"]]
     rows = [
         [
-            f"{own['max_len']}",
-            f"{own['rows_over']:,}",
-            percent(own["rows_over"] / measured),
-            f"{own['tokens_over']:,}",
-            f"{own['fixed_batch_bound']['tokens']:,}",
+            f"{candidate['max_len']}",
+            f"{candidate['rows_over']:,}",
+            percent(candidate["rows_over"] / measured),
+            f"{candidate['tokens_over']:,}",
+            f"{candidate['fixed_batch_bound']['tokens']:,}",
         ]
-        for own in figures["candidates"]
+        for candidate in figures["candidates"]
     ]
     size = figures["plan"]["fixed_batch_bound"]["rows"]
     header = ["--max-len", "Rows over", "Share", "Tokens over", f"Batch of {size}"]
@@ -170,5 +168,5 @@ def longest_rows(figures: Json, count: int | None = None) -> Table:
 
 
 def example(row: Json, figures: Json) -> str:
-    said = "; ".join(filter(None, (row["reason"], row["preview"])))
-    return place(row, figures) + (f": {said}" if said else "")
+    details = "; ".join(filter(None, (row["reason"], row["preview"])))
+    return place(row, figures) + (f": {details}" if details else "")

@@ -31,10 +31,11 @@ def render_page(figures: Json) -> str:
         for part, name in content.part_names(figures).items()
     ]
     growth = [
-        (f"First {own['rows']:,} rows", own["worst_batch"]["tokens"]) for own in figures["growth"]
+        (f"First {step['rows']:,} rows", step["worst_batch"]["tokens"])
+        for step in figures["growth"]
     ]
     ways = content.strategies(figures)
-    worst = [own["worst_batch"]["tokens"] for own in figures["strategies"]]
+    worst = [way["worst_batch"]["tokens"] for way in figures["strategies"]]
     labelled = list(zip((row[0] for row in ways.rows), worst, strict=True))
     return page.render(
         title=figures["inputs"][0]["name"],

@@ -20,6 +20,7 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 def plain(text: str, style: str = "") -> Text:
+    """Text that is safe to print, whoever wrote it."""
     return Text(printable(text), style)
 
 
@@ -48,7 +49,7 @@ def print_report(console: Console, figures: Json, is_audit: bool, details: bool)
 
 
 def print_trimmed(console: Console, part: RenderableType) -> None:
-    """Without the spaces by which rich fills each line, which would litter a pipe."""
+    """Print without the spaces that rich adds to fill each line, which would litter a pipe."""
     for segments in console.render_lines(part, pad=False):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         line.rstrip()
@@ -58,7 +59,7 @@ def print_trimmed(console: Console, part: RenderableType) -> None:
 def _blocks(
     figures: Json, is_audit: bool, details: bool, width: int
 ) -> Iterator[list[RenderableType]]:
-    opening = [plain(content.verdict(figures), "bold"), plain(content.whose_bound(figures))]
+    opening = [plain(content.verdict(figures), "bold"), plain(content.scope_of_verdict(figures))]
     if is_audit or details:
         opening.append(plain(content.advice(figures), "bold"))
     if "fit" in figures:
@@ -118,7 +119,7 @@ def table(source: content.Table, width: int) -> Table:
 
 
 def _bar(count: int, most: int, width: int) -> str:
-    """Any row at all leaves a sliver, since the tail is what matters."""
+    """A bar of block characters. Even one row gets a sliver, since the rare long rows matter."""
     full, rest = divmod(max(round(8 * width * count / most), 1), 8)
     return "█" * full + _EIGHTHS[rest].strip() if count else ""
 
@@ -177,7 +178,7 @@ def _histogram(figures: Json, width: int, details: bool) -> Iterator[RenderableT
 
 
 def _coarse_edges(parts: list[Json], limits: list[int], most_bins: int) -> list[int]:
-    """Doublings and the limits. Where they are too many, the thinnest neighbours merge."""
+    """Bin edges at the powers of two and the limits. If they are too many, sparse bins merge."""
     fine = [bin_["to"] for bin_ in parts[0]["histogram"]]
     least, longest = min(part["min"] for part in parts), max(part["max"] for part in parts)
     last = next(edge for edge in fine if edge >= longest)
