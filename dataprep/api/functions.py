@@ -6,14 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
 
-from dataprep.api import operations
-from dataprep.api.keywords import (
-    BatchKeywords,
-    BuildKeywords,
-    FitKeywords,
-    ReadKeywords,
-    ReportKeywords,
-)
+from dataprep.api import keywords, operations
 from dataprep.api.prepared import Prepared
 from dataprep.api.results import Fit, Report
 from dataprep.core.aliases import PathLike
@@ -37,7 +30,7 @@ def build(
     html: PathLike | None = None,
     executor: Executor | None = None,
     progress: bool = True,
-    **options: Unpack[BuildKeywords],
+    **options: Unpack[keywords.BuildKeywords],
 ) -> Prepared:
     """Read, tokenize and truncate the inputs into a folder of Arrow shards.
 
@@ -67,7 +60,7 @@ def audit(
     html: PathLike | None = None,
     executor: Executor | None = None,
     progress: bool = True,
-    **options: Unpack[BuildKeywords],
+    **options: Unpack[keywords.BuildKeywords],
 ) -> Report:
     """Read and tokenize as `build` does, and return the report without writing shards. The gates
     that fail, of `max_truncated` and `max_rejected`, are in `Report.failed_gates`."""
@@ -84,7 +77,7 @@ def load(path: PathLike) -> Prepared:
 
 @checked
 def report(
-    path: PathLike, *, html: PathLike | None = None, **options: Unpack[ReportKeywords]
+    path: PathLike, *, html: PathLike | None = None, **options: Unpack[keywords.ReportKeywords]
 ) -> Report:
     """The report of a prepared folder under any batching options and gates, with no tokenizing."""
     return _with_page(load(path).report(**options), html)
@@ -118,9 +111,7 @@ def show(
     if count is not None and count < 1:
         raise UsageError(f"--count is {count}. Give a whole number of at least 1.")
     outcome = next((name for name, is_chosen in outcomes.items() if is_chosen), None)
-    selection = Selection(
-        row=row, split=split or "train", line=line, longest=longest, outcome=outcome, count=count
-    )
+    selection = Selection(row, split or "train", line, longest, outcome, count)
     return select_rows(PreparedFolder.open(path), selection)
 
 
@@ -130,7 +121,7 @@ def convert(
     *,
     out: PathLike | None = None,
     progress: bool = True,
-    **options: Unpack[ReadKeywords],
+    **options: Unpack[keywords.ReadKeywords],
 ) -> dict[str, Any]:
     """Write the conversations as read, as JSON Lines, to `out` or stdout. Returns the counts."""
     converted = operations.convert_inputs(inputs, options, out, progress)
@@ -145,7 +136,7 @@ def fit(
     model: PathLike | None = None,
     shape: str | None = None,
     progress: bool = True,
-    **options: Unpack[FitKeywords],
+    **options: Unpack[keywords.FitKeywords],
 ) -> Fit:
     """Predict GPU memory for a prepared folder, or for one `shape` like "1x2048".
 
@@ -164,7 +155,7 @@ def preflight(
     *,
     optimizer: Optimizer | None = None,
     gradient_checkpointing: bool = False,
-    **batching: Unpack[BatchKeywords],
+    **batching: Unpack[keywords.BatchKeywords],
 ) -> Preflight:
     """Run the plan's worst batches forward and backward, measure the peak, and warn of mistakes.
 

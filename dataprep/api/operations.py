@@ -13,12 +13,7 @@ from dataprep.api.planner import Planner
 from dataprep.core.aliases import Json, PathLike, Progress
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import (
-    BatchOptions,
-    FitOptions,
-    ReadOptions,
-    sort_keywords,
-)
+from dataprep.options import BatchOptions, FitOptions, ReadOptions, sort_keywords
 from dataprep.pipeline import conversion, driver
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.reporting.views.progress import progress_bar
@@ -125,10 +120,8 @@ def convert_inputs(
         if out is None:
             return conversion.convert(inputs, reading, _Stdout(), update)
         path = Path(out).expanduser()
-        if any(
-            isinstance(i, str | os.PathLike) and Path(i).resolve() == path.resolve()
-            for i in as_list(inputs)
-        ):
+        named = (Path(i).resolve() for i in as_list(inputs) if isinstance(i, str | os.PathLike))
+        if path.resolve() in named:
             raise UsageError(
                 f"{out} is also an input, whose rejected rows would be lost. Change --out."
             )

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import Field, fields
+from inspect import Parameter
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -21,30 +22,26 @@ def with_flags(**panels: type[Options]) -> Callable[[Command], Command]:
         signature = inspect.signature(command)
         parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
         for title, kind in panels.items():
-            for spec in fields(kind):
-                option = typer.Option(
-                    flag(spec.name)
-                    + (f"/{flag(f'no_{spec.name}')}" if spec.name in _NEGATABLE else ""),
-                    help=spec.metadata["help"],
-                    metavar=spec.metadata["metavar"],
-                    rich_help_panel=title,
-                    show_default=str(spec.default) if spec.default else False,
-                )
-                # None stands for "not given", which lets a folder's stored default apply.
-                annotation = Annotated[spec.type | None, option]  # type: ignore[name-defined]
-                parameters.append(
-                    inspect.Parameter(
-                        spec.name,
-                        inspect.Parameter.KEYWORD_ONLY,
-                        default=None,
-                        annotation=annotation,
-                    )
-                )
+            parameters += (_as_parameter(spec, title) for spec in fields(kind))
         command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {p.name: p.annotation for p in parameters}
         return command
 
     return decorate
+
+
+def _as_parameter(spec: Field[Any], panel: str) -> Parameter:
+    negation = f"/{flag(f'no_{spec.name}')}" if spec.name in _NEGATABLE else ""
+    option = typer.Option(
+        flag(spec.name) + negation,
+        help=spec.metadata["help"],
+        metavar=spec.metadata["metavar"],
+        rich_help_panel=panel,
+        show_default=str(spec.default) if spec.default else False,
+    )
+    # None stands for "not given", which lets a folder's stored default apply.
+    annotation = Annotated[spec.type | None, option]  # type: ignore[name-defined]
+    return Parameter(spec.name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

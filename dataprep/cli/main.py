@@ -29,12 +29,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Inputs = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="INPUT...", help="Files, folders, globs, hf:owner/name, or - for stdin."
-    ),
-]
+_INPUTS_HELP = "Files, folders, globs, hf:owner/name, or - for stdin."
+Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help=_INPUTS_HELP)]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A prepared folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")]
@@ -151,16 +147,9 @@ def show(
     """Show rows as the model sees them, with the trained tokens highlighted."""
     from dataprep.api import functions, views
 
+    outcomes = {"truncated": truncated, "dropped": dropped, "rejected": rejected}
     rows = functions.show(
-        folder,
-        row=row,
-        split=split,
-        line=line,
-        longest=longest,
-        truncated=truncated,
-        dropped=dropped,
-        rejected=rejected,
-        count=count,
+        folder, row=row, split=split, line=line, longest=longest, count=count, **outcomes
     )
     if as_json:
         output.print_json({"rows": rows})

@@ -1,5 +1,6 @@
 """A row as a list of messages, which is what every input format becomes."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from dataprep.core.aliases import Json
@@ -15,6 +16,10 @@ class Conversation(NamedTuple):
 
     messages: list[Message]
     tools: list[Json] | None = None
+
+    @classmethod
+    def of(cls, roles: Iterable[str], texts: Iterable[str]) -> "Conversation":
+        return cls([{"role": r, "content": t} for r, t in zip(roles, texts, strict=False)])
 
     @property
     def is_plain(self) -> bool:

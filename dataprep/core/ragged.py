@@ -54,3 +54,7 @@ class Ragged(NamedTuple):
     def occurrences(self, value: int) -> Ints:
         """How often a value occurs in each row."""
         return np.diff(np.searchsorted(np.flatnonzero(self.values == value), self.offsets))
+
+
+# An example's input_ids and labels.
+Example = tuple[Ints, Ints]

@@ -92,16 +92,14 @@ class Turns:
         for roles, text_format in formats.items():
             counts[self.rows_by_roles[roles]] = len(text_format)
         pieces = Ragged.from_lengths(np.empty(counts.sum(), np.int64), counts)
+        # Each fixed piece's index, which comes after those of the messages.
         fixed: dict[str, int] = {}
         for roles, text_format in formats.items():
             rows = self.rows_by_roles[roles]
             is_message = np.array([isinstance(piece, int) for piece in text_format])
-            places = np.array(
-                [
-                    fixed.setdefault(p, len(self.texts) + len(fixed)) if isinstance(p, str) else p
-                    for p in text_format
-                ]
-            )
+            for piece in (piece for piece in text_format if isinstance(piece, str)):
+                fixed.setdefault(piece, len(self.texts) + len(fixed))
+            places = np.array([fixed[p] if isinstance(p, str) else p for p in text_format])
             slots = pieces.offsets[rows, None] + np.arange(len(text_format))
             pieces.values[slots] = places + self.roles.offsets[rows, None] * is_message
         return Strings.chained([self.texts, Strings.of(list(fixed))]).joined(pieces)

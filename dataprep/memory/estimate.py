@@ -13,14 +13,14 @@ from dataprep.memory.cards import GIB
 from dataprep.memory.verdict import CUDA_CONTEXT, HEADROOM, FitChecker, Workload, greatest_cost
 from dataprep.planning.shapes import BatchShape, batch_cost
 
-NOT_MODELLED = [
+_NOT_MODELLED = (
     "DeepSpeed",
     "FSDP",
     "DDP's gradient buckets",
     "Unsloth",
     "torch.compile",
     "generation",
-]
+)
 
 
 def parse_shape(text: str) -> BatchShape:
@@ -49,6 +49,7 @@ def estimate(checker: FitChecker, workload: Workload, model: str) -> Json:
     cap = greatest_cost(workload.shapes)
     budget = checker.largest_budget(workload, np.inf if current.verdict == "fits" else cap)
     max_len = None if budget else checker.longest_row(workload)
+    longest_that_fits = workload.row_shapes.max(axis=0).clip(max=max_len)
     warnings = [predictor.notice] if predictor.notice else []
     if (limit := position_limit(predictor.config)) and workload.row_shapes.max() > limit:
         warnings.append(
@@ -63,8 +64,7 @@ def estimate(checker: FitChecker, workload: Workload, model: str) -> Json:
         "gpu_bytes": checker.capacity,
         "usable_bytes": checker.usable,
         "parts": timeline.parts(current.shape),
-        "max_tokens": budget
-        or int(batch_cost(1, *workload.row_shapes.max(axis=0).clip(max=max_len))),
+        "max_tokens": budget or int(batch_cost(1, *longest_that_fits)),
         "max_len": max_len,
         "parameters": timeline.trace.count(),
         "unpacked_parameters": timeline.trace.count(packed=False),
@@ -77,7 +77,7 @@ def estimate(checker: FitChecker, workload: Workload, model: str) -> Json:
             f"{CUDA_CONTEXT / GIB} GiB for the CUDA context, and nothing else on the GPU",
             f"{HEADROOM:.0%} to spare for fragments",
         ],
-        "not_modelled": NOT_MODELLED,
+        "not_modelled": list(_NOT_MODELLED),
         "warnings": warnings,
     }
     one_row_verdict = checker.assess(np.insert(workload.row_shapes, 0, 1, axis=1)).verdict
@@ -94,9 +94,7 @@ def _summary(figures: Json, shape: BatchShape, one_row: str) -> str:
         return opening + f"The largest budget that fits is --max-tokens {figures['max_tokens']}."
     if one_row == "tight":
         return opening + "Even one row is tight: shorten the rows, or change the recipe."
-    if figures["max_len"]:
-        return (
-            opening + f"No batch size can help, since one row is too much; "
-            f"--max-len {figures['max_len']} would fit."
-        )
+    if limit := figures["max_len"]:
+        remedy = f"--max-len {limit} would fit."
+        return opening + f"No batch size can help, since one row is too much; {remedy}"
     return opening + "No batch size or length can help: the recipe itself is too much. Change it."

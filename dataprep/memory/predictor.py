@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
-from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from dataprep.core.processes import local_pool, start_without
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.memory.timeline import Timeline, TrainingLoop
-from dataprep.memory.trace import Trace, TraceSpec
+from dataprep.memory.trace import Masking, Trace, TraceSpec
 from dataprep.options import FitOptions
 from dataprep.planning.shapes import BatchShape
 
@@ -66,16 +65,14 @@ class Predictor:
     def __init__(self, pool: Any, model: str) -> None:
         self._pool = pool
         self.config: Json = pool.submit(_config, model).result()
-        self.masking = "padded"
+        self.masking: Masking = "padded"
         self.notice: str | None = None
         self._traces: dict[str, Future[tuple[Trace, str | None]]] = {}
         self._timelines: dict[tuple[FitOptions, bool, str], Timeline] = {}
 
     def _spec(self, recipe: FitOptions, one_row: bool) -> TraceSpec:
-        shared = {
-            f.name: getattr(recipe, f.name) for f in fields(TraceSpec) if hasattr(recipe, f.name)
-        }
-        return TraceSpec(config=self.config, masking=self.masking, one_row=one_row, **shared)  # type: ignore[arg-type]
+        shared = {k: v for k, v in vars(recipe).items() if k in TraceSpec.__annotations__}
+        return TraceSpec(config=self.config, masking=self.masking, one_row=one_row, **shared)
 
     def start(self, recipes: Iterable[FitOptions], one_row: bool) -> None:
         """Begin the traces that will be needed, so that they share the cores."""

@@ -78,19 +78,15 @@ def _remedies(checker: FitChecker, workload: Workload, current: Assessment) -> I
         smaller.assess(workload.shapes_at(one_row)) if current.shape.tokens > one_row else current
     )
     yield tried("Less, accumulated", f"--max-tokens {one_row}", after)
-    yield remedy(
-        "Allocator, at most",
-        "PYTORCH_ALLOC_CONF=expandable_segments:True",
-        current.peaks.reserved - current.peaks.allocated,
-    )
+    fragments = current.peaks.reserved - current.peaks.allocated
+    yield remedy("Allocator, at most", "PYTORCH_ALLOC_CONF=expandable_segments:True", fragments)
 
 
 def pitfalls(checker: FitChecker, current: Assessment) -> list[Json]:
     """The memory that two common mistakes hold in a hand-written loop. Trainer makes neither."""
     # Checkpointing is off in evaluation mode.
-    timeline = checker.predictor.timeline(
-        replace(checker.recipe, gradient_checkpointing=False), current.shape.rows == 1
-    )
+    recipe = replace(checker.recipe, gradient_checkpointing=False)
+    timeline = checker.predictor.timeline(recipe, current.shape.rows == 1)
     graph = timeline.kept_by_forward(current.shape)
     return [
         {"name": "Validation without torch.no_grad()", "bytes": graph},

@@ -10,13 +10,9 @@ import numpy as np
 from dataprep.memory.allocator import Peaks, replay
 from dataprep.memory.optimizers import state_sizes
 from dataprep.memory.trace import (
-    ALLOCATE,
-    BACKWARD_DONE,
-    FORWARD_DONE,
-    FREE,
-    GRADIENT_DONE,
     QUANTIZATION_BLOCK,
     Category,
+    Event,
     TensorSize,
     Trace,
     TraceSpec,
@@ -70,19 +66,13 @@ class Timeline:
         weights = self.trace.weights
         base = [weight for weight in weights if not weight.is_adapter]
         # from_pretrained reserves room for all the weights at once.
-        self._free(
-            self._allocate(
-                sum(w.elements * (0.5 if w.is_quantized else w.loaded_itemsize) for w in base)
-            )
-        )
-        loaded = [
-            self._allocate(weight.elements * weight.loaded_itemsize)
-            for weight in base
-            if not weight.is_quantized
-        ]
+        total = sum(w.elements * (0.5 if w.is_quantized else w.loaded_itemsize) for w in base)
+        self._free(self._allocate(total))
+        unquantized = [weight for weight in base if not weight.is_quantized]
+        loaded = [self._allocate(w.elements * w.loaded_itemsize) for w in unquantized]
         for weight in (weight for weight in base if weight.is_quantized):
             self._quantize(weight)
-        for weight, name in zip((w for w in base if not w.is_quantized), loaded, strict=True):
+        for weight, name in zip(unquantized, loaded, strict=True):
             if weight.itemsize != weight.loaded_itemsize:
                 self._allocate(weight.elements * weight.itemsize)
                 self._free(name)
@@ -92,10 +82,8 @@ class Timeline:
             self._allocate(_CUBLAS_WORKSPACE, "activations")
 
     def _quantize(self, weight: Weight) -> None:
-        whole, blocks = (
-            self._allocate(weight.elements * weight.loaded_itemsize),
-            weight.elements // QUANTIZATION_BLOCK,
-        )
+        whole = self._allocate(weight.elements * weight.loaded_itemsize)
+        blocks = weight.elements // QUANTIZATION_BLOCK
         scales = self._allocate(4 * blocks)
         self._allocate(weight.elements // 2)
         if self._spec.double_quantization:
@@ -109,41 +97,42 @@ class Timeline:
         names: dict[int, int] = {}
         gradients, backward_done = [], False
         for kind, index in self.trace.events:
-            if kind == ALLOCATE and (is_first or index not in self._cached):
+            if kind == Event.ALLOCATE and (is_first or index not in self._cached):
                 names[index] = self._allocate(self.trace.sizes[index])
-            elif kind == FREE and backward_done and self._loop.keeps_outputs_across_steps:
+            elif kind == Event.FREE and backward_done and self._loop.keeps_outputs_across_steps:
                 self._kept_outputs.append(names[index])
-            elif kind == FREE or (kind == GRADIENT_DONE and accumulates and index in names):
+            elif kind == Event.FREE:
                 self._free(names.pop(index))
-            elif kind == GRADIENT_DONE and index in names:
+            elif kind == Event.GRADIENT_DONE and index in names:
                 gradients.append(names.pop(index))
-            elif kind == FORWARD_DONE:
+                if accumulates:  # it is added to the gradient of the pass before
+                    self._free(gradients.pop())
+            elif kind == Event.FORWARD_DONE:
                 self._free(*self._kept_outputs)
                 self._kept_outputs.clear()
-            backward_done |= kind == BACKWARD_DONE
+            backward_done |= kind == Event.BACKWARD_DONE
         return gradients
 
     @cached_property
     def _cached(self) -> set[int]:
         """The blocks that the first pass allocates and never frees, such as a model's caches."""
-        ended = {index for kind, index in self.trace.events if kind in (FREE, GRADIENT_DONE)}
+        ends = Event.FREE, Event.GRADIENT_DONE
+        ended = {index for kind, index in self.trace.events if kind in ends}
         return set(range(len(self.trace.sizes))) - ended
 
     def _optimizer_step(self, is_first: bool) -> None:
         optimizer = self._loop.optimizer
         trained = [weight for weight in self.trace.weights if weight.is_trained]
         for weight in trained if is_first else ():
-            for size in state_sizes(weight, optimizer):
+            for size in state_sizes(weight.shape, weight.itemsize, optimizer):
                 self._allocate(size, "optimizer")
         if optimizer == "adamw-foreach":  # the square roots of all the second moments at once
             self._free(*[self._allocate(w.elements * w.itemsize, "optimizer") for w in trained])
         previous: list[int] = []
         for weight in trained if optimizer == "adafactor" else ():
             # Adafactor updates one weight at a time in fp32, while the previous update is alive.
-            copies = [
-                self._allocate(4 * weight.elements, "optimizer")
-                for _ in range(2 + 2 * (weight.itemsize < 4))
-            ]
+            count = 2 + 2 * (weight.itemsize < 4)
+            copies = [self._allocate(4 * weight.elements, "optimizer") for _ in range(count)]
             self._free(copies.pop(0), *previous)
             previous = copies
         self._free(*previous)
@@ -156,9 +145,8 @@ class Timeline:
         """The bytes that each event allocates at this shape. They are negative for a free."""
         coefficients, powers = self._coefficients
         axes = np.array([shape.rows, shape.length, shape.target_length], float)
-        return np.asarray(
-            np.ceil(coefficients * (axes**powers).prod(axis=1))[self._names] * self._signs
-        )
+        sizes = np.ceil(coefficients * (axes**powers).prod(axis=1))
+        return np.asarray(sizes[self._names] * self._signs)
 
     @cached_property
     def _polynomials(self) -> tuple[np.ndarray, np.ndarray]:
@@ -166,9 +154,8 @@ class Timeline:
         coefficients, powers = self._coefficients
         monomials, which = np.unique(powers, axis=0, return_inverse=True)
         changes = np.zeros((len(self._names), len(monomials)))
-        changes[np.arange(len(changes)), which.ravel()[self._names]] = (
-            coefficients[self._names] * self._signs
-        )
+        terms = which.ravel()[self._names]
+        changes[np.arange(len(changes)), terms] = coefficients[self._names] * self._signs
         turns = np.flatnonzero((self._signs[:-1] > 0) & (self._signs[1:] < 0))
         return monomials, np.unique(changes.cumsum(axis=0)[turns[turns >= self._start]], axis=0)
 
@@ -189,21 +176,15 @@ class Timeline:
         }
 
     def replay(self, shape: BatchShape, capacity: int | None = None) -> Peaks:
-        events = zip(
-            self._names.tolist(), self._byte_changes(shape).astype(np.int64).tolist(), strict=True
-        )
-        return replay(events, self._start, capacity)
+        changes = self._byte_changes(shape).astype(np.int64).tolist()
+        return replay(zip(self._names.tolist(), changes, strict=True), self._start, capacity)
 
     def kept_by_forward(self, shape: BatchShape) -> int:
         """What a forward pass with gradients on holds for its backward pass."""
         axes, total = (shape.rows, shape.length, shape.target_length), 0.0
         for kind, index in self.trace.events:
-            if kind == FORWARD_DONE:
+            if kind == Event.FORWARD_DONE:
                 break
-            size = self.trace.sizes[index]
-            total += (
-                (1 if kind == ALLOCATE else -1)
-                * size.bytes
-                * math.prod(map(pow, axes, size.powers))
-            )
+            size, sign = self.trace.sizes[index], 1 if kind == Event.ALLOCATE else -1
+            total += sign * size.bytes * math.prod(map(pow, axes, size.powers))
         return int(total)

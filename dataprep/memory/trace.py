@@ -1,14 +1,22 @@
 """What one forward and backward pass allocates, as a function of the batch's shape."""
 
+import math
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from dataprep.core.aliases import Json
 
 Category = Literal["weights", "gradients", "optimizer", "activations", "logits"]
-ALLOCATE, FREE, GRADIENT_DONE, FORWARD_DONE, BACKWARD_DONE = range(5)
+Masking = Literal["padded", "packed", "none"]
 # bitsandbytes keeps one scale for this many 4-bit weights.
 QUANTIZATION_BLOCK = 64
+
+
+class Event(IntEnum):
+    """What happens at one moment of a pass."""
+
+    ALLOCATE, FREE, GRADIENT_DONE, FORWARD_DONE, BACKWARD_DONE = range(5)
 
 
 class TensorSize(NamedTuple):
@@ -23,7 +31,6 @@ class Weight(NamedTuple):
     """A parameter or buffer of the model."""
 
     shape: tuple[int, ...]
-    elements: int
     # Bytes an element, as loaded and as trained. k-bit preparation widens to fp32 in between.
     loaded_itemsize: int
     itemsize: int
@@ -31,6 +38,10 @@ class Weight(NamedTuple):
     is_quantized: bool = False
     is_adapter: bool = False
     is_buffer: bool = False
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +59,7 @@ class TraceSpec:
     attention: str = "sdpa"
     kbit_preparation: bool = True
     double_quantization: bool = False
-    masking: Literal["padded", "packed", "none"] = "padded"
+    masking: Masking = "padded"
     # A batch of one row needs a trace of its own, since some of its reshapes make no copy.
     one_row: bool = False
     # Trainer drops the logits before the backward pass, and most hand-written loops keep them.
@@ -65,10 +76,9 @@ class Trace:
 
     weights: list[Weight]
     attention: str
-    is_seq2seq: bool
     sizes: list[TensorSize] = field(default_factory=list)
-    # Each is a kind of event, such as ALLOCATE, and the index in `sizes` of its tensor.
-    events: list[tuple[int, int]] = field(default_factory=list)
+    # Each event comes with the index in `sizes` of its tensor.
+    events: list[tuple[Event, int]] = field(default_factory=list)
 
     def count(self, trained: bool = False, packed: bool = True) -> int:
         """The number of parameters. With `packed`, two 4-bit ones count as one, as in torch."""

@@ -109,9 +109,8 @@ class FitChecker:
         costs = workload.row_costs
 
         def full_batches(budget: int) -> np.ndarray:
-            return np.column_stack(
-                [np.minimum(budget // costs, workload.max_rows), workload.row_shapes]
-            )
+            rows = np.minimum(budget // costs, workload.max_rows)
+            return np.column_stack([rows, workload.row_shapes])
 
         least = int(costs.max())
         most = int(min(least * workload.max_rows, below - 1))

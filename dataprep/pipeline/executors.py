@@ -94,9 +94,8 @@ def open_runner(
         yield Runner(executor, lambda: cores)
     elif options.scheduler:
         with _dask_client(options.scheduler) as client:
-            yield Runner(
-                client.get_executor(pure=False), lambda: sum(client.nthreads().values()) or 1
-            )
+            on_cluster = client.get_executor(pure=False)
+            yield Runner(on_cluster, lambda: sum(client.nthreads().values()) or 1)
     elif (workers := options.workers or min(cores, useful_workers)) == 1:
         yield Runner()
     else:

@@ -109,13 +109,12 @@ def run(task: Task) -> Receipt:
 def _write_shards(
     task: Task, encoded: EncodedRows, examples: dict[str, Ints]
 ) -> dict[str, Checksum]:
-    names = {shard_name(split, task.index): chosen for split, chosen in examples.items()}
-    return {
-        name: shards.write_shard(
-            task.folder / name, encoded.input_ids.take(chosen), encoded.labels.take(chosen)
-        )
-        for name, chosen in names.items()
-    }
+    written = {}
+    for split, chosen in examples.items():
+        input_ids, labels = encoded.input_ids.take(chosen), encoded.labels.take(chosen)
+        name = shard_name(split, task.index)
+        written[name] = shards.write_shard(task.folder / name, input_ids, labels)
+    return written
 
 
 def commonest_reason(rows: Rows, reasons: dict[int, str]) -> str | None:

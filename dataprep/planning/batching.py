@@ -1,6 +1,7 @@
 """Cut rows, sorted by padded length, into batches under the budget."""
 
 import heapq
+from operator import itemgetter
 
 import numpy as np
 
@@ -25,31 +26,20 @@ def sort_and_cut(lengths: Ints, targets: Ints, budget: Budget) -> tuple[Ints, In
     sort, which rows of one shape share; the sorted lengths and target lengths; and the position at
     which each batch starts."""
     span = int(targets.max()) + 1
-    keys, counts, ranks = rank_of(
-        lengths.astype(np.int64) * span + targets if span > 1 else lengths
-    )
-    sources, target_lengths = np.divmod(keys, span)
+    shapes = lengths.astype(np.int64) * span + targets if span > 1 else lengths
+    keys, counts, ranks = rank_of(shapes)
+    sources, answers = np.divmod(keys, span)
     # Seq2seq has two lengths to sort by. Rows go into bands by source length, and each band is
     # sorted by target, up and down in turn. Of several widths of band, the cheapest is kept.
-    best = None
+    tried = []
     for width in (1, 2, 4, 8, 16) if span > 1 else (1,):
         bands = (sources - 1) // (width * budget.multiple)
-        order = np.lexsort((-sources, np.where(bands % 2, target_lengths, -target_lengths), -bands))
-        groups = zip(*(a[order].tolist() for a in (sources, target_lengths, counts)), strict=True)
-        sizes, cost = _cut(list(groups), budget)
-        if best is None or cost < best[0]:
-            best = cost, order, sizes
-    assert best is not None
-    _, order, sizes = best
-    in_order = (
-        np.repeat(a[order].astype(np.int32), counts[order]) for a in (sources, target_lengths)
-    )
-    return (
-        np.argsort(order).astype(np.int32)[ranks],
-        next(in_order),
-        next(in_order),
-        np.cumsum(sizes) - sizes,
-    )
+        order = np.lexsort((-sources, np.where(bands % 2, answers, -answers), -bands))
+        groups = zip(*(a[order].tolist() for a in (sources, answers, counts)), strict=True)
+        tried.append((*_cut(list(groups), budget), order))
+    sizes, _, order = min(tried, key=itemgetter(1))
+    lengths, targets = (a[order].astype(np.int32).repeat(counts[order]) for a in (sources, answers))
+    return np.argsort(order).astype(np.int32)[ranks], lengths, targets, np.cumsum(sizes) - sizes
 
 
 def _cut(groups: list[tuple[int, int, int]], budget: Budget) -> tuple[Ints, int]:

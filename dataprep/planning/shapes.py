@@ -53,9 +53,8 @@ class Shapes:
     def of_runs(cls, starts: Ints, lengths: Ints, target_lengths: Ints) -> "Shapes":
         """The shapes of batches that begin at `starts` in rows of these padded lengths."""
         longest = (np.maximum.reduceat(side, starts) for side in (lengths, target_lengths))
-        return cls(
-            np.diff(starts, append=len(lengths)), *(side.astype(np.int64) for side in longest)
-        )
+        rows = np.diff(starts, append=len(lengths))
+        return cls(rows, *(side.astype(np.int64) for side in longest))
 
     @classmethod
     def joined(cls, parts: list["Shapes"]) -> "Shapes":

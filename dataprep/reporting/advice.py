@@ -31,11 +31,8 @@ def recommend(lengths: Distribution, positions: int | None) -> tuple[int, str]:
     if whole <= 2 * limit and whole <= (positions or whole):
         return whole, f"it keeps every row whole (the longest has {lengths.max:,} tokens)"
     if positions and positions < limit:
-        over = lengths.rows_over(positions)
-        return (
-            positions,
-            f"the model has no more positions, though that cuts {counted(over, 'row')}",
-        )
+        cut = counted(lengths.rows_over(positions), "row")
+        return positions, f"the model has no more positions, though that cuts {cut}"
     over = lengths.rows_over(limit)
     return limit, (
         f"it cuts only {counted(over, 'row')} ({percent(over / lengths.rows)}), and the longest "
@@ -57,9 +54,8 @@ def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, 
             words.append(flag(spec.name))
         elif value != spec.default:
             for item in value if isinstance(value, list) else [value]:
-                is_escaped = spec.name in ("prompt_format", "delimiter")
-                text = (
-                    str(item).replace("\n", "\\n").replace("\t", "\\t") if is_escaped else str(item)
-                )
+                text = str(item)
+                if spec.name in ("prompt_format", "delimiter"):
+                    text = text.replace("\n", "\\n").replace("\t", "\\t")
                 words += [flag(spec.name), text]
     return shlex.join("-" if word == "stdin" else word for word in words)

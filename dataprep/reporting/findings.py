@@ -20,11 +20,12 @@ _WASTEFUL_TOKENS_PER_BYTE = 0.42
 
 
 class Finding(NamedTuple):
-    """`kind` is its key in the JSON, and `rows` are ledger numbers of a few examples."""
+    """`kind` is its key in the JSON, `what` follows "N rows" in its summary, and `rows` are the
+    ledger numbers of a few examples."""
 
     kind: str
     count: int  # type: ignore[assignment]
-    summary: str
+    what: str
     remedy: str
     rows: list[int]
 
@@ -78,9 +79,7 @@ _BY_CONDITION = {
 def find(ledger: LedgerView, manifest: Manifest) -> list[Json]:
     counts = collect(ledger.rows.select(**{k: v[0].sum() for k, v in _BY_CONDITION.items()}))
     found = [
-        Finding(
-            kind, count, f"{counted(count, 'row')} {what}", remedy, ledger.first(test, EXAMPLES)
-        )
+        Finding(kind, count, what, remedy, ledger.first(test, EXAMPLES))
         for kind, (test, what, remedy) in _BY_CONDITION.items()
         if (count := counts[kind].item())
     ]
@@ -90,11 +89,11 @@ def find(ledger: LedgerView, manifest: Manifest) -> list[Json]:
         {
             "kind": kind,
             "count": count,
-            "summary": summary,
+            "summary": f"{counted(count, 'row')} {what}",
             "remedy": remedy,
             "examples": [next(described) for _ in rows],
         }
-        for kind, count, summary, remedy, rows in found
+        for kind, count, what, remedy, rows in found
     ]
 
 
@@ -105,13 +104,8 @@ def _repeats(ledger: LedgerView) -> Iterator[Finding]:
     rows, hashes = (column.to_numpy() for column in collect(kept.select("row", "row_hash")))
     is_repeat = _repeated(hashes, with_first=False)
     if count := int(is_repeat.sum()):
-        yield Finding(
-            "duplicates",
-            count,
-            f"{counted(count, 'row')} repeating an earlier row exactly",
-            "Add --dedupe to drop them.",
-            rows[is_repeat][:EXAMPLES].tolist(),
-        )
+        what, remedy = "repeating an earlier row exactly", "Add --dedupe to drop them."
+        yield Finding("duplicates", count, what, remedy, rows[is_repeat][:EXAMPLES].tolist())
     prompts = collect(kept.select("prompt_hash")).to_series().to_numpy()
     distinct = ~is_repeat & (prompts != 0)  # a row of plain text has no prompt
     rows, prompts = rows[distinct], prompts[distinct]
@@ -119,14 +113,10 @@ def _repeats(ledger: LedgerView) -> Iterator[Finding]:
     if count := int(shared.sum()):
         rows, prompts = rows[shared], prompts[shared]
         _, firsts, groups = np.unique(prompts, return_index=True, return_inverse=True)
-        yield Finding(
-            "conflicting_answers",
-            count,
-            f"{counted(count, 'row')} that give differing answers to "
-            f"{counted(len(firsts), 'prompt')}",
-            "Keep the best answer, unless the variety is meant.",
-            rows[np.argsort(firsts[groups], kind="stable")[:EXAMPLES]].tolist(),
-        )
+        what = f"that give differing answers to {counted(len(firsts), 'prompt')}"
+        remedy = "Keep the best answer, unless the variety is meant."
+        examples = rows[np.argsort(firsts[groups], kind="stable")[:EXAMPLES]].tolist()
+        yield Finding("conflicting_answers", count, what, remedy, examples)
 
 
 def _repeated(hashes: Any, with_first: bool) -> Any:
@@ -148,37 +138,25 @@ def _tokenizer_fit(ledger: LedgerView, manifest: Manifest) -> Iterator[Finding]:
     if manifest.is_seq2seq:
         stored += pl.col("stored_label_lengths").list.sum()
 
-    def total(value: pl.Expr) -> pl.Expr:
-        return value.cast(pl.Int64).sum()
-
-    sums = collect(
-        ledger.rows.select(
-            unknown=total(pl.col("unknown_tokens")),
-            unknown_rows=total(has_unknown),
-            stored=total(stored),
-            non_latin_rows=total(is_non_latin),
-            **{
-                name: total(pl.col(f"answer_{name}") * is_non_latin)
-                for name in ("length", "chars", "bytes")
-            },
-        )
-    ).row(0, named=True)
+    by_row = {
+        "unknown": pl.col("unknown_tokens"),
+        "unknown_rows": has_unknown,
+        "stored": stored,
+        "non_latin_rows": is_non_latin,
+        **{name: pl.col(f"answer_{name}") * is_non_latin for name in ("length", "chars", "bytes")},
+    }
+    totals = {name: values.cast(pl.Int64).sum() for name, values in by_row.items()}
+    sums = collect(ledger.rows.select(**totals)).row(0, named=True)
     if (share := sums["unknown"] / sums["stored"]) > _HIGH_UNKNOWN_SHARE:
-        yield Finding(
-            "unknown_tokens",
-            sums["unknown_rows"],
-            f"{counted(sums['unknown_rows'], 'row')} with <unk>, {percent(share)} of all tokens",
-            "That text is lost to the model. Choose one whose tokenizer knows this language.",
-            ledger.first(has_unknown, EXAMPLES),
-        )
-    tokens = sums["length"] - sums["non_latin_rows"]  # less each answer's end token
-    is_common = sums["non_latin_rows"] >= 0.1 * manifest.rows.kept
-    if is_common and tokens > _WASTEFUL_TOKENS_PER_BYTE * sums["bytes"]:
-        yield Finding(
-            "wasteful_tokenizer",
-            sums["non_latin_rows"],
-            f"{counted(sums['non_latin_rows'], 'row')} in a script that costs this tokenizer "
-            f"{tokens / sums['chars']:.1f} tokens a character",
-            "A multilingual model, such as Qwen, needs far fewer.",
-            ledger.first(is_non_latin, EXAMPLES),
-        )
+        what = f"with <unk>, {percent(share)} of all tokens"
+        remedy = "That text is lost to the model. Choose one whose tokenizer knows this language."
+        examples = ledger.first(has_unknown, EXAMPLES)
+        yield Finding("unknown_tokens", sums["unknown_rows"], what, remedy, examples)
+    count = sums["non_latin_rows"]
+    tokens = sums["length"] - count  # less each answer's end token
+    if count >= 0.1 * manifest.rows.kept and tokens > _WASTEFUL_TOKENS_PER_BYTE * sums["bytes"]:
+        cost = tokens / sums["chars"]
+        what = f"in a script that costs this tokenizer {cost:.1f} tokens a character"
+        remedy = "A multilingual model, such as Qwen, needs far fewer."
+        examples = ledger.first(is_non_latin, EXAMPLES)
+        yield Finding("wasteful_tokenizer", count, what, remedy, examples)

@@ -13,16 +13,7 @@ from dataprep.store.folder import PreparedFolder
 IS_KEPT = pl.col("outcome").is_in(["kept", "truncated"])
 # Rows that were tokenized: the kept ones, and those dropped for their length.
 IS_MEASURED = pl.col("length") > 0
-_DESCRIBED_COLUMNS = (
-    "row",
-    "line",
-    "last_line",
-    "outcome",
-    "reason",
-    "length",
-    "answer_length",
-    "preview",
-)
+_DESCRIBED = ("line", "last_line", "outcome", "reason", "length", "answer_length", "preview")
 
 
 def has_note(note: Note) -> pl.Expr:
@@ -57,9 +48,8 @@ class LedgerView:
         """Rows by their number in the ledger, each with its place in the input."""
         if not rows:
             return []
-        found = collect(
-            self.rows.filter(pl.col("row").is_in(list(rows))).select(_DESCRIBED_COLUMNS)
-        )
+        chosen = self.rows.filter(pl.col("row").is_in(list(rows)))
+        found = collect(chosen.select("row", *_DESCRIBED))
         by_row = {entry.pop("row"): entry for entry in found.to_dicts()}
         return [{**self._place(row, by_row[row]["line"]), **by_row[row]} for row in rows]
 

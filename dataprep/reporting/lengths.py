@@ -39,9 +39,7 @@ class Distribution:
         """A percentile is the least length that this share of the rows doesn't exceed."""
         ranks = [-(-self.rows * percentile // 100) for percentile in PERCENTILES]
         found = self.values[np.searchsorted(np.cumsum(self.counts), ranks)].tolist()
-        named = {
-            f"p{percentile}": value for percentile, value in zip(PERCENTILES, found, strict=True)
-        }
+        named = {f"p{share}": value for share, value in zip(PERCENTILES, found, strict=True)}
         return {"min": int(self.values[0]), **named, "max": self.max}
 
     def rows_over(self, limit: int) -> int:

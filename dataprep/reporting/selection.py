@@ -1,8 +1,8 @@
 """Choose rows for `dataprep show`, and decode them as the model sees them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,55 +20,52 @@ from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
 _DEFAULT_COUNT = 3
 
 
-@dataclass(frozen=True, kw_only=True)
-class Selection:
+class Selection(NamedTuple):
     """The flags of `dataprep show`. At most one of row, line, longest and outcome is set."""
 
-    row: int | None = None
-    split: str = "train"
-    line: int | None = None
-    longest: bool = False
-    outcome: str | None = None
-    count: int | None = None
+    row: int | None
+    split: str
+    line: int | None
+    longest: bool
+    outcome: str | None
+    limit: int | None
 
 
 def select_rows(folder: PreparedFolder, selection: Selection) -> list[Json]:
     """Ledger rows, each with its stored examples as pieces of text that are trained or not."""
     ledger, manifest = LedgerView(folder), folder.manifest
-    examples = pl.col("stored_lengths").list.len()
-    frame = collect(
-        ledger.rows.select(examples=examples, held_out=pl.col("split").eq_missing("validation"))
-    )
-    counts, held_out = frame["examples"].to_numpy().astype(np.int64), frame["held_out"].to_numpy()
+    is_held_out = pl.col("split").eq_missing("validation")
+    sizes, sides = collect(ledger.rows.select(pl.col("stored_lengths").list.len(), is_held_out))
+    counts, held_out = sizes.to_numpy().astype(np.int64), sides.to_numpy()
     # For each split and ledger row, how many stored examples there are up to and with that row.
     ends = {"train": np.cumsum(counts * ~held_out), "validation": np.cumsum(counts * held_out)}
     rows = _choose(ledger, manifest, selection, ends)
     tokenizer = Tokenizer.from_file(str(folder.path / TOKENIZER_FOLDER / "tokenizer.json"))
     readers = {split: folder.shard_reader(split) for split in manifest.splits}
+
+    def example(split: str, index: int) -> Json:
+        ids, labels = readers[split].example(index)
+        pieces = _pieces(tokenizer, ids, labels, manifest.is_seq2seq)
+        return {
+            "split": split,
+            "row": index,
+            "tokens": len(ids) + len(labels) * manifest.is_seq2seq,
+            "trained_tokens": int((labels != IGNORED_LABEL).sum()),
+            "pieces": [{"text": text, "trained": trained} for text, trained in pieces],
+        }
+
     described = ledger.describe(rows)
     for row, entry in zip(rows, described, strict=True):
         split = "validation" if held_out[row] else "train"
-        entry["examples"] = []
-        for index in range(ends[split][row] - counts[row], ends[split][row]):
-            if selection.row in (None, index):
-                ids, labels = readers[split].example(index)
-                pieces = list(_pieces(tokenizer, ids, labels, manifest.is_seq2seq))
-                entry["examples"].append(
-                    {
-                        "split": split,
-                        "row": index,
-                        "tokens": len(ids) + len(labels) * manifest.is_seq2seq,
-                        "trained_tokens": int((labels != IGNORED_LABEL).sum()),
-                        "pieces": [{"text": text, "trained": trained} for text, trained in pieces],
-                    }
-                )
+        indexes = range(ends[split][row] - counts[row], ends[split][row])
+        entry["examples"] = [example(split, i) for i in indexes if selection.row in (None, i)]
     return described
 
 
 def _choose(
     ledger: LedgerView, manifest: Manifest, selection: Selection, ends: dict[str, Ints]
 ) -> list[int]:
-    count = selection.count or _DEFAULT_COUNT
+    count = selection.limit or _DEFAULT_COUNT
     if selection.row is not None:
         stored = manifest.examples.get(selection.split, 0)
         if not 0 <= selection.row < stored:
@@ -78,16 +75,14 @@ def _choose(
             )
         return [int(np.searchsorted(ends[selection.split], selection.row, "right"))]
     if selection.line is not None:
-        return ledger.first(
-            (pl.col("line") <= selection.line) & (pl.col("last_line") >= selection.line), count
-        )
+        spans_line = (pl.col("line") <= selection.line) & (pl.col("last_line") >= selection.line)
+        return ledger.first(spans_line, count)
     if selection.longest:
         return ledger.longest(count)
     if selection.outcome in ("rejected", "dropped"):
-        count = selection.count or manifest.rows.read
-    return ledger.first(
-        pl.col("outcome") == selection.outcome if selection.outcome else IS_KEPT, count
-    )
+        count = selection.limit or manifest.rows.read
+    condition = pl.col("outcome") == selection.outcome if selection.outcome else IS_KEPT
+    return ledger.first(condition, count)
 
 
 def _pieces(

@@ -1,6 +1,6 @@
 """Every figure of a report, by section. docs/audit.md says what each means."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from functools import cached_property
 
@@ -80,9 +80,8 @@ class Statistics:
             if pack == self._batching.pack:
                 strategies.append({**summary["strategies"][-1], "name": name})
             elif not self._manifest.is_seq2seq:
-                strategies.append(
-                    _planned(name, self._make_plan(replace(self._batching, pack=pack)))
-                )
+                plan = self._make_plan(replace(self._batching, pack=pack))
+                strategies.append(_planned(name, plan))
         return {
             "strategies": strategies,
             "longest_rows": self._ledger.describe(self._ledger.longest(_LONGEST_ROWS, IS_MEASURED)),
@@ -129,12 +128,9 @@ class Statistics:
                 found.append(_strategy(name, is_truncated, shapes.worst, padding, steps))
         return found
 
-    def _fixed_batch(self, rows: int, length: int, target: int, *limits: int | None) -> Json:
-        multiple, limits = self._batching.pad_to_multiple_of, limits or (None, None)
-        sides = (
-            int(padded(n, multiple, limit))
-            for n, limit in zip((length, target), limits, strict=True)
-        )
+    def _fixed_batch(self, rows: int, lengths: Iterable[int], limit: int | None = None) -> Json:
+        """A batch of the fixed size, or of `rows` if that is less, padded to these lengths."""
+        sides = (int(padded(n, self._batching.pad_to_multiple_of, limit)) for n in lengths)
         return BatchShape(min(self._batch_size, rows), *sides).to_dict()
 
     def _growth(self) -> list[Json]:
@@ -145,7 +141,7 @@ class Statistics:
         found, longest = [], []
         for size in sorted(size for size in sizes if size >= min(_SAMPLE_ROWS, read)):
             if rows := int(np.count_nonzero(lengths[:size])):
-                worst = self._fixed_batch(rows, lengths[:size].max(), targets[:size].max())
+                worst = self._fixed_batch(rows, (lengths[:size].max(), targets[:size].max()))
                 found.append({"rows": size, "share": size / read, "worst_batch": worst})
                 longest.append(int((lengths[:size] + targets[:size]).argmax()))
         described = self._ledger.describe(longest)
@@ -165,11 +161,7 @@ class Statistics:
                 "rows_over": either.rows_over(limit),
                 "tokens_over": sum(side.tokens_over(limit) for side in sides),
                 "fixed_batch_bound": self._fixed_batch(
-                    self._batch_size,
-                    min(sides[0].max, limit),
-                    min(sides[-1].max, limit) * is_seq2seq,
-                    limit,
-                    limit,
+                    self._batch_size, [min(side.max, limit) for side in sides], limit
                 ),
             }
             for limit in advice.candidate_limits(either, *chosen)
@@ -181,18 +173,12 @@ class Statistics:
         sides = {"max_len": parts["total"]}
         if self._manifest.is_seq2seq:
             sides = {"max_len": parts["prompt"], "max_target_len": parts["answer"]}
-        advised = {
-            name: advice.recommend(side, facts.position_limit) for name, side in sides.items()
-        }
+        advised = {k: advice.recommend(side, facts.position_limit) for k, side in sides.items()}
         limits = {name: limit for name, (limit, _) in advised.items()}
         reasons = [reason for _, reason in advised.values()]
-        return {
-            **limits,
-            "reason": "for sources {}; for targets {}".format(*reasons)
-            if reasons[1:]
-            else reasons[0],
-            "command": advice.build_command(self._manifest, self._batching, limits),
-        }
+        reason = "for sources {}; for targets {}".format(*reasons) if reasons[1:] else reasons[0]
+        command = advice.build_command(self._manifest, self._batching, limits)
+        return {**limits, "reason": reason, "command": command}
 
 
 def _planned(name: str, plan: BatchPlan) -> Json:

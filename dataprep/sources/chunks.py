@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from dataprep.core.rows import Rows
 from dataprep.errors import DataprepError, Interrupted
@@ -36,12 +36,13 @@ class OpenedInput:
     format: str
     columns: Columns
     parts: Callable[[], Iterator[Part]]
+    warnings: list[str]
+    # What a row's position counts: "line", or "row" where the format has no lines.
     unit: str = "line"
     # Set for JSON, where each record may have other keys, and so other columns.
     keys_vary: bool = False
     # Whether many records may share a line, so that a position needs the record's number too.
     shares_lines: bool = False
-    warnings: list[str] = field(default_factory=list)
 
     def chunks(self, options: ReadOptions) -> Iterator["Chunk"]:
         with errors_naming(self.name):

@@ -45,8 +45,13 @@ class Workspace:
                 folder.rmdir()
 
 
+def _is_occupied(path: Path) -> bool:
+    """Whether there is anything but an empty folder at a path."""
+    return path.exists() and (not path.is_dir() or any(path.iterdir()))
+
+
 def check_replaceable(out: Path) -> None:
-    if out.exists() and not manifest.is_ours(out) and (not out.is_dir() or any(out.iterdir())):
+    if _is_occupied(out) and not manifest.is_ours(out):
         raise DataprepError(
             f"{out} exists, and dataprep didn't write it, so it stays untouched. "
             "Name another folder with --out."
@@ -97,11 +102,7 @@ def claim(out: Path) -> Iterator[Destination]:
     check_replaceable(out)
     destination = Destination(out)
     partial, lock_file = destination.partial, destination.partial / _LOCK
-    if (
-        partial.exists()
-        and not lock_file.exists()
-        and (not partial.is_dir() or any(partial.iterdir()))
-    ):
+    if _is_occupied(partial) and not lock_file.exists():
         raise DataprepError(
             f"{partial} is in the way, and dataprep didn't write it. Move it, or change --out."
         )

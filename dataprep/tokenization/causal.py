@@ -11,7 +11,13 @@ from dataprep.core.conversation import Conversation
 from dataprep.core.ragged import Mask
 from dataprep.core.rows import Messages, Rows, Turns
 from dataprep.errors import DataprepError
-from dataprep.tokenization.encoder import BulkResult, Encoder, FastPathMismatch, RowResult
+from dataprep.tokenization.encoder import (
+    BulkResult,
+    Encoder,
+    FastPathMismatch,
+    RowResult,
+    check_same,
+)
 from dataprep.tokenization.fast import bulk
 from dataprep.tokenization.fast.engines import choose_engine
 from dataprep.tokenization.reference import ReferenceEncoder, Tokens
@@ -42,9 +48,7 @@ class CausalEncoder(Encoder):
         )
 
     def _check_max_len(self) -> None:
-        roles = ("user", "assistant")
-        least = Conversation([{"role": role, "content": "a"} for role in roles])
-        [tokens] = self.reference.encode([least])
+        [tokens] = self.reference.encode([Conversation.of(("user", "assistant"), ("a", "a"))])
         if isinstance(tokens, UnusableRow):
             raise tokens
         needed = len(tokens.ids)
@@ -66,9 +70,8 @@ class CausalEncoder(Encoder):
                 tokens = encoded.tokens(index, turns.roles_of(index))
                 found[index] = tokens._replace(ids=tokens.ids.copy())  # a view would keep them all
         left = [index for index in range(len(conversations)) if index not in found]
-        found.update(
-            zip(left, self.reference.encode([conversations[i] for i in left]), strict=True)
-        )
+        by_reference = self.reference.encode([conversations[index] for index in left])
+        found.update(zip(left, by_reference, strict=True))
         return [found[index] for index in range(len(conversations))]
 
     def _encode(
@@ -120,15 +123,10 @@ class CausalEncoder(Encoder):
         results = self.reference.encode([rows.conversation(row) for row in sample])
         for row, expected in zip(sample, results, strict=True):
             got = encoded.tokens(row, rows.turns.roles_of(row))
-            if (
-                isinstance(expected, UnusableRow)
-                or not np.array_equal(got.ids, expected.ids)
-                or got[1:] != expected[1:]
-                or not np.array_equal(
-                    in_bulk.labels.row(row), expected.labels(self.spec.options.train_on)
-                )
-            ):
+            if isinstance(expected, UnusableRow) or got[1:] != expected[1:]:
                 raise FastPathMismatch
+            check_same(got.ids, expected.ids)
+            check_same(in_bulk.labels.row(row), expected.labels(self.spec.options.train_on))
 
     def _finish(self, rows: Rows, row: int, tokens: Tokens | UnusableRow) -> TrimSearch[RowResult]:
         """A row's examples, after --overflow has been applied to it."""
@@ -141,13 +139,13 @@ class CausalEncoder(Encoder):
             if reason := self._overflow(rows, row, f"{length:,} tokens, over --max-len {max_len}"):
                 return result._replace(reason=reason)
             truncator = Truncator(max_len, self.vocabulary.starts_mid_char)
+            conversation = rows.conversation(row)
             try:
                 if options.overflow == "split" and options.train_on != "last":
-                    parts = yield from truncator.split(
-                        rows.conversation(row), tokens, options.train_on != "all"
-                    )
+                    with_context = options.train_on != "all"
+                    parts = yield from truncator.split(conversation, tokens, with_context)
                 else:
-                    parts = [(yield from truncator.trim(rows.conversation(row), tokens))]
+                    parts = [(yield from truncator.trim(conversation, tokens))]
             except UnusableRow as unusable:
                 return result._replace(reason=str(unusable))
         return result._replace(

@@ -10,7 +10,7 @@ import numpy as np
 
 from dataprep.core.arrays import Strings
 from dataprep.core.codes import Note, Outcome
-from dataprep.core.ragged import Ints, Mask, Ragged
+from dataprep.core.ragged import Example, Ints, Mask, Ragged
 from dataprep.core.rows import Rows
 from dataprep.errors import DataprepError
 from dataprep.tokenization.fast.engines import REFERENCE, Engine
@@ -25,6 +25,11 @@ _SHORTENED = Note.TURNS_DROPPED | Note.PROMPT_CUT | Note.ANSWER_CUT
 
 class FastPathMismatch(Exception):
     """The fast path gave something other than the reference."""
+
+
+def check_same(fast: Ints, reference: Ints) -> None:
+    if not np.array_equal(fast, reference):
+        raise FastPathMismatch
 
 
 @dataclass
@@ -65,7 +70,7 @@ class BulkResult:
 class RowResult(NamedTuple):
     """A row that was cut, dropped or left to the reference. With no examples, it is dropped."""
 
-    examples: list[tuple[Ints, Ints]]
+    examples: list[Example]
     length: int = 0
     answer_length: int = 0
     notes: int = 0
@@ -152,40 +157,28 @@ class Encoder(ABC):
             if not result.examples:
                 outcomes[row], reasons[row] = Outcome.DROPPED, result.reason
         input_rows = np.repeat(np.arange(len(rows)), counts)
-        input_ids, labels = (
-            _splice(base, done, {row: [e[side] for e in s.examples] for row, s in results.items()})
-            for side, base in enumerate((bulk.input_ids, bulk.labels))
-        )
+        examples = {row: result.examples for row, result in results.items()}
+        input_ids = _splice(bulk.input_ids, done, examples, side=0)
+        labels = _splice(bulk.labels, done, examples, side=1)
         unknown = np.zeros(len(rows), np.int64)
         if (unk := self.spec.facts.unk_id) is not None:
             is_seq2seq = self.spec.options.task == "seq2seq"
-            np.add.at(
-                unknown,
-                input_rows,
-                input_ids.occurrences(unk) + is_seq2seq * labels.occurrences(unk),
-            )
-        return EncodedRows(
-            input_rows,
-            input_ids,
-            labels,
-            outcomes,
-            notes,
-            lengths,
-            answer_lengths,
-            unknown,
-            reasons,
-        )
+            found = input_ids.occurrences(unk) + is_seq2seq * labels.occurrences(unk)
+            np.add.at(unknown, input_rows, found)
+        by_row = outcomes, notes, lengths, answer_lengths, unknown
+        return EncodedRows(input_rows, input_ids, labels, *by_row, reasons)
 
 
-def _splice(base: Ragged, done: Mask, instead: dict[int, list[Ints]]) -> Ragged:
-    """`base`, with each row that isn't `done` replaced by its rows in `instead`, if any."""
+def _splice(base: Ragged, done: Mask, examples: dict[int, list[Example]], side: int) -> Ragged:
+    """`base`, with each row that isn't `done` replaced by the ids (side 0) or the labels (side 1)
+    of its examples, if it has any."""
     if done.all():
         return base
     parts: list[Ints] = []
     lengths: list[Ints | list[int]] = []
     base_lengths, start = base.lengths, 0
     for row in [*np.flatnonzero(~done).tolist(), len(done)]:
-        others = instead.get(row, [])
+        others = [example[side] for example in examples.get(row, [])]
         parts += [base.values[base.offsets[start] : base.offsets[row]], *others]
         lengths += [base_lengths[start:row], *([len(other)] for other in others)]
         start = row + 1

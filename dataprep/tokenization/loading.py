@@ -96,15 +96,14 @@ def load_tokenizer(options: ContentOptions, folder: Path, given: Any = None) -> 
     tokenizer.backend_tokenizer.no_padding()
     tokenizer.save_pretrained(folder)
     templates = tokenizer.chat_template or {}
+    specials = tokenizer.special_tokens_map.items()
     is_t5 = "T5" in type(tokenizer).__name__
     return TokenizerFacts(
         name=name,
         fingerprint=xxhash.xxh3_128_hexdigest((folder / "tokenizer.json").read_bytes()),
         vocabulary_fingerprint=vocabulary_fingerprint(tokenizer),
         vocabulary_size=len(tokenizer),
-        special_tokens={
-            k: v for k, v in tokenizer.special_tokens_map.items() if isinstance(v, str)
-        },
+        special_tokens={key: token for key, token in specials if isinstance(token, str)},
         pad_id=padding_id(tokenizer),
         eos_id=tokenizer.eos_token_id,
         # A byte-level tokenizer has no unknown text, though it may name its EOS as `unk_token`.

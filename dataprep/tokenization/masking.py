@@ -7,6 +7,7 @@ templates the prompt's rendering is no prefix of the whole, and an answer may oc
 
 import re
 from functools import cached_property
+from itertools import cycle
 from typing import NamedTuple
 
 from dataprep.core.codes import Note
@@ -66,8 +67,7 @@ def _unmark(marked: str) -> tuple[str, dict[int, tuple[int, int]]]:
 
 
 def _exchange(*texts: str) -> Conversation:
-    roles = ("user", "assistant")
-    return Conversation([{"role": roles[i % 2], "content": text} for i, text in enumerate(texts)])
+    return Conversation.of(cycle(("user", "assistant")), texts)
 
 
 class Masker:
@@ -78,11 +78,9 @@ class Masker:
         tokens = any_of(token for token in added_tokens if not token.isspace()).pattern
         self._tag = re.compile(rf"\s*(?:{_TAG}|{tokens})")
         try:
-            probe = _exchange("Question", "Answer")
-            self._trains_space = not template.render(
-                probe._replace(messages=probe.messages[:1]), True
-            ).endswith(" ")
-            spans = self.locate(probe).spans
+            prompt = template.render(_exchange("Question"), generation_prompt=True)
+            self._trains_space = not prompt.endswith(" ")
+            spans = self.locate(_exchange("Question", "Answer")).spans
             if 0 not in spans:
                 raise UnusableRow("it leaves out the prompt")
         except UnusableRow as reason:
@@ -95,10 +93,8 @@ class Masker:
     def locate(self, conversation: Conversation) -> Rendered:
         messages = conversation.messages
         if messages[0]["role"] == TEXT_ROLE:
-            stop = len(messages[0]["content"])
-            return Rendered(
-                messages[0]["content"] + self._eos, {0: Span(0, stop, stop + len(self._eos))}
-            )
+            stop, text = len(messages[0]["content"]), messages[0]["content"] + self._eos
+            return Rendered(text, {0: Span(0, stop, len(text))})
         text = self.template.render(conversation)
         ranges = self._ranges(conversation, text)
         spans, notes, left = {}, 0, 0
@@ -132,11 +128,10 @@ class Masker:
                 for index, message in enumerate(conversation.messages)
             ]
             try:
-                again, ranges = _unmark(
-                    self.template.render(conversation._replace(messages=messages))
-                )
+                marked = self.template.render(conversation._replace(messages=messages))
             except UnusableRow:
                 continue
+            again, ranges = _unmark(marked)
             if again == text:
                 return ranges
         raise UnusableRow("the chat template rewrites its prompt, so its answer can't be found")
@@ -225,9 +220,8 @@ class Masker:
             text, ranges = _unmark(self.template.render(probe, generation_prompt=not more))
             start = ranges[0][1] if 0 in ranges else 0
             stop = ranges[1][0] if 1 in ranges else len(text)
-            return text[
-                self._after_end_token(text, start, stop) if follows_answer else start : stop
-            ]
+            start = self._after_end_token(text, start, stop) if follows_answer else start
+            return text[start:stop]
 
         plain = header(answer + (_FOLLOW_UP if goes_on else []))
         if turn.startswith(plain):

@@ -81,9 +81,8 @@ class ReferenceEncoder:
         return sorted({trigger.strip() for trigger in found})
 
     def _try_render(self, roles: Sequence[str], texts: Sequence[str]) -> str:
-        messages = [{"role": r, "content": t} for r, t in zip(roles, texts, strict=True)]
         try:
-            return self.template.render(Conversation(messages))
+            return self.template.render(Conversation.of(roles, texts))
         except UnusableRow:
             return ""
 

@@ -7,7 +7,7 @@ from dataprep.core.codes import Note
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import Roles, Rows, TextFormat, Turns
 from dataprep.errors import DataprepError
-from dataprep.tokenization.encoder import BulkResult, Encoder, FastPathMismatch, RowResult
+from dataprep.tokenization.encoder import BulkResult, Encoder, RowResult, check_same
 from dataprep.tokenization.fast.engines import choose_engine
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.special_tokens import SpecialTokenGuard
@@ -42,12 +42,9 @@ class Seq2SeqEncoder(Encoder):
         self._before, _, self._after = (spec.options.prompt_format or "").partition("{prompt}")
         self._max_target_len = spec.options.max_target_len or spec.max_len
         # The tokens at each end of a source that are not the user's, and so are never cut.
-        self._fixed = [
-            len(wrap) + len(ids)
-            for wrap, (ids, _) in zip(
-                spec.facts.source_wrap, self._guard.encode([self._before, self._after]), strict=True
-            )
-        ]
+        around = self._guard.encode([self._before, self._after])
+        ends = zip(spec.facts.source_wrap, around, strict=True)
+        self._fixed = [len(wrap) + len(ids) for wrap, (ids, _) in ends]
         for flag, limit, fixed in (
             ("--max-len", spec.max_len, sum(self._fixed)),
             ("--max-target-len", self._max_target_len, sum(map(len, spec.facts.target_wrap))),
@@ -83,9 +80,8 @@ class Seq2SeqEncoder(Encoder):
             bulk, trusted = self._in_bulk(prompts, answers, slow)
             slow &= ~trusted
             for row in np.flatnonzero(trusted & ~bulk.done).tolist():
-                results[row] = self._finish(
-                    rows, row, bulk.input_ids.row(row), bulk.labels.row(row)
-                )
+                source, target = bulk.input_ids.row(row), bulk.labels.row(row)
+                results[row] = self._finish(rows, row, source, target)
         left = np.flatnonzero(slow).tolist()
         for start in range(0, len(left), _BATCH_ROWS):
             batch = left[start : start + _BATCH_ROWS]
@@ -112,15 +108,13 @@ class Seq2SeqEncoder(Encoder):
         targets, trusted_targets = self.run_engine(answers)
         trusted &= trusted_targets & wanted & (sources.lengths > 0) & (targets.lengths > 0)
         trusted &= ~(prompts.holds_any(guarded) | answers.holds_any(guarded))
-        sources, targets = (
-            _wrapped(sources, facts.source_wrap),
-            _wrapped(targets, facts.target_wrap),
-        )
+        sources = _wrapped(sources, facts.source_wrap)
+        targets = _wrapped(targets, facts.target_wrap)
         sample = self._sample(trusted, sources.lengths + targets.lengths)
         expected = self._by_reference([(prompts[row], answers[row]) for row in sample])
         for got, right in zip((sources, targets), expected, strict=True):
-            if not all(np.array_equal(got.row(row), right.row(i)) for i, row in enumerate(sample)):
-                raise FastPathMismatch
+            for index, row in enumerate(sample):
+                check_same(got.row(row), right.row(index))
         fits = (sources.lengths <= self.spec.max_len) & (targets.lengths <= self._max_target_len)
         return BulkResult(sources, targets, trusted & fits, targets.lengths), trusted
 

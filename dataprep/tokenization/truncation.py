@@ -45,7 +45,7 @@ class Truncator:
     """Shortens causal rows to `max_len`, by --overflow trim or split."""
 
     def __init__(self, max_len: int, starts_mid_char: Mask) -> None:
-        self._max_len, self._continues = max_len, starts_mid_char
+        self._max_len, self._mid_char = max_len, starts_mid_char
 
     def trim(self, conversation: Conversation, tokens: Tokens) -> TrimSearch[Tokens]:
         system, exchanges = _exchanges(conversation.messages)
@@ -84,15 +84,14 @@ class Truncator:
         ids, parts, done = tokens.ids, [], tokens.answers[0].start
         prefix, context = ids[:done], done
         while done < len(ids):
-            end = char_start(
-                ids, min(context + self._max_len - len(prefix), len(ids)), self._continues
-            )
+            furthest = min(context + self._max_len - len(prefix), len(ids))
+            end = char_start(ids, furthest, self._mid_char)
             if end <= done:
                 raise UnusableRow("--max-len leaves no room for a character")
             part = np.concatenate([prefix, ids[context:end]])
             span = Span(len(part) - (end - done), len(part), len(part))
             parts.append(Tokens(part, [], [span], tokens.notes | Note.SPLIT))
-            done, context = end, char_start(ids, end - 1, self._continues)
+            done, context = end, char_start(ids, end - 1, self._mid_char)
         return parts
 
     def _cut(self, tokens: Tokens) -> Tokens:
@@ -118,7 +117,7 @@ class Truncator:
         for rank, (size, span) in enumerate(sorted(zip(sizes, tokens.prompts, strict=True))):
             share = max(budget, 0) // (len(sizes) - rank)
             if size > share:
-                head, tail = middle_cut(tokens.ids, span.start, span.stop, share, self._continues)
+                head, tail = middle_cut(tokens.ids, span.start, span.stop, share, self._mid_char)
                 keep[head:tail] = False
                 size -= tail - head
             budget -= size
@@ -136,7 +135,7 @@ class Truncator:
         for index in reversed(range(len(tokens.answers))):
             start, stop, end = answer = tokens.answers[index]
             if index == len(tokens.answers) - 1 or end > self._max_len:
-                end = char_start(tokens.ids, min(self._max_len, stop - 1), self._continues)
+                end = char_start(tokens.ids, min(self._max_len, stop - 1), self._mid_char)
                 answer = Span(start, end, end)
             if end > max(start, 1):
                 prompts = [span for span in tokens.prompts if span.stop <= end]

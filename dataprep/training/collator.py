@@ -7,13 +7,13 @@ import numpy as np
 
 from dataprep.core.arguments import checked
 from dataprep.core.codes import IGNORED_LABEL
-from dataprep.core.ragged import Ints
+from dataprep.core.ragged import Example, Ints
 from dataprep.core.tokenizer_facts import padding_id
 from dataprep.core.wording import preview
 from dataprep.errors import DataprepError
 from dataprep.options import BatchOptions
 from dataprep.planning.shapes import batch_cost
-from dataprep.training.padding import Batch, Example, Padder
+from dataprep.training.padding import Batch, Padder
 
 
 class Collator:

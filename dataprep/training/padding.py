@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from dataprep.core.codes import IGNORED_LABEL
-from dataprep.core.ragged import Ints
+from dataprep.core.ragged import Example, Ints
 from dataprep.planning.shapes import BatchShape, padded
 from dataprep.store.manifest import Manifest
 from dataprep.training.compatibility import embedding_rows, text_config
 from dataprep.training.extras import require_torch
 
-# An example's input_ids and labels.
-Example = tuple[Ints, Ints]
 Batch = dict[str, Any]
 
 
@@ -59,14 +57,11 @@ class Padder:
         shape = self.shape(examples)
         # Padding is masked by place, never by id: the pad token is often the end token.
         input_ids, real = _stack([e[0] for e in examples], shape.length, self.pad_id, self.left)
-        labels, _ = _stack(
-            [e[1] for e in examples],
-            shape.target_length if self.is_seq2seq else shape.length,
-            IGNORED_LABEL,
-            self.left and not self.is_seq2seq,
-        )
+        width = shape.target_length if self.is_seq2seq else shape.length
+        labels_left = self.left and not self.is_seq2seq
+        labels, _ = _stack([e[1] for e in examples], width, IGNORED_LABEL, labels_left)
         batch = {"input_ids": input_ids, "attention_mask": real.astype(np.int64), "labels": labels}
-        if self.left and not self.is_seq2seq:
+        if labels_left:
             batch["position_ids"] = np.maximum(real.cumsum(axis=1) - 1, 0)
             # A row's first token would be predicted from padding, so it gets no label.
             labels[np.arange(len(labels)), real.argmax(axis=1)] = IGNORED_LABEL

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from dataprep.memory.optimizers import state_sizes
-from dataprep.memory.trace import Weight
 from dataprep.memory.tracing.torch_internals import StorageWatcher, storage_key
 from dataprep.planning.shapes import BatchShape
 from dataprep.training.compatibility import text_config, unwrapped
@@ -35,11 +34,8 @@ def _static_mistakes(model: Any, args: Any, wants_checkpointing: bool) -> Iterat
     named = list(model.named_parameters())
     if any("lora_" in name for name, _ in named):
         meant = ("lora_", "modules_to_save", "trainable_tokens")
-        unfrozen = [
-            (n, p)
-            for n, p in named
-            if p.requires_grad and p.ndim > 1 and not any(m in n for m in meant)
-        ]
+        matrices = [(name, p) for name, p in named if p.requires_grad and p.ndim > 1]
+        unfrozen = [(name, p) for name, p in matrices if not any(m in name for m in meant)]
         if unfrozen:
             yield (
                 f"{sum(p.numel() for _, p in unfrozen):,} base weights are not frozen under LoRA, "
@@ -116,9 +112,7 @@ def _optimizer_state(model: Any, optimizer: str) -> list[Any]:
         torch.empty(size, dtype=torch.uint8, device=p.device)
         for p in model.parameters()
         if p.requires_grad
-        for size in state_sizes(
-            Weight(tuple(p.shape), p.numel(), 0, p.element_size(), True), optimizer
-        )
+        for size in state_sizes(p.shape, p.element_size(), optimizer)
     ]
 
 
@@ -131,10 +125,8 @@ def run_preflight(
 ) -> Preflight:
     model = getattr(model, "module", model)  # inside DDP, the ranks would wait for each other
     inner, result = unwrapped(model), Preflight()
-    wants_checkpointing |= bool(getattr(args, "gradient_checkpointing", False))
-    wants_checkpointing |= inner.is_gradient_checkpointing or getattr(
-        inner.config, "gradient_checkpointing", False
-    )
+    asked = (getattr(owner, "gradient_checkpointing", False) for owner in (args, inner.config))
+    wants_checkpointing = wants_checkpointing or inner.is_gradient_checkpointing or any(asked)
     result.problems += _static_mistakes(model, args, wants_checkpointing)
     device = inner.get_input_embeddings().weight.device
     dtype = torch.float16 if getattr(args, "fp16", False) else None

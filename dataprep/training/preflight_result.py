@@ -27,7 +27,6 @@ class Preflight:
     def __str__(self) -> str:
         ran = "No batch ran."
         if self.peak_bytes is not None:
-            ran = (
-                f"Peak of {self.peak_bytes / GIB:.2f} GiB over {', '.join(map(str, self.batches))}."
-            )
+            shapes = ", ".join(map(str, self.batches))
+            ran = f"Peak of {self.peak_bytes / GIB:.2f} GiB over {shapes}."
         return "\n".join([ran, *(self.problems or ["No problem found."])])

@@ -41,11 +41,8 @@ class MemoryWatch(TrainerCallback):
     def _watched(self, training_step: Callable[..., Any]) -> Callable[..., Any]:
         def watched(model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
             target = inputs["labels"].shape[1] if text_config(model).is_encoder_decoder else 0
-            shape = (
-                BatchShape(len(inputs["input_ids"]), inputs["input_ids"].shape[1], target)
-                if "input_ids" in inputs
-                else BatchShape(0, 0)
-            )
+            ids = inputs.get("input_ids")
+            shape = BatchShape(0, 0) if ids is None else BatchShape(len(ids), ids.shape[1], target)
             self._shapes.append(shape)
             try:
                 return training_step(model, inputs, *args, **kwargs)
@@ -69,9 +66,8 @@ class MemoryWatch(TrainerCallback):
         position = self._trainer.state.global_step % steps * accumulation + len(self._shapes) - 1
         batch = dataset[position * args.world_size + args.process_index]["rows"]
         rows = [index for row in batch for index in (row if isinstance(row, list) else [row])]
-        more = (
-            f" and {counted(len(rows) - _ROWS_NAMED, 'other')}" if len(rows) > _ROWS_NAMED else ""
-        )
+        others = len(rows) - _ROWS_NAMED
+        more = f" and {counted(others, 'other')}" if others > 0 else ""
         return f", with the rows {rows[:_ROWS_NAMED]}{more} (see dataprep show --row)"
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:

@@ -33,11 +33,9 @@ def _config(raw: Json) -> Any:
 def build_model(spec: TraceSpec) -> Any:
     """The model as the recipe would load it, on the current device."""
     config = _config(spec.config)
-    auto = (
-        transformers.AutoModelForSeq2SeqLM
-        if config.is_encoder_decoder
-        else transformers.AutoModelForCausalLM
-    )
+    auto = transformers.AutoModelForCausalLM
+    if config.is_encoder_decoder:
+        auto = transformers.AutoModelForSeq2SeqLM
     # sdpa is transformers' own choice, and a model that lacks it falls back to eager.
     attention = "eager" if spec.attention == "eager" else None
     model = auto.from_config(config, dtype=DTYPES[spec.precision], attn_implementation=attention)
@@ -91,20 +89,18 @@ def materialize(model: Any, spec: TraceSpec) -> list[Weight]:
                 is_quantized = isinstance(module, Linear4bit) and name == "weight"
                 widens = is_widened and name in parameters and not is_quantized
                 new = torch.empty(old.shape, dtype=torch.float32 if widens else old.dtype)
-                swapped[id(old)] = (
-                    torch.nn.Parameter(new, old.requires_grad) if name in parameters else new
+                weight = Weight(
+                    tuple(old.shape),
+                    old.element_size(),
+                    new.element_size(),
+                    old.requires_grad,
+                    is_quantized,
+                    is_adapter="lora_" in path,
+                    is_buffer=name not in parameters,
                 )
-                weights.append(
-                    Weight(
-                        tuple(old.shape),
-                        old.numel(),
-                        old.element_size(),
-                        new.element_size(),
-                        old.requires_grad,
-                        is_quantized,
-                        is_adapter="lora_" in path,
-                        is_buffer=name not in parameters,
-                    )
+                weights.append(weight)
+                swapped[id(old)] = (
+                    new if weight.is_buffer else torch.nn.Parameter(new, old.requires_grad)
                 )
             setattr(module, name, swapped[id(old)])
     return weights

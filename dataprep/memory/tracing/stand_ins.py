@@ -79,11 +79,8 @@ def _dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = 
 
 def _in_fp32(function: Callable[..., Any]) -> Callable[..., Any]:
     def upcast(input: Any, *args: Any, **kwargs: Any) -> Any:
-        if (
-            torch.is_autocast_enabled("cpu")
-            and torch.is_tensor(input)
-            and input.is_floating_point()
-        ):
+        is_float = torch.is_tensor(input) and input.is_floating_point()
+        if is_float and torch.is_autocast_enabled("cpu"):
             input, *rest = (a.float() if torch.is_tensor(a) else a for a in (input, *args))
             return function(input, *rest, **kwargs)
         return function(input, *args, **kwargs)
@@ -94,11 +91,9 @@ def _in_fp32(function: Callable[..., Any]) -> Callable[..., Any]:
 @contextmanager
 def as_on_cuda(expands_heads: bool) -> Iterator[None]:
     with ExitStack() as stack:
-        replaced: dict[str, Any] = {
-            "scaled_dot_product_attention": _attention(expands_heads),
-            "dropout": _dropout,
-        }
-        stack.enter_context(patch.multiple(functional, **replaced))
+        sdpa = _attention(expands_heads)
+        stack.enter_context(patch.object(functional, "scaled_dot_product_attention", sdpa))
+        stack.enter_context(patch.object(functional, "dropout", _dropout))
         for owner, names in _UPCAST.items():
             for name in names:
                 stack.enter_context(patch.object(owner, name, _in_fp32(getattr(owner, name))))

@@ -16,16 +16,7 @@ import torch
 
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.memory.trace import (
-    ALLOCATE,
-    BACKWARD_DONE,
-    FORWARD_DONE,
-    FREE,
-    GRADIENT_DONE,
-    TensorSize,
-    Trace,
-    TraceSpec,
-)
+from dataprep.memory.trace import Event, TensorSize, Trace, TraceSpec
 from dataprep.memory.tracing import fake_model, stand_ins, torch_internals
 
 # They are more than 2 apart, so that a length that the model shifts by one is still recognized.
@@ -55,16 +46,15 @@ class _Recorder:
                     powers[axis] += 1
         is_logits = any(powers) and tensor.shape[-1] == self._vocabulary
         size = tensor.untyped_storage().nbytes() / factor
-        return TensorSize(
-            size, (powers[0], powers[1], powers[2]), "logits" if is_logits else "activations"
-        )
+        rows, length, target = powers
+        return TensorSize(size, (rows, length, target), "logits" if is_logits else "activations")
 
     def _add(self, size: TensorSize) -> int:
         self.trace.sizes.append(size)
-        self.mark(ALLOCATE, len(self.trace.sizes) - 1)
+        self.mark(Event.ALLOCATE, len(self.trace.sizes) - 1)
         return len(self.trace.sizes) - 1
 
-    def mark(self, kind: int, index: int = 0) -> None:
+    def mark(self, kind: Event, index: int = 0) -> None:
         self.trace.events.append((kind, index))
 
     def on_new(self, tensor: Any, operator: Any, arguments: Any) -> Callable[[], None]:
@@ -72,7 +62,7 @@ class _Recorder:
         index = self._indexes[torch_internals.storage_key(tensor)] = self._add(size)
         self._sum = (-1, None)
         if self._cuda and torch_internals.is_softmax_backward(operator):
-            self.mark(FREE, self._add(size))  # CUDA's kernel first multiplies its two inputs
+            self.mark(Event.FREE, self._add(size))  # CUDA's kernel first multiplies its two inputs
         if torch_internals.sums_gradients(operator) and arguments[0].shape == tensor.shape:
             first = self._indexes.get(torch_internals.storage_key(arguments[0]))
             self._sum = len(self.trace.events) - 1, first
@@ -80,23 +70,21 @@ class _Recorder:
 
     def _free(self, index: int) -> None:
         place, first_term = self._sum
-        self.trace.events.insert(
-            place if index == first_term else len(self.trace.events), (FREE, index)
-        )
+        events = self.trace.events
+        events.insert(place if index == first_term else len(events), (Event.FREE, index))
 
     def on_gradient(self, parameter: Any) -> None:
         index = self._indexes[torch_internals.storage_key(parameter.grad)]
         self.trace.sizes[index] = self.trace.sizes[index]._replace(category="gradients")
-        self.mark(GRADIENT_DONE, index)
+        self.mark(Event.GRADIENT_DONE, index)
 
 
 def _batch(shape: tuple[int, int, int], is_seq2seq: bool, masking: str) -> dict[str, Any]:
     rows, length, target = shape
     sides = {"input_ids": length, "labels": target if is_seq2seq else length}
     sides |= {"decoder_input_ids": target} if is_seq2seq else {}
-    sides |= {"padded": {"attention_mask": length}, "packed": {"position_ids": length}}.get(
-        masking, {}
-    )
+    sides |= {"attention_mask": length} if masking == "padded" else {}
+    sides |= {"position_ids": length} if masking == "packed" else {}
     return {name: torch.empty(rows, size, dtype=torch.int64) for name, size in sides.items()}
 
 
@@ -120,11 +108,8 @@ def _trace_pass(spec: TraceSpec) -> Trace:
     config = model.config if model.config.is_encoder_decoder else model.config.get_text_config()
     with ExitStack() as stack:
         stack.enter_context(torch_internals.fake_tensors())
-        trace = Trace(
-            fake_model.materialize(model, spec),
-            config._attn_implementation,  # noqa: SLF001 (transformers')
-            config.is_encoder_decoder,
-        )
+        attention = config._attn_implementation  # noqa: SLF001 (transformers')
+        trace = Trace(fake_model.materialize(model, spec), attention)
         dimensions = {size for weight in trace.weights for size in weight.shape if size}
         length, target, rows, *_ = (
             p for p in _PRIMES if all(d % p and abs(d - p) > 1 for d in dimensions)
@@ -137,16 +122,14 @@ def _trace_pass(spec: TraceSpec) -> Trace:
             stack.enter_context(stand_ins.as_on_cuda(spec.expands_heads))
         # transformers looks for packed rows in the positions, and fake tensors have no values.
         if spec.masking != "packed":
-            stack.enter_context(
-                patch("transformers.masking_utils.find_packed_sequence_indices", lambda _: None)
-            )
+            finder = "transformers.masking_utils.find_packed_sequence_indices"
+            stack.enter_context(patch(finder, lambda _: None))
         # The collector would free tensors at moments that a real run doesn't share.
         gc.disable()
         stack.callback(gc.enable)
-        stack.enter_context(
-            torch_internals.StorageWatcher([*model.parameters(), *model.buffers()], recorder.on_new)
-        )
-        batch = _batch(shape, trace.is_seq2seq, spec.masking)
+        known = [*model.parameters(), *model.buffers()]
+        stack.enter_context(torch_internals.StorageWatcher(known, recorder.on_new))
+        batch = _batch(shape, config.is_encoder_decoder, spec.masking)
         dtype = fake_model.DTYPES.get(spec.autocast)
         with torch.autocast("cpu", dtype=dtype, enabled=dtype is not None):
             outputs = model(**batch, use_cache=False)
@@ -157,10 +140,10 @@ def _trace_pass(spec: TraceSpec) -> Trace:
         del outputs
         if not spec.keeps_outputs:
             held.clear()
-        recorder.mark(FORWARD_DONE)
+        recorder.mark(Event.FORWARD_DONE)
         loss.backward()
         del batch
-        recorder.mark(BACKWARD_DONE)
+        recorder.mark(Event.BACKWARD_DONE)
         del loss, held
         # A copy, since the tensors that are freed from here on would add events.
         return replace(trace, sizes=trace.sizes[:], events=trace.events[:])

@@ -7,6 +7,7 @@ from dataprep.core.aliases import Json
 from dataprep.core.wording import counted, percent
 from dataprep.planning.shapes import BatchShape
 
+SUMMARY_KEYS = ("min", "p50", "p90", "p95", "p99", "max")
 _STRATEGIES = {
     "whole_dataset": "Pad whole dataset",
     "random": "Random batches",
@@ -69,27 +70,19 @@ def facts(figures: Json, most_inputs: int) -> list[tuple[str, str]]:
     tokenizer, engine = figures["tokenizer"], figures["engine"]
     made_by = f"{tokenizer['name']}, {figures['task']}, by {engine['name']}"
     if tokenizer["is_default"]:
-        made_by += (
-            ". This is a default: the ids and counts hold for it alone. Name yours with --model."
-        )
+        made_by += ". This is a default: the ids and counts hold for it alone."
+        made_by += " Name yours with --model."
     ranks = f" on each of {plan['world_size']} ranks" if plan["world_size"] > 1 else ""
     epoch = f"{counted(plan['steps_per_epoch'], 'step')}{ranks}, "
     epoch += f"{plan['rows_per_step']:,.1f} rows a step. On mixed data, accumulate 4 or more."
     if plan["repeated_rows"]:
         epoch += f"; {counted(plan['repeated_rows'], 'row')} repeated to fill the last"
-    found = [
-        *(("" if index else "Input", text) for index, text in enumerate(inputs)),
-        ("Tokenizer", made_by),
-        (
-            "Rows",
-            f"{rows['read']:,} read: {rows['kept']:,} kept ({rows['truncated']:,} truncated), "
-            f"{rows['dropped']:,} dropped, {rows['rejected']:,} rejected",
-        ),
-    ]
+    kept = f"{rows['kept']:,} kept ({rows['truncated']:,} truncated)"
+    set_aside = f"{rows['dropped']:,} dropped, {rows['rejected']:,} rejected"
+    found = [("" if index else "Input", text) for index, text in enumerate(inputs)]
+    found += [("Tokenizer", made_by), ("Rows", f"{rows['read']:,} read: {kept}, {set_aside}")]
     if examples["train"] != rows["kept"] or examples["validation"]:
-        found.append(
-            ("Examples", f"{examples['train']:,} train, {examples['validation']:,} validation")
-        )
+        found.append(("Examples", "{train:,} train, {validation:,} validation".format(**examples)))
     return [*found, ("Epoch", epoch)]
 
 
@@ -100,12 +93,11 @@ def part_names(figures: Json) -> dict[str, str]:
 
 
 def percentiles(figures: Json) -> Table:
-    keys = ["min", "p50", "p90", "p95", "p99", "max"]
     rows = [
-        [name, *(f"{figures['distributions'][part][key]:,}" for key in keys)]
+        [name, *(f"{figures['distributions'][part][key]:,}" for key in SUMMARY_KEYS)]
         for part, name in part_names(figures).items()
     ]
-    return Table(["Tokens", *keys], "<>>>>>>", rows)
+    return Table(["Tokens", *SUMMARY_KEYS], "<>>>>>>", rows)
 
 
 def strategies(figures: Json) -> Table:
@@ -124,15 +116,11 @@ def strategies(figures: Json) -> Table:
 
 
 def growth(figures: Json) -> Table:
-    rows = [
-        [
-            f"{step['rows']:,} ({percent(step['share'])})",
-            f"{step['worst_batch']['tokens']:,}",
-            shape(step["worst_batch"]),
-            place(step["longest_row"], figures),
-        ]
-        for step in figures["growth"]
-    ]
+    rows = []
+    for step in figures["growth"]:
+        first, worst = f"{step['rows']:,} ({percent(step['share'])})", step["worst_batch"]
+        where = place(step["longest_row"], figures)
+        rows.append([first, f"{worst['tokens']:,}", shape(worst), where])
     return Table(["First rows, uncut", "Worst batch", "Shape", "Longest row"], "<>><", rows)
 
 
@@ -155,13 +143,9 @@ def candidates(figures: Json) -> Table:
 
 
 def longest_rows(figures: Json, count: int | None = None) -> Table:
-    is_seq2seq = figures["task"] == "seq2seq"
+    tokens = "{length:,} + {answer_length:,}" if figures["task"] == "seq2seq" else "{length:,}"
     rows = [
-        [
-            place(row, figures),
-            f"{row['length']:,}" + (f" + {row['answer_length']:,}" if is_seq2seq else ""),
-            row["preview"] or "",
-        ]
+        [place(row, figures), tokens.format(**row), row["preview"] or ""]
         for row in figures["longest_rows"][:count]
     ]
     return Table(["Longest rows", "Tokens", "Start"], "<><", rows)

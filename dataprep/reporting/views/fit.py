@@ -38,11 +38,8 @@ def _gib(size: int) -> str:
 
 def _assumptions(figures: Json) -> list[tuple[str, str]]:
     unused = ("gpu", *_UNUSED[figures["recipe"]["method"]])
-    recipe = {
-        k: "(PEFT's)" if v is None else v
-        for k, v in figures["recipe"].items()
-        if not k.startswith(unused)
-    }
+    used = {k: v for k, v in figures["recipe"].items() if not k.startswith(unused)}
+    recipe = {name: "(PEFT's)" if value is None else value for name, value in used.items()}
     counts = f"{figures['unpacked_parameters']:,} parameters, "
     counts += f"{figures['trainable_parameters']:,} trained"
     if figures["parameters"] != figures["unpacked_parameters"]:

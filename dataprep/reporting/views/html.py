@@ -19,10 +19,8 @@ def render_page(figures: Json) -> str:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, finalize=_as_text)
     page = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     parts = figures["distributions"]
-    span = (
-        max(min(part["min"] for part in parts.values()) // 2, 1),
-        parts["total"]["histogram"][-1]["to"] + 1,
-    )
+    shortest = min(part["min"] for part in parts.values())
+    span = max(shortest // 2, 1), parts["total"]["histogram"][-1]["to"] + 1
     limits = {"total": figures["max_len"]}
     if figures["task"] == "seq2seq":
         limits = {"prompt": figures["max_len"], "answer": figures["max_target_len"]}

@@ -36,10 +36,8 @@ def progress_bar(enabled: bool) -> Iterator[Progress]:
                 bar.remove_task(task)
             task = bar.add_task(stage, total=total or None, rate="")
             current, started = stage, time.monotonic()
-        rate = (
-            f"{rows:,} rows, {rows / max(time.monotonic() - started, 0.1):,.0f}/s" if rows else ""
-        )
-        bar.update(task, completed=done, rate=rate)
+        speed = rows / max(time.monotonic() - started, 0.1)
+        bar.update(task, completed=done, rate=f"{rows:,} rows, {speed:,.0f}/s" if rows else "")
 
     with bar:
         yield update

@@ -78,9 +78,7 @@ def _blocks(
         if not details:  # only where the worst batch grows
             worst = [None, *(row[1] for row in growth.rows)]
             grew = [row for row, (a, b) in zip(growth.rows, pairwise(worst), strict=True) if a != b]
-            growth = growth._replace(
-                rows=[*grew[:-1], growth.rows[-1]] if grew[1:] else growth.rows[-1:]
-            )
+            growth = growth._replace(rows=[*grew[:-1], growth.rows[-1]])
         yield [table(growth, width)]
     if details:
         yield [table(content.candidates(figures), width)]
@@ -131,13 +129,7 @@ def _histogram(figures: Json, width: int, details: bool) -> Iterator[RenderableT
     parts = {name: figures["distributions"][part] for part, name in names.items()}
     limits = {figures.get("max_target_len"): "--max-target-len", figures["max_len"]: "--max-len"}
     edges = _coarse_edges(list(parts.values()), [n for n in limits if n], _MAX_BINS * (1 + details))
-    counts = [
-        [
-            sum(b["rows"] for b in part["histogram"] if low < b["to"] <= high)
-            for part in parts.values()
-        ]
-        for low, high in pairwise(edges)
-    ]
+    counts = [[_rows_in(part, *bounds) for part in parts.values()] for bounds in pairwise(edges)]
     most = max(map(max, counts))
     edges[-1] = max(part["max"] for part in parts.values())
     labels = [
@@ -162,19 +154,17 @@ def _histogram(figures: Json, width: int, details: bool) -> Iterator[RenderableT
         line = Text(f"{label:>{label_width}}")
         for count in row:
             line.append(f"  {count:>{count_width},} ")
-            line.append(
-                f"{_bar(count, most, bar_width):{bar_width}}",
-                "red" if low >= figures["max_len"] else "cyan",
-            )
+            colour = "red" if low >= figures["max_len"] else "cyan"
+            line.append(f"{_bar(count, most, bar_width):{bar_width}}", colour)
         yield line
     yield from limit_lines(float("inf"))
     for name, part in () if details else parts.items():
-        figures_of_part = (
-            f"{key} {part[key]:,}" for key in ("min", "p50", "p90", "p95", "p99", "max")
-        )
-        yield plain(
-            f"{name if len(parts) > 1 else '':>{label_width}}  " + "  ".join(figures_of_part)
-        )
+        summary = "  ".join(f"{key} {part[key]:,}" for key in content.SUMMARY_KEYS)
+        yield plain(f"{name if len(parts) > 1 else '':>{label_width}}  {summary}")
+
+
+def _rows_in(distribution: Json, low: int, high: int) -> int:
+    return sum(bin_["rows"] for bin_ in distribution["histogram"] if low < bin_["to"] <= high)
 
 
 def _coarse_edges(parts: list[Json], limits: list[int], most_bins: int) -> list[int]:
@@ -186,12 +176,9 @@ def _coarse_edges(parts: list[Json], limits: list[int], most_bins: int) -> list[
     coarse = [edge for edge in inner if edge in limits or edge & (edge - 1) == 0]
     edges = [-1, *(inner if len(coarse) < 3 else coarse), last]
 
-    def rows(low: int, high: int) -> int:
-        return sum(b["rows"] for part in parts for b in part["histogram"] if low < b["to"] <= high)
-
     while len(edges) - 1 > most_bins:
         merged = {
-            i: rows(edges[i - 1], edges[i + 1])
+            i: sum(_rows_in(part, edges[i - 1], edges[i + 1]) for part in parts)
             for i in range(1, len(edges) - 1)
             if edges[i] not in limits
         }

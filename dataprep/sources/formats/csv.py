@@ -48,7 +48,7 @@ def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions
     names = {char: f"{name}-separated" for name, char in DELIMITER_NAMES.items()}
     kind = {**names, _NO_DELIMITER: "one column"}.get(dialect.delimiter, repr(dialect.delimiter))
     described = f"{encoding}, {kind}{'' if dialect.quoted else ', unquoted'}"
-    return OpenedInput(file.name, described, header.columns, parts, warnings=header.warnings)
+    return OpenedInput(file.name, described, header.columns, parts, header.warnings)
 
 
 def _sample(dialect: Dialect, lines: list[str]) -> list[list[str]]:

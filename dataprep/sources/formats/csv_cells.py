@@ -144,10 +144,8 @@ class Table:
         for cell in cells:
             last = cell[cell.rfind("\n") :].partition(delimiter)[2]
             if last[:1].strip() and self.look_like_rows(lines := cell.split("\n")[1:]):
-                around = re.compile(
-                    rf"(?<!\d){re.escape(delimiter)}\S|{re.escape(delimiter)}[^\s\d]"
-                )
-                if all(around.search(line) for line in lines):
+                tight = rf"(?<!\d){re.escape(delimiter)}\S|{re.escape(delimiter)}[^\s\d]"
+                if all(re.search(tight, line) for line in lines):
                     return True
         return False
 
@@ -176,9 +174,8 @@ class TablePart:
         last_lines = np.flatnonzero(np.searchsorted(quotes, feeds) % 2 == 0)
         lines, ends = np.r_[0, last_lines[:-1] + 1], feeds[last_lines]
         starts = np.r_[0, ends[:-1] + 1]
-        lines, last_lines, starts, ends = (
-            a[ends > starts] for a in (lines, last_lines, starts, ends)
-        )
+        filled = ends > starts
+        lines, last_lines, starts, ends = (a[filled] for a in (lines, last_lines, starts, ends))
         is_text = np.searchsorted(quotes, delimiters) % 2 == 1
         between, gaps = delimiters[~is_text], len(table.header) - 1
         is_even = (np.diff(np.searchsorted(between, ends), prepend=0) == gaps).all()
@@ -205,9 +202,7 @@ class TablePart:
             (lines + self.line).tolist(),
             (last_lines + self.line).tolist(),
             LazyRecords(len(ends), lambda row: table.record(cells(row))),
-            lambda: pa.table(
-                {name: c.array for name, c in zip(table.wanted, columns, strict=True)}
-            ),
+            lambda: pa.table(dict(zip(table.wanted, (c.array for c in columns), strict=True))),
         )
         # Only a cell with a later line, and in it a delimiter with no space after, can hold rows.
         tight = np.searchsorted(feeds, delimiters[is_text & (array[delimiters + 1] != ord(" "))])

@@ -38,14 +38,9 @@ def _sheets(file: InputFile, only: str | None, rows: int | None) -> dict[str, li
             raise DataprepError(
                 f"no sheet {quoted([only])} among {quoted(book.sheet_names)}. Check --sheet."
             )
-        return {
-            name: [
-                list(map(_cell_text, cells))
-                for cells in book.get_sheet_by_name(name).to_python(False, rows)
-            ]
-            for name in book.sheet_names
-            if only in (None, name)
-        }
+        names = book.sheet_names if only is None else [only]
+        sheets = ((name, book.get_sheet_by_name(name).to_python(False, rows)) for name in names)
+        return {name: [list(map(_cell_text, cells)) for cells in sheet] for name, sheet in sheets}
     except BaseException as error:
         # A panic in the Rust reader arrives as a BaseException.
         if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
@@ -57,9 +52,8 @@ def _sheets(file: InputFile, only: str | None, rows: int | None) -> dict[str, li
 
 
 def open_workbook(file: InputFile, options: ReadOptions) -> OpenedInput:
-    heads = {
-        name: rows for name, rows in _sheets(file, options.sheet, _SAMPLE_ROWS).items() if rows
-    }
+    sheets = _sheets(file, options.sheet, _SAMPLE_ROWS)
+    heads = {name: rows for name, rows in sheets.items() if rows}
     known = [name for name, rows in heads.items() if known_header(rows, options) is not None]
     sheet, *others = known or heads or [""]
     if others:
@@ -78,9 +72,8 @@ def open_workbook(file: InputFile, options: ReadOptions) -> OpenedInput:
         for number, cells in enumerate(rows[header.row + 1 :], header.row + 2):
             record = {name: cells[index] for name, index in wanted.items()}
             file.bytes_read = file.path.stat().st_size * number // len(rows)
-            if header.row >= 0 and all(
-                normalized(k) == normalized(v[:80]) for k, v in record.items()
-            ):
+            is_header = (normalized(name) == normalized(cell[:80]) for name, cell in record.items())
+            if header.row >= 0 and all(is_header):
                 yield number, number, Rejection("the header again", preview(" ".join(cells)))
             elif "".join(cells).strip():
                 yield number, number, record
@@ -89,4 +82,4 @@ def open_workbook(file: InputFile, options: ReadOptions) -> OpenedInput:
         return in_parts(records(), options)
 
     described = f"Excel sheet {quoted([sheet])}"
-    return OpenedInput(file.name, described, header.columns, parts, "row", warnings=warnings)
+    return OpenedInput(file.name, described, header.columns, parts, warnings, "row")

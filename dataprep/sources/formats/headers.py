@@ -74,8 +74,7 @@ def read_header(rows: Sequence[list[str]], options: ReadOptions) -> Header:
                 "Add --no-header, or name the columns with --prompt-column and --response-column."
             )
     sample = [dict(zip(names, cells, strict=False)) for cells in rows[row + 1 :]]
-    columns, warning = guess_columns(names, sample, options)
-    warnings = [warning] if warning else []
+    columns, warnings = guess_columns(names, sample, options)
     if titles := sum(map(bool, filled[: max(row, 0)])):
         warnings.append(f"skipped {counted(titles, 'title row')} above the header.")
     return Header(row, names, columns, warnings)

@@ -5,6 +5,7 @@ import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -50,19 +51,10 @@ def open_json(file: InputFile, encoding: str, head: bytes, options: ReadOptions)
         kind, parts = "JSON array", reader.array
     else:
         kind, parts = reader.object_layout()
-    columns, warning = _columns(_sample(parts), options)
-    warnings = [warning] if warning else []
+    columns, warnings = _columns(_sample(parts), options)
     described, unit = ("records", "row") if file.holds_records else (f"{encoding}, {kind}", "line")
-    return OpenedInput(
-        file.name,
-        described,
-        columns,
-        parts,
-        unit,
-        keys_vary=True,
-        shares_lines=kind != "JSON Lines",
-        warnings=warnings,
-    )
+    opened = OpenedInput(file.name, described, columns, parts, warnings, unit)
+    return replace(opened, keys_vary=True, shares_lines=kind != "JSON Lines")
 
 
 def _is_lines(head: bytes, options: ReadOptions) -> bool:
@@ -103,10 +95,10 @@ def _sample(parts: Callable[[], Iterator[Part]]) -> list[Any]:
     return sample
 
 
-def _columns(sample: Sequence[Any], options: ReadOptions) -> tuple[Columns, str | None]:
+def _columns(sample: Sequence[Any], options: ReadOptions) -> tuple[Columns, list[str]]:
     records = [record for record in sample if isinstance(record, dict)]
     if not records:
-        return Columns(messages="messages"), None  # so that each row is rejected with its reason
+        return Columns(messages="messages"), []  # so that each row is rejected with its reason
     names = list({key: 0 for record in records for key in record})
     for keys, _ in Counter(tuple(record) for record in records).most_common():
         try:
@@ -144,9 +136,7 @@ class _JsonFile:
     def object_layout(self) -> tuple[str, Callable[[], Iterator[Part]]]:
         """The layout's name and its method, for a file that opens with { and isn't JSON Lines."""
         if key := self._options.records_key:
-            return f"JSON records under {quoted([key])}", partial(
-                self._under, tuple(key.split("."))
-            )
+            return self._under_key(tuple(key.split(".")))
         with self._open() as text:
             next_char(text)
             outline = self._outline(text, depth=1)
@@ -171,7 +161,10 @@ class _JsonFile:
                 f"more than one key holds records: {quoted(map('.'.join, paths))}. "
                 "Name one with --records-key."
             )
-        return f"JSON records under {quoted(['.'.join(paths[0])])}", partial(self._under, paths[0])
+        return self._under_key(paths[0])
+
+    def _under_key(self, path: KeyPath) -> tuple[str, Callable[[], Iterator[Part]]]:
+        return f"JSON records under {quoted(['.'.join(path)])}", partial(self._under, path)
 
     def _is_known_record(self, value: Json) -> bool:
         return self._has_known_keys(value) and _is_record(value, self._options)
@@ -214,10 +207,10 @@ class _JsonFile:
                 keys.append(key)
                 if key != rest[0] or next_char(text) != (b"{" if rest[1:] else b"["):
                     skip_value(text, self._options)
+                elif rest[1:]:
+                    yield from descend(text, rest[1:])
                 else:
-                    yield from (
-                        descend(text, rest[1:]) if rest[1:] else elements(text, self._options)
-                    )
+                    yield from elements(text, self._options)
             if rest[0] not in keys:
                 raise DataprepError(
                     f"no key {quoted(rest[:1])} among {quoted(keys)}. Check --records-key."

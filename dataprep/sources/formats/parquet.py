@@ -114,7 +114,7 @@ def open_parquet(file: InputFile, options: ReadOptions) -> OpenedInput:
         first = next(parquet.iter_batches(batch_size=_SAMPLE_ROWS), None)
         sample = first.to_pylist() if first else []
         names = parquet.schema_arrow.names
-    columns, warning = guess_columns(names, sample, options)
+    columns, warnings = guess_columns(names, sample, options)
     # Parquet's own sizes count a repeated value, such as a system prompt, only once.
     sizes = [len(str([record[name] for name in columns.names]).encode()) for record in sample]
     usual_row_bytes = median_low(sizes or [0])
@@ -128,9 +128,8 @@ def open_parquet(file: InputFile, options: ReadOptions) -> OpenedInput:
                 if file.shared and count <= _MAX_PARTS_IN_GROUP:
                     for start in range(0, rows, step):
                         wanted = range(start, min(start + step, rows))
-                        yield ParquetPart(
-                            _RowRange(file.path, groups, columns.names, wanted), row, limit
-                        )
+                        stored = _RowRange(file.path, groups, columns.names, wanted)
+                        yield ParquetPart(stored, row, limit)
                         row += len(wanted)
                 else:
                     for batch in parquet.iter_batches(step, groups, columns.names, False):
@@ -138,9 +137,7 @@ def open_parquet(file: InputFile, options: ReadOptions) -> OpenedInput:
                         row += len(batch)
                 file.bytes_read = file.path.stat().st_size * (row - 1) // parquet.metadata.num_rows
 
-    return OpenedInput(
-        file.name, "Parquet", columns, parts, "row", warnings=[warning] if warning else []
-    )
+    return OpenedInput(file.name, "Parquet", columns, parts, warnings, "row")
 
 
 def _group_runs(

@@ -92,13 +92,9 @@ def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system:
         ]
     needs_system = taken & lacks_system
     if columns.system:
-        parts.insert(
-            0,
-            _one_message_each(
-                needs_system & (cells["system"].byte_counts > 0), SYSTEM, cells["system"]
-            ),
-        )
-        needs_system &= cells["system"].byte_counts == 0
+        has_system = cells["system"].byte_counts > 0
+        parts.insert(0, _one_message_each(needs_system & has_system, SYSTEM, cells["system"]))
+        needs_system &= ~has_system
     if system:
         copies = Strings.of([system]).take(np.zeros(len(table), np.int64))
         parts.insert(0, _one_message_each(needs_system, SYSTEM, copies))

@@ -202,7 +202,7 @@ def _find_pair(header: _Header, options: ReadOptions) -> tuple[str, str]:
 
 def guess_columns(
     names: Sequence[str], sample: Sequence[Mapping[str, Any]], options: ReadOptions
-) -> tuple[Columns, str | None]:
+) -> tuple[Columns, list[str]]:
     """Columns by name, or else by what the sample holds, with a warning where that is a guess."""
     check_optional_columns(names, options)
     try:
@@ -224,9 +224,9 @@ def guess_columns(
         if prompt is None and answer is None:
             lists = [name for name in names if _holds_messages(name, sample)]
             if len(lists) == 1 and set(texts) <= set(lists):
-                return Columns(messages=lists[0]), None
+                return Columns(messages=lists[0]), []
             if header.get("text") in texts and (len(texts) == 1 or "meta" in header):
-                return Columns(text=header.get("text")), None
+                return Columns(text=header.get("text")), []
         if len(texts) != 2 or not {prompt, answer} <= {None, *texts}:
             raise
     first, second = texts
@@ -240,7 +240,7 @@ def guess_columns(
         f"took {quoted([first])} as the prompt and {quoted([second])} as the answer. "
         "If that is wrong, use --prompt-column and --response-column, or --no-header."
     )
-    return Columns(prompt=first, answer=second), None if options.no_header else warning
+    return Columns(prompt=first, answer=second), [] if options.no_header else [warning]
 
 
 def check_optional_columns(names: Sequence[str], options: ReadOptions) -> None:
@@ -255,21 +255,16 @@ def unread_prompt_parts(
     sample: Sequence[Mapping[str, Any]],
     columns: Columns,
     options: ReadOptions,
-) -> str | None:
+) -> list[str]:
     """A warning, if a column such as "context" holds text and isn't read."""
-    unread = [
-        name
-        for name in names
-        if normalized(name) in _PROMPT_PARTS
-        and name not in columns.names
-        and any(record.get(name) for record in sample)
-    ]
+    likely = [n for n in names if normalized(n) in _PROMPT_PARTS and n not in columns.names]
+    unread = [name for name in likely if any(record.get(name) for record in sample)]
     if not unread or not columns.prompt or options.input_column:
-        return None
-    return (
+        return []
+    return [
         f"{quoted(unread)} is not read. If it belongs to the prompt, name it with --input-column; "
         "if not, say --input-column none."
-    )
+    ]
 
 
 def _holds_text(name: str, sample: Sequence[Mapping[str, Any]]) -> bool:

@@ -92,11 +92,8 @@ class BulkEncoder:
 
     def encode(self, turns: Turns, wanted: Mask) -> BulkTokens:
         groups = {roles: rows[wanted[rows]] for roles, rows in turns.rows_by_roles.items()}
-        layouts = {
-            roles: layout
-            for roles, rows in groups.items()
-            if len(rows) and (layout := self._layout(roles))
-        }
+        present = (roles for roles, rows in groups.items() if len(rows))
+        layouts = {roles: layout for roles in present if (layout := self._layout(roles))}
         formats = {roles: layout.text_format for roles, layout in layouts.items()}
         ids, engine_trusted = self._tokenize(turns.formatted(formats))
         engine_trusted &= ~self._needs_jinja(turns)
@@ -110,9 +107,8 @@ class BulkEncoder:
             widths = char_offsets[ids.offsets[rows + 1]] - char_offsets[ids.offsets[rows]]
             trusted = engine_trusted[rows] & (widths == layout.width + sizes.sum(axis=1))
             rows, sizes = rows[trusted], sizes[trusted]
-            spans = self._token_spans(
-                ids, char_offsets, rows, layout.spans + text_before(sizes, layout.order)
-            )
+            char_spans = layout.spans + text_before(sizes, layout.order)
+            spans = self._token_spans(ids, char_offsets, rows, char_spans)
             bulk.trusted[rows], bulk.groups[roles] = True, (rows, spans + len(layout.prefix))
             prefix_of[rows] = number
         if len(prefixes.values):

@@ -37,12 +37,8 @@ def make_layout(
     slots = [f"slot{index}x" for index in range(len(roles))]
     probes = [_PROBE + slot for slot in slots]
     try:
-        rendered, check = (
-            reference.masker.locate(
-                Conversation([{"role": r, "content": t} for r, t in zip(roles, texts, strict=True)])
-            )
-            for texts in (slots, probes)
-        )
+        rendered = reference.masker.locate(Conversation.of(roles, slots))
+        check = reference.masker.locate(Conversation.of(roles, probes))
     except UnusableRow:
         return None
     if rendered.notes or any(rendered.text.count(slot) != 1 for slot in slots):
@@ -82,9 +78,8 @@ def _fixed_opening(
     """How many opening tokens are the same in every row, and so need no engine. They are those
     before the last special token that precedes the messages, since no merge crosses that token."""
     added, ahead = vocabulary.added, ids[offsets[:, 1] <= first_message].tolist()
-    count = max(
-        (i for i, id_ in enumerate(ahead) if id_ in added and added[id_].special), default=0
-    )
+    specials = [i for i, id_ in enumerate(ahead) if id_ in added and added[id_].special]
+    count = max(specials, default=0)
     if count:
         [(rest, _)] = reference.guard.encode([text[offsets[count, 0] :]])
         return count if np.array_equal(rest, ids[count:]) else 0
