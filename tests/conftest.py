@@ -15,7 +15,7 @@ from dataprep.core.model_config import hub_answers
 from dataprep.memory.predictor import Predictor
 from dataprep.sources import parts
 from tests import tiny
-from tests.helpers import require
+from tests.helpers import random_pairs, require, write_csv
 
 settings.register_profile(
     "seeded",
@@ -108,3 +108,8 @@ def in_this_process(monkeypatch):
     with ThreadPoolExecutor(1) as pool:
         monkeypatch.setattr(fitting, "open_predictor", open_predictor)
         yield
+
+
+@pytest.fixture
+def table(tmp_path, small_chunks):
+    return write_csv(tmp_path / "data.csv", random_pairs(200))

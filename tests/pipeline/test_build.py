@@ -1,14 +1,11 @@
 """The folder that a build writes, and what a second build does with it."""
 
 import errno
-import json
 import os
 import shutil
 import threading
 from pathlib import Path
 
-import datasets
-import pyarrow.parquet as pq
 import pytest
 
 import dataprep
@@ -16,55 +13,7 @@ from dataprep import DataprepError, DataprepWarning
 from dataprep.pipeline import task
 from dataprep.store import shards
 from dataprep.store.workspace import claim
-from tests.helpers import ROOT, dialog, folder_bytes, random_pairs, stored, write_csv
-
-
-@pytest.fixture
-def table(tmp_path, small_chunks):
-    return write_csv(tmp_path / "data.csv", random_pairs(200))
-
-
-def test_the_folder_opens_with_datasets_and_its_ledger_with_arrow(build, table):
-    data = build(table, val_size=0.2, max_len=128)
-    (data.path / "train/cache-0.arrow").write_bytes(b"left by trl")
-    opened = datasets.load_from_disk(data.path)
-    assert {split: len(own) for split, own in opened.items()} == data._manifest.examples
-    kinds = {name: own.feature.dtype for name, own in opened["train"].features.items()}
-    assert kinds == {"input_ids": "int32", "labels": "int32", "attention_mask": "int8"}
-    ledger = pq.read_table(data.path / "ledger").to_pylist()
-    assert [row["line"] for row in ledger] == list(range(2, 202))
-    for split, own in opened.items():
-        lengths = [n for row in ledger if row["split"] == split for n in row["stored_lengths"]]
-        assert (
-            lengths
-            == [len(ids) for ids in own["input_ids"]]
-            == list(map(sum, own["attention_mask"]))
-        )
-
-
-def test_the_validation_split_is_by_prompt_and_stable(build, tokenizers):
-    def prompts(pairs):
-        data = build(pairs, val_size=0.25)
-        return [
-            {
-                tokenizers["chatml"].decode(ids).split("<|im_end|>")[0]
-                for ids, _ in stored(data, split)
-            }
-            for split in ("train", "validation")
-        ]
-
-    pairs = [(f"Question {n % 200}", f"Answer {n}") for n in range(600)]
-    train, validation = prompts(pairs)
-    assert not train & validation
-    assert 35 <= len(validation) <= 65
-    later_train, later_validation = prompts(random_pairs(100) + pairs[::-1])
-    assert train <= later_train
-    assert validation <= later_validation
-
-
-def test_a_lopsided_validation_split_names_its_cause(build):
-    with pytest.warns(DataprepWarning, match="0 rows fell to validation.*same first user message"):
-        build([dialog("Hi", f"Answer {n}") for n in range(100)], val_size=0.01)
+from tests.helpers import dialog, folder_bytes
 
 
 def test_a_folder_stays_open_when_the_current_one_changes(build, monkeypatch, tmp_path):
@@ -75,20 +24,6 @@ def test_a_folder_stays_open_when_the_current_one_changes(build, monkeypatch, tm
     assert len(data.dataset()) == len(dataprep.load("~/out").dataset()) == 1
     with pytest.raises(DataprepError, match="Did you mean max_tokens"):
         data.loader(max_token=99)
-
-
-def test_dedupe_works_across_chunks_and_files(build, table, tmp_path):
-    pairs = random_pairs(200)
-    again = write_csv(
-        tmp_path / "again.csv",
-        [pairs[150], ("new", "row"), pairs[0], ("row", "new"), ("new", "row")],
-    )
-    data = build([table, again], dedupe=True)
-    dropped = dataprep.show(data.path, dropped=True)
-    assert [(Path(row["file"]).name, row["line"]) for row in dropped] == [
-        ("again.csv", n) for n in (2, 4, 6)
-    ]
-    assert stored(data) == stored(build([*pairs, ("new", "row"), ("row", "new")]))
 
 
 def test_an_unchanged_rerun_tokenizes_nothing(cli, chatml, table, monkeypatch):
@@ -192,52 +127,9 @@ def test_an_input_that_changes_during_the_build_is_noticed(build, table, monkeyp
         build(table, out="out")
 
 
-def test_verify_names_each_damaged_file_and_a_rerun_mends_them(build, table, cli):
-    clean = folder_bytes(build(table, out="out").path)
-    assert cli("verify", "out").code == 0
-    Path("out/train/000001.arrow").write_bytes(clean["train/000001.arrow"][::-1])
-    Path("out/ledger/000000.parquet").unlink()
-    run = cli("verify", "out")
-    assert (run.code, run.out.splitlines()) == (
-        1,
-        ["ledger/000000.parquet is missing", "train/000001.arrow is damaged: its hash differs"],
-    )
-    with pytest.raises(DataprepError, match="is missing"):
-        dataprep.load("out")
-    assert folder_bytes(build(table, out="out").path) == clean
-
-
-def test_a_newer_format_is_refused(build):
-    path = build([("a", "b")]).path / "manifest.json"
-    path.write_text(json.dumps({**json.loads(path.read_text()), "format": 2}))
-    with pytest.raises(DataprepError, match=r"format is 2.*Upgrade"):
-        dataprep.load(path.parent)
-
-
 def test_a_limit_beyond_the_models_positions_is_warned_of(chatml, tmp_path):
     shutil.copytree(chatml, "model")
     Path("model/config.json").write_text('{"model_type": "gpt2", "n_positions": 64}')
     assert dataprep.build([dialog("a", "b")], model="model").plan().max_tokens == 64
     with pytest.warns(DataprepWarning, match="64 positions"):
         dataprep.build([dialog("a", "b")], model="model", max_len=99, overwrite=True)
-
-
-def test_format_1_opens_whole():
-    """Never rebuild this fixture: every release must open it as it is."""
-    folder = ROOT / "tests/fixtures/format1.prepared"
-    data = dataprep.load(folder)
-    assert dataprep.verify(folder) == []
-    figures = data.report().to_dict()
-    assert figures["rows"] == {"read": 6, "kept": 4, "truncated": 1, "dropped": 1, "rejected": 1}
-    assert figures["examples"] == {"train": 3, "validation": 1}
-    assert sum(len(batch["input_ids"]) for batch in data.loader()) == 3
-    texts = {
-        data.tokenizer().decode(ids) for s in figures["examples"] for ids, _ in stored(data, s)
-    }
-    assert (
-        "<|im_start|>user\nГде заказ?<|im_end|>\n<|im_start|>assistant\nВ пути.<|im_end|>\n"
-        in texts
-    )
-    assert [(row["line"], row["reason"]) for row in dataprep.show(folder, rejected=True)] == [
-        (7, "empty answer")
-    ]

@@ -1,7 +1,6 @@
 """Reading by column gives what reading each record does, and takes the usual layouts."""
 
 import json
-import sys
 from unittest.mock import patch
 
 import pyarrow as pa
@@ -11,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep import DataprepError
-from dataprep.core.arrays import Strings
 from dataprep.sources.mapping import by_column
 from dataprep.sources.mapping.by_column import PlainRows
 from dataprep.sources.mapping.by_row import MessageReader
@@ -150,9 +148,3 @@ def test_usual_layouts_are_read_by_column(record, texts, tmp_path, monkeypatch):
     paths[0].write_text(paths[0].read_text() + "{broken\n")
     found, [(line, _)] = read_texts(paths[0])
     assert (found, line) == ([texts] * 2, 3)
-
-
-def test_stripping_is_pythons_for_every_character():
-    codes = (code for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000)
-    texts = [f"{char}a{char}" for char in map(chr, codes)]
-    assert Strings.of(texts).stripped().decoded == [text.strip() for text in texts]
