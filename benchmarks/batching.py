@@ -45,7 +45,7 @@ def main(path: str) -> None:
             data.dataset(), batch_sampler=list(data.plan().rows()), collate_fn=collator
         )
         ours, theirs = (
-            max(tokens_a_second(own) for _ in range(2)) for own in (data.loader(), rival)
+            max(tokens_a_second(loader) for _ in range(2)) for loader in (data.loader(), rival)
         )
         print(
             f"Loader: {ours / 1e6:.1f}M tokens/s; datasets with DataCollatorForSeq2Seq on the same "

@@ -55,7 +55,7 @@ def main() -> None:
         trial, whole = write("trial", min(TRIAL_ROWS, args.rows)), write("whole", args.rows)
         trials = {count: rival("map", trial, count) for count in (1, os.cpu_count() or 1)}
         best = min(trials, key=trials.__getitem__)
-        print("trial, by num_proc:", {count: f"{own:.1f} s" for count, own in trials.items()})
+        print("trial, by num_proc:", {count: f"{taken:.1f} s" for count, taken in trials.items()})
         if args.trl:
             by_trl = rival("trl", trial, max(trials))
             print(f"trial: trl {by_trl:.1f} s, dataprep {ours(trial).seconds:.1f} s")
@@ -75,7 +75,7 @@ def main() -> None:
         print(
             f"{args.tokenizer}, {whole.stat().st_size / 1e6:.0f} MB: datasets.map {theirs:.1f} s "
             f"(num_proc {best}); dataprep {mean(seconds):.1f} s "
-            f"({', '.join(f'{own:.1f}' for own in seconds)}), "
+            f"({', '.join(f'{taken:.1f}' for taken in seconds)}), "
             f"{max(run.megabytes for run in runs):.0f} MB; "
             f"{theirs / mean(seconds):.1f}× as fast"
         )

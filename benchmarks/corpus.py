@@ -22,9 +22,9 @@ Pair = tuple[str, ...]
 def read_pairs(path: Path) -> Iterator[Pair]:
     with open_inputs(path, ReadOptions()) as dataset:
         for _, chunk, _ in dataset.chunks():
-            for own in chunk.read().conversations():
-                if len(own.messages) == 2:
-                    yield tuple(message["content"] for message in own.messages)
+            for conversation in chunk.read().conversations():
+                if len(conversation.messages) == 2:
+                    yield tuple(message["content"] for message in conversation.messages)
 
 
 def made_pairs(rows: int) -> Iterator[Pair]:
@@ -67,8 +67,8 @@ def as_dialog(pair: Pair) -> dict[str, Any]:
     messages = []
     for turn in range(turns):
         for role, words in zip(("user", "assistant"), sides, strict=True):
-            own = words[len(words) * turn // turns : len(words) * (turn + 1) // turns]
-            messages.append({"role": role, "content": " ".join(own).strip() or "…"})
+            share = words[len(words) * turn // turns : len(words) * (turn + 1) // turns]
+            messages.append({"role": role, "content": " ".join(share).strip() or "…"})
     return {"messages": messages}
 
 

@@ -77,12 +77,12 @@ def compare(spec: TraceSpec, shape: BatchShape, device: str) -> None:
     batch["attention_mask"][0, -1] = 0
     batch["labels"] = ids[:, : shape.target_length or None].clone()
     predicted = Timeline(trace_pass(spec), spec, TrainingLoop()).replay(shape)
-    for kind, own, real in zip(
+    for kind, expected, real in zip(
         ("allocated", "reserved"), predicted, train(spec, [batch] * 2, device), strict=False
     ):
         print(
-            f"  {kind} {own / 2**30:.2f} GiB predicted"
-            + (f", {own / real - 1:+.1%}" if real else "")
+            f"  {kind} {expected / 2**30:.2f} GiB predicted"
+            + (f", {expected / real - 1:+.1%}" if real else "")
         )
 
 

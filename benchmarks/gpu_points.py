@@ -63,9 +63,9 @@ def main(path: str) -> None:
     for point in json.loads(Path(path).read_text(encoding="utf-8"))["points"]:
         spec, loop, shape = recipe(point)
         peaks, line = Timeline(trace_pass(spec), spec, loop).replay(shape), ""
-        for kind, own in errors.items():
+        for kind, found in errors.items():
             error = getattr(peaks, kind) / measured(point, kind) - 1
-            own.append(abs(error))
+            found.append(abs(error))
             line += f"  {kind} {measured(point, kind) / 2**30:5.2f} GiB {error:+6.1%}"
         print(f"{point['model']:36} {spec.method:5} {shape!s:9}{line}", flush=True)
     print(

@@ -117,8 +117,12 @@ def random_steps(data: dataprep.Prepared, count: int, seed: int) -> Iterator[Ste
     gradient and saves the padding's time."""
     rows, collator = data.dataset().to_list(), data.collator()
     for group in np.array_split(np.random.default_rng(seed).permutation(len(rows)), count):
-        own = sorted((rows[index] for index in group), key=lambda row: len(row["input_ids"]))
-        parts = [collator(part) for part in (own[: len(own) // 2], own[len(own) // 2 :]) if part]
+        by_length = sorted((rows[index] for index in group), key=lambda row: len(row["input_ids"]))
+        parts = [
+            collator(part)
+            for part in (by_length[: len(by_length) // 2], by_length[len(by_length) // 2 :])
+            if part
+        ]
         tokens = [int((part["labels"][:, 1:] != -100).sum()) for part in parts]
         yield [(part, number / sum(tokens)) for part, number in zip(parts, tokens, strict=True)]
 

@@ -89,14 +89,16 @@ def read(inputs, **options):
     with open_inputs(inputs, ReadOptions(**options)) as dataset:
         for _, chunk, _ in dataset.chunks():
             rows = chunk.read()
-            conversations += [own.as_json() for own in rows.conversations()]
-            rejected += [(rows.lines[row], own.reason) for row, own in rows.rejected.items()]
+            conversations += [conversation.as_json() for conversation in rows.conversations()]
+            rejected += [
+                (rows.lines[row], rejection.reason) for row, rejection in rows.rejected.items()
+            ]
     return conversations, rejected
 
 
 def read_texts(inputs, **options):
     conversations, rejected = read(inputs, **options)
-    return [tuple(m["content"] for m in own["messages"]) for own in conversations], rejected
+    return [tuple(m["content"] for m in row["messages"]) for row in conversations], rejected
 
 
 def stored(data, split="train"):

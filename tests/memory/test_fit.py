@@ -31,7 +31,7 @@ def test_from_a_config_alone(cli):
     )
     assert figures["parts"]["logits"] == 3 * 4096 * 100_000 * 4
     assert sum(figures["parts"].values()) <= figures["allocated_bytes"] <= figures["reserved_bytes"]
-    savings = [own["saved_bytes"] for own in figures["remedies"]]
+    savings = [remedy["saved_bytes"] for remedy in figures["remedies"]]
     assert savings == sorted(savings, reverse=True)
     assert (figures["remedies"][0]["how"], figures["remedies"][0]["verdict"]) == (
         "--max-tokens 1024",

@@ -117,10 +117,10 @@ def test_an_overwrite_killed_between_its_renames_loses_nothing(build, table):
 def test_an_input_that_changes_during_the_build_is_noticed(build, table, monkeypatch):
     real = task.run
 
-    def run(own):
-        if own.index == 2:
+    def run(chunk_task):
+        if chunk_task.index == 2:
             table.write_bytes(table.read_bytes().replace(b"order", b"ORDER"))
-        return real(own)
+        return real(chunk_task)
 
     monkeypatch.setattr(task, "run", run)
     with pytest.raises(DataprepError, match="changed while it was read"):

@@ -36,7 +36,7 @@ def case(request, tokenizers, build, small_chunks):
             rows.append((total, 0, len(tokenizer(answer)["input_ids"]) + 1))
     path, options = write_csv(Path("data.csv"), PAIRS), {"max_len": MAX_LEN, "batch_size": BATCH}
     figures = dataprep.audit(path, tokenizer=tokenizer, workers=1, **options).to_dict()
-    assert [own.name for own in Path().iterdir()] == ["data.csv"]
+    assert [path.name for path in Path().iterdir()] == ["data.csv"]
     return figures, build(path, request.param, **options), rows
 
 
@@ -84,14 +84,14 @@ def test_figures(case):
     ):
         *_, histogram = (part := figures["distributions"][name]).values()
         assert part == {**summary(lengths), "histogram": histogram}
-        assert sum(own["rows"] for own in histogram) == len(rows)
+        assert sum(bin_["rows"] for bin_ in histogram) == len(rows)
         assert all(b["rows"] == sum(b["from"] <= n <= b["to"] for n in lengths) for b in histogram)
 
     by_length = sorted(range(len(rows)), key=lambda index: -totals[index])
-    assert [own["line"] for own in figures["longest_rows"]] == [
+    assert [row["line"] for row in figures["longest_rows"]] == [
         index + 2 for index in by_length[:10]
     ]
-    assert [(own["line"], own["preview"][:9]) for own in figures["longest_rows"][:2]] == [
+    assert [(row["line"], row["preview"][:9]) for row in figures["longest_rows"][:2]] == [
         (1102, "Long answ"),
         (702, "the order"),
     ]
@@ -103,11 +103,13 @@ def test_figures(case):
         assert step["longest_row"]["line"] == 2 + totals.index(max(totals[: step["rows"]]))
 
     assert len(figures["candidates"]) > 4
-    for own in figures["candidates"]:
-        limit = own["max_len"]
-        assert own["rows_over"] == sum(max(row[:2]) > limit for row in rows)
-        assert own["tokens_over"] == sum(max(n - limit, 0) for row in rows for n in row[:2])
-        assert own["fixed_batch_bound"]["tokens"] == cost([rows], limit)[0] // len(rows) * BATCH
+    for candidate in figures["candidates"]:
+        limit = candidate["max_len"]
+        assert candidate["rows_over"] == sum(max(row[:2]) > limit for row in rows)
+        assert candidate["tokens_over"] == sum(max(n - limit, 0) for row in rows for n in row[:2])
+        assert (
+            candidate["fixed_batch_bound"]["tokens"] == cost([rows], limit)[0] // len(rows) * BATCH
+        )
 
     limit = figures["recommendation"]["max_len"]
     smaller = limit * 3 // 4 if limit & (limit - 1) == 0 else limit * 2 // 3
@@ -121,29 +123,30 @@ def test_figures(case):
     order = np.random.default_rng(0).permutation(len(rows))
     assert len(figures["strategies"]) == 7 - is_seq2seq
     for way in figures["strategies"]:
-        own, limit = (cut, MAX_LEN) if way["truncated"] else (rows, math.inf)
-        dealt = [own[index] for index in order]
+        examples, limit = (cut, MAX_LEN) if way["truncated"] else (rows, math.inf)
+        dealt = [examples[index] for index in order]
         if way["name"] == "length_grouped":
             windows = (dealt[at : at + 50 * BATCH] for at in range(0, len(dealt), 50 * BATCH))
             dealt = [row for w in windows for row in sorted(w, key=lambda r: -pad(r[0], limit))]
         batches = [dealt[at : at + BATCH] for at in range(0, len(dealt), BATCH)]
         if way["name"] == "budget":
-            batches = [[own[index] for index in batch] for batch in data.plan().rows()]
+            batches = [[examples[index] for index in batch] for batch in data.plan().rows()]
         if way["name"] == "packed":
             batches = [
-                [(sum(own[i][0] for i in row), 0) for row in b] for b in data.plan(pack=True).rows()
+                [(sum(examples[i][0] for i in row), 0) for row in b]
+                for b in data.plan(pack=True).rows()
             ]
         costs = cost(batches, limit)
         if way["name"] == "whole_dataset":
-            costs = [cost([own], limit)[0] // len(own) * len(batch) for batch in batches]
+            costs = [cost([examples], limit)[0] // len(examples) * len(batch) for batch in batches]
         assert (way["worst_batch"]["tokens"], way["steps"]) == (max(costs), len(costs))
         assert way["padding_fraction"] == pytest.approx(
-            1 - sum(r[0] + r[1] for r in own) / sum(costs)
+            1 - sum(r[0] + r[1] for r in examples) / sum(costs)
         )
 
     found = {
-        own["kind"]: (own["count"], [row["line"] for row in own["examples"]])
-        for own in figures["findings"]
+        finding["kind"]: (finding["count"], [row["line"] for row in finding["examples"]])
+        for finding in figures["findings"]
     }
     assert found["truncated"] == (len(over), over[:5])
     assert found["duplicates"] == (2, [902, 1002])
@@ -154,8 +157,8 @@ def test_figures(case):
 
 def findings(data):
     return {
-        own["kind"]: [row["line"] for row in own["examples"]]
-        for own in data.report().to_dict()["findings"]
+        finding["kind"]: [row["line"] for row in finding["examples"]]
+        for finding in data.report().to_dict()["findings"]
     }
 
 

@@ -16,17 +16,17 @@ def test_the_folder_opens_with_datasets_and_its_ledger_with_arrow(build, table):
     data = build(table, val_size=0.2, max_len=128)
     (data.path / "train/cache-0.arrow").write_bytes(b"left by trl")
     opened = datasets.load_from_disk(data.path)
-    assert {split: len(own) for split, own in opened.items()} == data._manifest.examples
-    kinds = {name: own.feature.dtype for name, own in opened["train"].features.items()}
+    assert {split: len(dataset) for split, dataset in opened.items()} == data._manifest.examples
+    kinds = {name: dataset.feature.dtype for name, dataset in opened["train"].features.items()}
     assert kinds == {"input_ids": "int32", "labels": "int32", "attention_mask": "int8"}
     ledger = pq.read_table(data.path / "ledger").to_pylist()
     assert [row["line"] for row in ledger] == list(range(2, 202))
-    for split, own in opened.items():
+    for split, dataset in opened.items():
         lengths = [n for row in ledger if row["split"] == split for n in row["stored_lengths"]]
         assert (
             lengths
-            == [len(ids) for ids in own["input_ids"]]
-            == list(map(sum, own["attention_mask"]))
+            == [len(ids) for ids in dataset["input_ids"]]
+            == list(map(sum, dataset["attention_mask"]))
         )
 
 

@@ -43,7 +43,7 @@ def check(data, tokenizer, dialogs):
 
 
 def sample_dialogs():
-    return [own["messages"] for own in read(sorted(SAMPLES.glob("*.*[vnl]")))[0]]
+    return [row["messages"] for row in read(sorted(SAMPLES.glob("*.*[vnl]")))[0]]
 
 
 @pytest.mark.parametrize("engine", ["auto", "reference"])

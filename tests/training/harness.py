@@ -31,7 +31,7 @@ def make_trainer(data, model, name="Trainer", batching=None, **arguments):
         classes, extra = (trl.SFTTrainer, trl.SFTConfig), {"processing_class": data.tokenizer()}
     else:
         names = name, name.replace("Trainer", "TrainingArguments")
-        classes, extra = [getattr(transformers, own) for own in names], {}
+        classes, extra = [getattr(transformers, class_name) for class_name in names], {}
     quiet = {"use_cpu": True, "bf16": False, "disable_tqdm": True, "save_strategy": "no"}
     args = classes[1]("run", **{**quiet, **arguments})
     with warnings.catch_warnings(action="ignore", category=dataprep.DataprepWarning):

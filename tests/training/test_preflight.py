@@ -83,7 +83,7 @@ def test_the_watch_warns_of_memory_that_keeps_rising(leak, prepared, monkeypatch
     trainer, _ = make_trainer(prepared("qwen2"), tiny.model("qwen2"), num_train_epochs=4)
     trainer.add_callback(dataprep.MemoryWatch(trainer))
     trainer.train()
-    assert sum("keeps tensors alive" in str(own.message) for own in recwarn) == bool(leak)
+    assert sum("keeps tensors alive" in str(warning.message) for warning in recwarn) == bool(leak)
 
 
 def test_the_watch_names_the_batch_that_ran_out_of_memory(prepared):

@@ -102,16 +102,16 @@ def test_two_ranks(prepared):
         data, ranks = prepared(kind), [torch.load(f"{kind}-{number}.pt") for number in range(2)]
         steps = data.plan(max_tokens=BUDGET, world_size=2).batches // 2
         for way, epochs in (("trainer", 2), ("loop", 1)):
-            assert [len(own[way]) for own in ranks] == [epochs * steps] * 2
+            assert [len(seen[way]) for seen in ranks] == [epochs * steps] * 2
             for at in range(0, epochs * steps, steps):
-                assert sorted(flat(flat(own[way][at : at + steps] for own in ranks))) == all_ids(
+                assert sorted(flat(flat(seen[way][at : at + steps] for seen in ranks))) == all_ids(
                     data
                 )
             expected = one_big_batch_gradient(
-                tiny.model(kind), data, flat(flat(own[way][:2] for own in ranks))
+                tiny.model(kind), data, flat(flat(seen[way][:2] for seen in ranks))
             )
-            for own in ranks:
-                assert_same_gradient(own[f"{way} gradient"], expected)
+            for seen in ranks:
+                assert_same_gradient(seen[f"{way} gradient"], expected)
         held_out = sorted([n for n in labels if n > 0] for _, labels in stored(data, "validation"))
         predicted = [[n for n in labels if n > 0] for labels in ranks[0]["predicted labels"]]
         assert sorted(predicted[: len(held_out)]) == held_out

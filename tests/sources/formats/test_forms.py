@@ -151,8 +151,8 @@ def test_form(name, form, tmp_path, small_chunks):
     assert len(clean) == len(records)
     assert not rejected
     if form.startswith("cp"):
-        own = holdable(records, form)
-        clean, records = [clean[records.index(record)] for record in own], own
+        held = holdable(records, form)
+        clean, records = [clean[records.index(record)] for record in held], held
         if not records:
             assert (name, form) == ("support_ru.csv", "cp1252")
             return

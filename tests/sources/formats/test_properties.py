@@ -139,7 +139,7 @@ def test_a_mutated_file_gives_rows_or_our_error(seed, tmp_path):
         except DataprepError as error:
             assert str(path) in str(error)
         else:
-            assert all(own["messages"] for own in conversations)
+            assert all(row["messages"] for row in conversations)
             json.dumps(conversations, ensure_ascii=False).encode()
 
 

@@ -95,7 +95,9 @@ def test_a_full_word_cache_keeps_the_words_that_recur(tokenizers, tmp_path, monk
         texts = [f"the order #{batch}-{row} is late" for row in range(20)]
         ids, trusted = cache.encode(Strings.of(texts))
         expected = vocabulary.tokenizer.encode_batch(texts, add_special_tokens=False)
-        assert [ids.row(row).tolist() for row in range(20)] == [own.ids for own in expected]
+        assert [ids.row(row).tolist() for row in range(20)] == [
+            encoding.ids for encoding in expected
+        ]
         assert trusted.all()
         assert len(cache._indexes) <= 60 + 20
     cache._forget_rare_words()
