@@ -15,6 +15,7 @@ from dataprep.options import ReadOptions
 from dataprep.sources.open import open_inputs
 
 ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests/fixtures"
 SAMPLES = ROOT / "sample_data"
 WORDS = [
     "the",

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any, cast, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 from dataprep.core.codes import SPLITS
 from dataprep.core.tokenizer_facts import TokenizerFacts
@@ -109,9 +109,12 @@ class Manifest:
                     f"{folder}: its format is {stored['format']}, and this dataprep reads up to "
                     f"{FORMAT}. Upgrade dataprep."
                 )
-            return cast(Manifest, _from_json(cls, stored))
+            manifest: Manifest = _from_json(cls, stored)
         except (KeyError, TypeError) as error:
             raise _damaged(folder, first_line(error)) from None
+        if manifest.encoding.max_len is None:
+            raise _damaged(folder, "it has no max_len")
+        return manifest
 
     def write(self, folder: Path) -> None:
         stored = asdict(self) | {"batching": self.batching.changed()}

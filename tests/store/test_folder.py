@@ -9,7 +9,7 @@ import pytest
 
 import dataprep
 from dataprep import DataprepError
-from tests.helpers import ROOT, folder_bytes, stored
+from tests.helpers import FIXTURES, folder_bytes, stored
 
 
 def test_the_folder_opens_with_datasets_and_its_ledger_with_arrow(build, table):
@@ -54,7 +54,7 @@ def test_a_newer_format_is_refused(build):
 
 def test_format_1_opens_whole():
     """Never rebuild this fixture: every release must open it as it is."""
-    folder = ROOT / "tests/fixtures/format1.prepared"
+    folder = FIXTURES / "format1.prepared"
     data = dataprep.load(folder)
     assert dataprep.verify(folder) == []
     figures = data.report().to_dict()
