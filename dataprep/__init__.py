@@ -47,7 +47,7 @@ __all__ = [
     "verify",
 ]
 # Each name is imported on first use, so that `import dataprep` and --help are instant.
-_HOMES = {
+_MODULE_OF = {
     "Collator": "training.collator",
     "Fit": "api.results",
     "MemoryWatch": "training.watch",
@@ -62,7 +62,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'dataprep' has no attribute {name!r}")
-    return getattr(import_module(f"dataprep.{_HOMES.get(name, 'api.functions')}"), name)
+    return getattr(import_module(f"dataprep.{_MODULE_OF.get(name, 'api.functions')}"), name)
 
 
 def __dir__() -> list[str]:

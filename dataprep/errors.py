@@ -9,8 +9,8 @@ class UsageError(DataprepError):
     """An option's value, or a combination of options, makes no sense for any input."""
 
 
-class Interrupted(DataprepError):
-    """The machine failed, not the input: the same command goes on from the finished chunks."""
+class ResumableError(DataprepError):
+    """A disk or a worker failed, not the input. The same command reuses the finished chunks."""
 
 
 class DataprepWarning(UserWarning):

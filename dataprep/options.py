@@ -31,9 +31,9 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def option(default: T, help: str, *, least: float | None = None, metavar: str | None = None) -> T:
-    """A field of an option class. Give a number its lower bound as `least`."""
-    return field(default=default, metadata={"help": help, "least": least, "metavar": metavar})
+def option(default: T, help: str, *, minimum: float | None = None, metavar: str | None = None) -> T:
+    """A field of an option class. Give a number its lower bound as `minimum`."""
+    return field(default=default, metadata={"help": help, "minimum": minimum, "metavar": metavar})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +43,14 @@ class Options:
 
     def __post_init__(self) -> None:
         for spec in fields(self):
-            value, least = getattr(self, spec.name), spec.metadata["least"]
-            if value is None or least is None:
+            value, minimum = getattr(self, spec.name), spec.metadata["minimum"]
+            if value is None or minimum is None:
                 continue
             is_whole = int in (spec.type, *get_args(spec.type))
-            if not value >= least:  # not `<`, which NaN would pass
+            if not value >= minimum:  # not `<`, which NaN would pass
                 noun = "whole number" if is_whole else "number"
                 raise UsageError(
-                    f"{flag(spec.name)} is {value!r}. Give a {noun} of at least {least}."
+                    f"{flag(spec.name)} is {value!r}. Give a {noun} of at least {minimum}."
                 )
             # 16 and 16.0 must give the same manifest.
             object.__setattr__(self, spec.name, int(value) if is_whole else float(value))
@@ -63,7 +63,7 @@ class Options:
         vars(options).update(values)
         return options
 
-    def changed(self) -> dict[str, Any]:
+    def non_defaults(self) -> dict[str, Any]:
         """The options that aren't at their defaults."""
         values = {spec.name: (getattr(self, spec.name), spec.default) for spec in fields(self)}
         return {name: value for name, (value, default) in values.items() if value != default}
@@ -112,12 +112,12 @@ class ReadOptions(Options):
     dataset_split: str | None = option(
         None, "Split of a saved or Hub dataset. Default: train.", metavar="NAME"
     )
-    max_row_mib: float = option(16.0, "Largest input row, in MiB.", least=0.001)
+    max_row_mib: float = option(16.0, "Largest input row, in MiB.", minimum=0.001)
     strict: bool = option(False, "Stop at the first row that can't be read.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, value in self.changed().items():
+        for name, value in self.non_defaults().items():
             if name.endswith("_column"):  # a frame's columns may be numbers
                 object.__setattr__(self, name, str(value))
         if isinstance(self.role, Mapping):
@@ -183,11 +183,11 @@ class ContentOptions(Options):
         None, "Tokenizer by Hub name or folder, or bytes for the embedded one.", metavar="NAME"
     )
     max_len: int | None = option(
-        None, "Most tokens in a row. Default: 2048, or the model's limit if lower.", least=1
+        None, "Most tokens in a row. Default: 2048, or the model's limit if lower.", minimum=1
     )
     task: TaskChoice = option("auto", "auto asks the model's config.")
     max_target_len: int | None = option(
-        None, "Seq2seq: most tokens in a target. Default: --max-len.", least=1
+        None, "Seq2seq: most tokens in a target. Default: --max-len.", minimum=1
     )
     source_lang: str | None = option(None, "Seq2seq: language code of sources.", metavar="CODE")
     target_lang: str | None = option(None, "Seq2seq: language code of targets.", metavar="CODE")
@@ -200,7 +200,7 @@ class ContentOptions(Options):
         None, "Text around {prompt}, in place of a chat template.", metavar="TEXT"
     )
     allow_special: bool = option(False, "Let special tokens spelled in the text become tokens.")
-    val_size: float = option(0.0, "Share of prompts held out for validation.", least=0)
+    val_size: float = option(0.0, "Share of prompts held out for validation.", minimum=0)
     dedupe: bool = option(False, "Drop exact duplicates, keeping the first.")
 
     def __post_init__(self) -> None:
@@ -220,15 +220,15 @@ class BatchOptions(Options):
     """How stored rows become batches."""
 
     max_tokens: int | None = option(
-        None, "Hard cap on rows × padded length. Default: one row of --max-len.", least=1
+        None, "Hard cap on rows × padded length. Default: one row of --max-len.", minimum=1
     )
     batch_size: int | None = option(
-        None, "Most rows in a batch. Alone, it sets the cap to that many of --max-len.", least=1
+        None, "Most rows in a batch. Alone, it sets the cap to that many of --max-len.", minimum=1
     )
-    pad_to_multiple_of: int = option(8, "Pad lengths up to a multiple of this.", least=1)
+    pad_to_multiple_of: int = option(8, "Pad lengths up to a multiple of this.", minimum=1)
     pack: bool = option(False, "Pack whole examples into rows of at most --max-len.")
-    world_size: int = option(1, "Number of training processes.", least=1)
-    seed: int = option(0, "Seed of the shuffle.", least=0)
+    world_size: int = option(1, "Number of training processes.", minimum=1)
+    seed: int = option(0, "Seed of the shuffle.", minimum=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -236,7 +236,7 @@ class RunOptions(Options):
     """How the work is done. None of these changes a stored row."""
 
     engine: EngineChoice = option("auto", "reference uses only tokenizers and real Jinja.")
-    workers: int | None = option(None, "Worker processes. Default: one a core.", least=1)
+    workers: int | None = option(None, "Worker processes. Default: one a core.", minimum=1)
     scheduler: str | None = option(None, "Run on this Dask scheduler.", metavar="ADDRESS")
 
 
@@ -245,15 +245,15 @@ class GateOptions(Options):
     """Limits for a user's own CI."""
 
     max_truncated: float | None = option(
-        None, "Exit with 3 if a greater share of rows is truncated.", least=0
+        None, "Exit with 3 if a greater share of rows is truncated.", minimum=0
     )
     max_rejected: float | None = option(
-        None, "Exit with 3 if a greater share of rows is rejected.", least=0
+        None, "Exit with 3 if a greater share of rows is rejected.", minimum=0
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, share in self.changed().items():
+        for name, share in self.non_defaults().items():
             if share > 1:
                 raise UsageError(f"{flag(name)} is {share:g}. Give a share up to 1, like 0.01.")
 
@@ -264,22 +264,22 @@ class FitOptions(Options):
 
     gpu: str | None = option(None, "GPU memory, like 24GiB, or a card, like 4090.", metavar="SIZE")
     method: Method = option("full", "What is trained.")
-    lora_rank: int = option(8, "LoRA's rank.", least=1)
+    lora_rank: int = option(8, "LoRA's rank.", minimum=1)
     lora_targets: str | None = option(
         None, "Layers with commas between, or all-linear. Default: PEFT's.", metavar="NAMES"
     )
-    lora_dropout: float = option(0.0, "LoRA's dropout.", least=0)
+    lora_dropout: float = option(0.0, "LoRA's dropout.", minimum=0)
     optimizer: Optimizer = option("adamw", "adamw is torch's fused one.")
     precision: Precision = option("fp32", "The dtype that the model loads in.")
     autocast: Autocast = option("none", "Mixed precision, as Trainer's bf16=.")
     gradient_checkpointing: bool = option(False, "Recompute each layer in the backward pass.")
     attention: Attention = option("sdpa", "The attention implementation.")
-    accumulation: int = option(1, "Batches in an optimizer step.", least=1)
+    accumulation: int = option(1, "Batches in an optimizer step.", minimum=1)
     kbit_preparation: bool = option(True, "QLoRA: prepare_model_for_kbit_training is called.")
     double_quantization: bool = option(False, "QLoRA: the scales are quantized too.")
 
 
-def sort_keywords(keywords: Mapping[str, Any], *classes: type[Options]) -> list[dict[str, Any]]:
+def split_keywords(keywords: Mapping[str, Any], *classes: type[Options]) -> list[dict[str, Any]]:
     """For each class, the keywords that are its fields. Those that are None count as not given."""
     names = [[spec.name for spec in fields(kind)] for kind in classes]
     known = [name for group in names for name in group]

@@ -53,7 +53,7 @@ def fit_folder(
             )
         predictor.masking = "packed" if options.pack else "padded"
         for one_row in (False, True):
-            predictor.start([recipe], one_row)
+            predictor.start_traces([recipe], one_row)
         checker = FitChecker(predictor, recipe, gpu_bytes)
         if choose_budget and (budget := checker.largest_budget(_workload(planner, options))):
             options = replace(options, max_tokens=budget)

@@ -49,7 +49,13 @@ def build(
     if html or gates:
         _warn(_with_page(Report(planner.report(gates)), html).failed_gates)
     _warn(planner.folder.manifest.all_warnings)
-    _warn([answer["summary"] for answer in planner.fits.values() if answer["verdict"] != "fits"])
+    _warn(
+        [
+            answer["summary"]
+            for answer in planner.fit_estimates.values()
+            if answer["verdict"] != "fits"
+        ]
+    )
     return Prepared(planner)
 
 
@@ -165,7 +171,7 @@ def preflight(
     Args:
         args: `TrainingArguments`, for their optimizer, mixed precision and checkpointing.
         optimizer: As in `fit`. Default: that of `args`, or AdamW.
-        gradient_checkpointing: Say that you expect it, to have that checked.
+        gradient_checkpointing: If true, it is a problem if checkpointing isn't active.
     """
     require_torch()
     from dataprep.training.preflight import optimizer_of, run_preflight

@@ -1,6 +1,6 @@
 """The keywords of the public functions, for editors, type checkers and `core.arguments.checked`.
 
-`options.py` declares each option, and a test holds these classes to it. None means "not given".
+`options.py` declares each option, and a test checks that these match. None means "not given".
 """
 
 from collections.abc import Callable, Iterable, Mapping

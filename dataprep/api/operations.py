@@ -13,7 +13,7 @@ from dataprep.api.planner import Planner
 from dataprep.core.aliases import Json, PathLike, Progress
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import BatchOptions, FitOptions, ReadOptions, sort_keywords
+from dataprep.options import BatchOptions, FitOptions, ReadOptions, split_keywords
 from dataprep.pipeline import conversion, driver
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.reporting.views.progress import progress_bar
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures
 
 
-class Build(NamedTuple):
+class BuildResult(NamedTuple):
     """A finished build. `message` says whether the folder was written or was up to date."""
 
     planner: Planner
@@ -44,13 +44,13 @@ def build_folder(
     overwrite: bool,
     executor: Executor | None = None,
     progress: bool = True,
-) -> Build:
+) -> BuildResult:
     path = Path(out).expanduser() if out else Path(f"{stem(inputs)}.prepared")
     spec, planner = _spec(inputs, options, executor), None
 
     def choose_batching(folder: PreparedFolder) -> BatchOptions:
         nonlocal planner
-        planner = _planned(folder, spec, update)
+        planner = _make_planner(folder, spec, update)
         return planner.folder.manifest.batching
 
     with progress_bar(progress) as update:
@@ -60,7 +60,7 @@ def build_folder(
         message += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
     assert planner is not None
     planner.folder = PreparedFolder.open(path)  # the folder has moved, and its plan still holds
-    return Build(planner, spec.gates.changed(), message)
+    return BuildResult(planner, spec.gates.non_defaults(), message)
 
 
 def audit_inputs(
@@ -68,7 +68,7 @@ def audit_inputs(
 ) -> "ReportFigures":
     spec = _spec(inputs, options, executor)
     with progress_bar(progress) as update, driver.audit(spec, update) as folder:
-        return _planned(folder, spec, update).report(spec.gates.changed(), is_audit=True)
+        return _make_planner(folder, spec, update).report(spec.gates.non_defaults(), is_audit=True)
 
 
 def _spec(inputs: Any, options: Mapping[str, Any], executor: Executor | None) -> BuildSpec:
@@ -78,7 +78,7 @@ def _spec(inputs: Any, options: Mapping[str, Any], executor: Executor | None) ->
     return spec
 
 
-def _planned(folder: PreparedFolder, spec: BuildSpec, progress: Progress) -> Planner:
+def _make_planner(folder: PreparedFolder, spec: BuildSpec, progress: Progress) -> Planner:
     """Plan the rows under the spec's batching options, which raises if those can't work. Given a
     GPU, also predict the memory, and choose the budget if the user didn't."""
     planner = Planner(folder.with_batching(spec.batching))
@@ -88,7 +88,7 @@ def _planned(folder: PreparedFolder, spec: BuildSpec, progress: Progress) -> Pla
         progress("Tracing the model", 0, 0, 0)
         choose_budget = options.max_tokens is None
         figures, options = fitting.fit_folder(planner, model, spec.recipe, options, choose_budget)
-        planner.folder, planner.fits[options] = folder.with_batching(options), figures
+        planner.folder, planner.fit_estimates[options] = folder.with_batching(options), figures
     return planner
 
 
@@ -99,7 +99,7 @@ def fit_gpu(
     options: Mapping[str, Any],
     progress: bool = True,
 ) -> Json:
-    recipe, batching = sort_keywords(options, FitOptions, BatchOptions)
+    recipe, batching = split_keywords(options, FitOptions, BatchOptions)
     if (path is None) == (shape is None) or (shape and batching):
         raise UsageError("Give either a prepared folder, with any batching flags, or --shape.")
     name = os.fspath(model or "")
@@ -115,7 +115,7 @@ def fit_gpu(
 def convert_inputs(
     inputs: Any, options: Mapping[str, Any], out: PathLike | None, progress: bool = True
 ) -> conversion.Converted:
-    reading = ReadOptions(**sort_keywords(options, ReadOptions)[0])
+    reading = ReadOptions(**split_keywords(options, ReadOptions)[0])
     with progress_bar(progress and not (out is None and sys.stdout.isatty())) as update:
         if out is None:
             return conversion.convert(inputs, reading, _Stdout(), update)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from dataprep.core.aliases import Json
 from dataprep.errors import DataprepError
-from dataprep.options import BatchOptions, GateOptions, sort_keywords
+from dataprep.options import BatchOptions, GateOptions, split_keywords
 from dataprep.planning.plan import BatchPlan, Lengths, budget_for, check_packable
 from dataprep.store import ledger
 from dataprep.store.folder import PreparedFolder
@@ -22,8 +22,8 @@ class Planner:
 
     def __init__(self, folder: PreparedFolder) -> None:
         self.folder = folder
-        # The answer of `fit` that a build asked for, with the options that it holds for.
-        self.fits: dict[BatchOptions, Json] = {}
+        # The memory estimate of a build with --gpu, keyed by the batching options that it is for.
+        self.fit_estimates: dict[BatchOptions, Json] = {}
         self._latest_plan: BatchPlan | None = None
 
     @cached_property
@@ -37,7 +37,7 @@ class Planner:
 
     def options(self, keywords: Mapping[str, Any]) -> BatchOptions:
         """The folder's stored batching options, with these keywords laid over them."""
-        manifest, [given] = self.folder.manifest, sort_keywords(keywords, BatchOptions)
+        manifest, [given] = self.folder.manifest, split_keywords(keywords, BatchOptions)
         options = replace(manifest.batching, **given)
         if options.pack:
             check_packable(manifest.tokenizer.model_type, manifest.is_seq2seq)
@@ -56,10 +56,12 @@ class Planner:
         from dataprep.reporting.report import ReportFigures
         from dataprep.reporting.statistics import Statistics
 
-        batching, gates = sort_keywords(keywords, BatchOptions, GateOptions)
+        batching, gates = split_keywords(keywords, BatchOptions, GateOptions)
         options = self.options(batching)
         statistics = Statistics(self.folder, options, self.plan, self.lengths["train"])
-        return ReportFigures(statistics, GateOptions(**gates), is_audit, self.fits.get(options))
+        return ReportFigures(
+            statistics, GateOptions(**gates), is_audit, self.fit_estimates.get(options)
+        )
 
     def check_model(self, options: BatchOptions, model: Any, tokenizer: Any) -> None:
         """Refuse a model or a tokenizer that doesn't suit the rows. Either may be None."""

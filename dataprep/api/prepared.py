@@ -34,7 +34,7 @@ class Prepared:
     """
 
     def __init__(self, planner: Planner) -> None:
-        # The usual name for what a facade wraps. `dataprep.preflight` needs the planner too.
+        # `dataprep.preflight` reads the planner through `__wrapped__`, which is not public.
         self.__wrapped__ = self._planner = planner
         self._folder, self._manifest = planner.folder, planner.folder.manifest
         self.path = planner.folder.path

@@ -92,7 +92,7 @@ class Fit:
     Attributes:
         verdict: "fits", "tight" or "does not fit".
         allocated_bytes, reserved_bytes: The peaks, as `torch.cuda` would report them.
-        max_tokens: The largest budget that fits, or 0 if none does.
+        max_tokens: The largest budget that fits, if need be with shorter rows. 0 if none does.
     """
 
     def __init__(self, figures: Json) -> None:

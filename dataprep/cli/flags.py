@@ -16,7 +16,7 @@ _NEGATABLE = ("pack", "kbit_preparation", "gradient_checkpointing", "double_quan
 
 
 def with_flags(**panels: type[Options]) -> Callable[[Command], Command]:
-    """Replace a command's `**options` with a flag for each field. --help groups them by keyword."""
+    """Replace a command's `**options` with a flag for each field. Keywords are titles in --help."""
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)

@@ -35,7 +35,7 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A prepared folder."
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")]
 Details = Annotated[bool, typer.Option("--details", help="Print every table, remedy and example.")]
-pass_flags = with_flags(
+with_build_flags = with_flags(
     Content=ContentOptions,
     Batching=BatchOptions,
     Reading=ReadOptions,
@@ -64,7 +64,7 @@ def _top(
 
 
 @app.command()
-@pass_flags
+@with_build_flags
 def build(
     inputs: Inputs,
     out: Annotated[
@@ -93,7 +93,7 @@ def build(
 
 
 @app.command()
-@pass_flags
+@with_build_flags
 def audit(
     inputs: Inputs,
     as_json: AsJson = False,
@@ -101,7 +101,7 @@ def audit(
     details: Details = False,
     **options: Any,
 ) -> None:
-    """Say what is in the data and what to set. The pass of build, with no shards."""
+    """Say what is in the data and what to set. Tokenizes as build does, but writes no shards."""
     from dataprep.core.tokenizer_process import tokenizer_process
 
     with tokenizer_process():
@@ -173,8 +173,8 @@ def convert(
     if as_json and out is None:
         raise UsageError("--json prints the counts on stdout. Send the rows elsewhere with --out.")
     converted = operations.convert_inputs(inputs, given(options), out)
-    for guess in converted.guesses:
-        output.say(guess)
+    for description in converted.descriptions:
+        output.say(description)
     output.warn(converted.warnings)
     rows = converted.rows
     output.say(f"{rows.read:,} read: {rows.kept:,} kept, {rows.rejected:,} rejected.")

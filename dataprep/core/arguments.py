@@ -15,7 +15,7 @@ from dataprep.errors import UsageError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# For a type that takes more or less than its instances: what to ask for, and what passes.
+# Types for which `isinstance` won't do. Each has its wording for the error, and its check.
 _RULES: dict[Any, tuple[str, Callable[[Any], bool]]] = {
     bool: ("True or False", lambda v: v is None or (isinstance(v, Real) and v in (0, 1))),
     int: ("a whole number", lambda v: isinstance(v, Integral) and v is not True),

@@ -22,8 +22,8 @@ def as_binary(rows: Ragged) -> pa.LargeBinaryArray:
 
 
 def surround(ids: Ragged, before: pa.Array | bytes, after: bytes = b"") -> Ragged:
-    """Each row of 32-bit ids between other ids, which are given as bytes: for all rows alike, or
-    as an array with a value for each. Joining bytes copies the ids only once."""
+    """Add a prefix and a suffix, given as int32 bytes, to each row of ids. `before` may be an array
+    with a prefix for each row. Joining them as bytes copies the ids only once."""
     parts = (before, as_binary(ids), after, b"")
     joined = pc.binary_join_element_wise(
         *(pa.scalar(part, pa.large_binary()) if isinstance(part, bytes) else part for part in parts)
@@ -98,7 +98,7 @@ class Strings:
         pieces = self.take(groups.values)
         return Strings.from_bytes(Ragged(pieces.data, pieces.offsets[groups.offsets]))
 
-    def between(self, before: str, after: str) -> "Strings":
+    def surrounded(self, before: str, after: str) -> "Strings":
         first, last, joint = (pa.scalar(text, pa.large_string()) for text in (before, after, ""))
         return Strings(pc.binary_join_element_wise(first, self.array, last, joint))
 

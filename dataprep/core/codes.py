@@ -25,5 +25,5 @@ class Note(IntFlag):
     SPECIAL_TEXT = 16
     CONTENT_DISCARDED = 32
     MOJIBAKE = 64
-    # A stray quote may have joined other rows to this one. The report calls them swallowed rows.
+    # A stray quote may have joined other rows to this one. Its finding is "swallowed_rows".
     MERGED_ROWS = 128

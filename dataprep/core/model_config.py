@@ -10,7 +10,7 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _HUB_WAIT_SECONDS = 4
 
 
-def hub_answers() -> bool:
+def hub_is_reachable() -> bool:
     """Whether the Hub answers within seconds. Its own client would retry for minutes."""
     from huggingface_hub import constants, get_session
 

@@ -39,7 +39,7 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name, name=name)
 
 
-def start_without(parent: int, *modules: str) -> None:
+def start_worker_hiding(parent: int, *modules: str) -> None:
     """Set up a process in which these modules seem not to be installed."""
     for module in modules:
         sys.modules.setdefault(module, None)  # type: ignore[arg-type]
@@ -56,10 +56,10 @@ def _start(parent: int) -> None:
     # A chunk makes tens of thousands of short-lived tuples and no cycles, so collect seldom.
     gc.set_threshold(200_000)
     if os.name == "posix":
-        threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+        threading.Thread(target=_exit_when_parent_dies, args=(parent,), daemon=True).start()
 
 
-def _exit_with(parent: int) -> None:
+def _exit_when_parent_dies(parent: int) -> None:
     """End this process once its parent is gone, as after a SIGKILL."""
     while os.getppid() == parent:
         time.sleep(0.2)

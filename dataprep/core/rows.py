@@ -92,7 +92,7 @@ class Turns:
         for roles, text_format in formats.items():
             counts[self.rows_by_roles[roles]] = len(text_format)
         pieces = Ragged.from_lengths(np.empty(counts.sum(), np.int64), counts)
-        # Each fixed piece's index, which comes after those of the messages.
+        # Each fixed text's index in the chained array below, where they follow the messages' texts.
         fixed: dict[str, int] = {}
         for roles, text_format in formats.items():
             rows = self.rows_by_roles[roles]
@@ -152,7 +152,7 @@ class Rows:
         return f"{self.file}, {self.unit} {self.lines[row]}"
 
     def drop(self, rows: Ints, reason: str) -> "Rows":
-        """A row that is rejected or dropped already keeps its first reason."""
+        """A copy with these rows marked as dropped. A row that has a reason already keeps it."""
         reasons = {row: reason for row in rows.tolist() if row not in self.rejected}
         return replace(self, dropped=reasons | self.dropped)
 
@@ -161,7 +161,7 @@ class Rows:
         return self._with_extras(row, self.turns.messages(start, end))
 
     def conversations(self) -> Iterator[Conversation]:
-        """Those of all rows but the rejected ones."""
+        """The conversation of each row that wasn't rejected."""
         messages = self.turns.messages()
         for row, (start, end) in enumerate(pairwise(self.turns.roles.offsets.tolist())):
             if row not in self.rejected:

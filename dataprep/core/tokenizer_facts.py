@@ -8,7 +8,8 @@ import xxhash
 
 @dataclass(frozen=True)
 class TokenizerFacts:
-    """What transformers says about a tokenizer and its model. Kept in the manifest."""
+    """What transformers says about a tokenizer and its model. The manifest keeps all of it
+    but `templates`."""
 
     name: str
     # A hash of tokenizer.json, which decides the ids.
@@ -30,6 +31,7 @@ class TokenizerFacts:
     model_type: str | None = None
     # Whether the user named neither a model nor a tokenizer.
     is_default: bool = False
+    # Completes "the chat template …" in errors: "of NAME", or a file's path.
     template_name: str = ""
     templates: dict[str, str] = field(default_factory=dict)
 

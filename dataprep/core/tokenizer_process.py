@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from dataprep.core.processes import local_pool, start_without
+from dataprep.core.processes import local_pool, start_worker_hiding
 
-_running: ContextVar[Any] = ContextVar("loader", default=None)
+_running: ContextVar[Any] = ContextVar("tokenizer_process", default=None)
 
 
 def _start(parent: int) -> None:
     # transformers imports these where they are installed, which wastes 3 s and 250 MB.
-    start_without(parent, "torch", "scipy", "sklearn")
+    start_worker_hiding(parent, "torch", "scipy", "sklearn")
 
 
 def _import_transformers() -> None:

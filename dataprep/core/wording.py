@@ -24,7 +24,7 @@ def preview(text: str | bytes, limit: int = PREVIEW_CHARS) -> str:
 
 
 def quoted(names: Iterable[object], most: int = 12) -> str:
-    """Names in quotes with commas between, for a message."""
+    """Names in quotes with commas between, for an error or a warning."""
     shown = [f'"{preview(str(name), 40)}"' for name in names]
     return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
 

@@ -92,19 +92,19 @@ class _Allocator:
 
 
 def replay(events: Iterable[tuple[int, int]], start: int = 0, capacity: int | None = None) -> Peaks:
-    """Each event is (name, bytes) to allocate, or (name, a negative number) to free. The peak of
-    allocated bytes is taken from event `start` on."""
+    """Each event is (block id, bytes) to allocate, or (block id, a negative number) to free. The
+    peak of allocated bytes is taken from event `start` on."""
     allocator = _Allocator(capacity)
     live: dict[int, _Block] = {}
     allocated = reserved = 0
-    for index, (name, size) in enumerate(events):
+    for index, (block_id, size) in enumerate(events):
         if size < 0:
-            allocator.free(live.pop(name))
+            allocator.free(live.pop(block_id))
         elif size:
             block = allocator.allocate(size)
             if block is None:
                 return Peaks(allocated, reserved, True)
-            live[name], reserved = block, max(reserved, allocator.reserved)
+            live[block_id], reserved = block, max(reserved, allocator.reserved)
             if index >= start:
                 allocated = max(allocated, allocator.allocated)
     return Peaks(allocated, reserved, False)

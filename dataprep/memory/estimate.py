@@ -39,18 +39,18 @@ def gib(size: float) -> str:
 def estimate(checker: FitChecker, workload: Workload, model: str) -> Json:
     predictor, recipe = checker.predictor, checker.recipe
     for one_row in (False, True):
-        predictor.start([recipe], one_row)
+        predictor.start_traces([recipe], one_row)
     current = checker.assess(workload.shapes)
     tries = [*remedies.changes(recipe).values(), {"gradient_checkpointing": False}]
     tries += [remedies.combined(recipe)] if current.verdict != "fits" else []
-    predictor.start((replace(recipe, **change) for change in tries), current.shape.rows == 1)
+    predictor.start_traces((replace(recipe, **change) for change in tries), current.shape.rows == 1)
     timeline = predictor.timeline(recipe, current.shape.rows == 1)
-    # Fragmentation is erratic: a larger batch may fit where this one doesn't, but isn't advised.
+    # Fragmentation may let a larger budget fit where this one doesn't. That one is never advised.
     cap = greatest_cost(workload.shapes)
     budget = checker.largest_budget(workload, np.inf if current.verdict == "fits" else cap)
-    max_len = None if budget else checker.longest_row(workload)
+    max_len = None if budget else checker.largest_max_len(workload)
     longest_that_fits = workload.row_shapes.max(axis=0).clip(max=max_len)
-    warnings = [predictor.notice] if predictor.notice else []
+    warnings = [predictor.version_warning] if predictor.version_warning else []
     if (limit := position_limit(predictor.config)) and workload.row_shapes.max() > limit:
         warnings.append(
             f"The longest row is beyond the model's {limit:,} positions. Use --max-len {limit}."
@@ -67,7 +67,7 @@ def estimate(checker: FitChecker, workload: Workload, model: str) -> Json:
         "max_tokens": budget or int(batch_cost(1, *longest_that_fits)),
         "max_len": max_len,
         "parameters": timeline.trace.count(),
-        "unpacked_parameters": timeline.trace.count(packed=False),
+        "unpacked_parameters": timeline.trace.count(as_stored=False),
         "trainable_parameters": timeline.trace.count(trained=True),
         "remedies": remedies.ranked(checker, workload, current),
         "pitfalls": remedies.pitfalls(checker, current),
@@ -84,7 +84,7 @@ def estimate(checker: FitChecker, workload: Workload, model: str) -> Json:
     return {**figures, "summary": _summary(figures, current.shape, one_row_verdict)}
 
 
-def _summary(figures: Json, shape: BatchShape, one_row: str) -> str:
+def _summary(figures: Json, shape: BatchShape, one_row_verdict: str) -> str:
     opening = (
         f"{figures['verdict'].capitalize()}: a batch of {shape} needs "
         f"{gib(figures['allocated_bytes'])} ({gib(figures['reserved_bytes'])} reserved), "
@@ -92,7 +92,7 @@ def _summary(figures: Json, shape: BatchShape, one_row: str) -> str:
     )
     if figures["max_len"] is None:
         return opening + f"The largest budget that fits is --max-tokens {figures['max_tokens']}."
-    if one_row == "tight":
+    if one_row_verdict == "tight":
         return opening + "Even one row is tight: shorten the rows, or change the recipe."
     if limit := figures["max_len"]:
         remedy = f"--max-len {limit} would fit."

@@ -13,8 +13,8 @@ import loky
 import numpy as np
 
 from dataprep.core.aliases import Json
-from dataprep.core.model_config import hub_answers, read_config
-from dataprep.core.processes import local_pool, start_without
+from dataprep.core.model_config import hub_is_reachable, read_config
+from dataprep.core.processes import local_pool, start_worker_hiding
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.memory.timeline import Timeline, TrainingLoop
@@ -26,7 +26,7 @@ from dataprep.planning.shapes import BatchShape
 def _start(parent: int) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     # Importing bitsandbytes reaches for the Hub; the others only take time.
-    start_without(parent, "bitsandbytes", "scipy", "sklearn", "torchvision", "deepspeed")
+    start_worker_hiding(parent, "bitsandbytes", "scipy", "sklearn", "torchvision", "deepspeed")
 
 
 def _config(name: str) -> Json:
@@ -35,7 +35,7 @@ def _config(name: str) -> Json:
         if path.is_file():
             config = json.loads(path.read_bytes())
         else:
-            config = read_config(name, offline=path.is_dir() or not hub_answers())
+            config = read_config(name, offline=path.is_dir() or not hub_is_reachable())
     except ValueError as error:
         raise DataprepError(
             f"{name} is not JSON ({first_line(error)}). Name a config.json."
@@ -66,7 +66,7 @@ class Predictor:
         self._pool = pool
         self.config: Json = pool.submit(_config, model).result()
         self.masking: Masking = "padded"
-        self.notice: str | None = None
+        self.version_warning: str | None = None
         self._traces: dict[str, Future[tuple[Trace, str | None]]] = {}
         self._timelines: dict[tuple[FitOptions, bool, str], Timeline] = {}
 
@@ -74,7 +74,7 @@ class Predictor:
         shared = {k: v for k, v in vars(recipe).items() if k in TraceSpec.__annotations__}
         return TraceSpec(config=self.config, masking=self.masking, one_row=one_row, **shared)
 
-    def start(self, recipes: Iterable[FitOptions], one_row: bool) -> None:
+    def start_traces(self, recipes: Iterable[FitOptions], one_row: bool) -> None:
         """Begin the traces that will be needed, so that they share the cores."""
         for spec in (self._spec(recipe, one_row) for recipe in recipes):
             if repr(spec) not in self._traces:
@@ -83,9 +83,9 @@ class Predictor:
     def timeline(self, recipe: FitOptions, one_row: bool) -> Timeline:
         key = recipe, one_row, self.masking
         if key not in self._timelines:
-            self.start([recipe], one_row)
+            self.start_traces([recipe], one_row)
             spec = self._spec(recipe, one_row)
-            trace, self.notice = self._traces[repr(spec)].result()
+            trace, self.version_warning = self._traces[repr(spec)].result()
             loop = TrainingLoop(optimizer=recipe.optimizer, accumulation=recipe.accumulation)
             self._timelines[key] = Timeline(trace, spec, loop)
         return self._timelines[key]

@@ -72,12 +72,16 @@ def _remedies(checker: FitChecker, workload: Workload, current: Assessment) -> I
         with suppress(DataprepError):  # a model may have no checkpointing, or no known LoRA layers
             after = replace(checker, recipe=replace(recipe, **change)).assess(worst)
             yield tried(name, as_flags(change), after)
-    one_row = int(workload.row_costs.max())
-    smaller = replace(checker, recipe=replace(recipe, accumulation=max(recipe.accumulation, 2)))
-    after = (
-        smaller.assess(workload.shapes_at(one_row)) if current.shape.tokens > one_row else current
+    longest_row = int(workload.row_costs.max())
+    accumulating = replace(
+        checker, recipe=replace(recipe, accumulation=max(recipe.accumulation, 2))
     )
-    yield tried("Less, accumulated", f"--max-tokens {one_row}", after)
+    after = (
+        accumulating.assess(workload.shapes_at(longest_row))
+        if current.shape.tokens > longest_row
+        else current
+    )
+    yield tried("Less, accumulated", f"--max-tokens {longest_row}", after)
     fragments = current.peaks.reserved - current.peaks.allocated
     yield remedy("Allocator, at most", "PYTORCH_ALLOC_CONF=expandable_segments:True", fragments)
 

@@ -26,7 +26,7 @@ _CUBLAS_WORKSPACE = (2 * 4096 + 8 * 16) * 1024
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingLoop:
-    """What the loop around the model does, which needs no trace of its own."""
+    """What the loop around the model does. Changing it needs no new trace."""
 
     optimizer: str = "adamw"
     accumulation: int = 1
@@ -35,7 +35,7 @@ class TrainingLoop:
 
 
 class Timeline:
-    """A run's allocations and frees in order. A block's name is its index in `_sizes`."""
+    """A run's allocations and frees in order. A block's id is its index in `_sizes`."""
 
     def __init__(self, trace: Trace, spec: TraceSpec, loop: TrainingLoop) -> None:
         self.trace, self._spec, self._loop = trace, spec, loop
@@ -50,7 +50,7 @@ class Timeline:
                 self._pass(is_first=False, accumulates=True)
             self._optimizer_step(is_first=step == 0)
             self._free(*gradients)
-        self._names, self._signs = np.array(self._events).T
+        self._block_ids, self._signs = np.array(self._events).T
 
     def _allocate(self, size: float | TensorSize, category: Category = "weights") -> int:
         self._sizes.append(
@@ -59,8 +59,8 @@ class Timeline:
         self._events.append((len(self._sizes) - 1, 1))
         return len(self._sizes) - 1
 
-    def _free(self, *names: int) -> None:
-        self._events += [(name, -1) for name in names]
+    def _free(self, *block_ids: int) -> None:
+        self._events += [(block_id, -1) for block_id in block_ids]
 
     def _load(self) -> None:
         weights = self.trace.weights
@@ -72,10 +72,10 @@ class Timeline:
         loaded = [self._allocate(w.elements * w.loaded_itemsize) for w in unquantized]
         for weight in (weight for weight in base if weight.is_quantized):
             self._quantize(weight)
-        for weight, name in zip(unquantized, loaded, strict=True):
+        for weight, block_id in zip(unquantized, loaded, strict=True):
             if weight.itemsize != weight.loaded_itemsize:
                 self._allocate(weight.elements * weight.itemsize)
-                self._free(name)
+                self._free(block_id)
         for weight in (weight for weight in weights if weight.is_adapter):
             self._allocate(weight.elements * weight.itemsize)
         for _ in range(2 * self._spec.cuda):
@@ -94,17 +94,17 @@ class Timeline:
 
     def _pass(self, is_first: bool, accumulates: bool) -> list[int]:
         """Add a forward and backward pass, and give the gradients that it leaves."""
-        names: dict[int, int] = {}
+        block_ids: dict[int, int] = {}
         gradients, backward_done = [], False
         for kind, index in self.trace.events:
             if kind == Event.ALLOCATE and (is_first or index not in self._cached):
-                names[index] = self._allocate(self.trace.sizes[index])
+                block_ids[index] = self._allocate(self.trace.sizes[index])
             elif kind == Event.FREE and backward_done and self._loop.keeps_outputs_across_steps:
-                self._kept_outputs.append(names[index])
+                self._kept_outputs.append(block_ids[index])
             elif kind == Event.FREE:
-                self._free(names.pop(index))
-            elif kind == Event.GRADIENT_DONE and index in names:
-                gradients.append(names.pop(index))
+                self._free(block_ids.pop(index))
+            elif kind == Event.GRADIENT_DONE and index in block_ids:
+                gradients.append(block_ids.pop(index))
                 if accumulates:  # it is added to the gradient of the pass before
                     self._free(gradients.pop())
             elif kind == Event.FORWARD_DONE:
@@ -146,38 +146,40 @@ class Timeline:
         coefficients, powers = self._coefficients
         axes = np.array([shape.rows, shape.length, shape.target_length], float)
         sizes = np.ceil(coefficients * (axes**powers).prod(axis=1))
-        return np.asarray(sizes[self._names] * self._signs)
+        return np.asarray(sizes[self._block_ids] * self._signs)
 
     @cached_property
     def _polynomials(self) -> tuple[np.ndarray, np.ndarray]:
         """Live bytes as a polynomial in the shape, at each moment that could be the peak."""
         coefficients, powers = self._coefficients
         monomials, which = np.unique(powers, axis=0, return_inverse=True)
-        changes = np.zeros((len(self._names), len(monomials)))
-        terms = which.ravel()[self._names]
-        changes[np.arange(len(changes)), terms] = coefficients[self._names] * self._signs
-        turns = np.flatnonzero((self._signs[:-1] > 0) & (self._signs[1:] < 0))
-        return monomials, np.unique(changes.cumsum(axis=0)[turns[turns >= self._start]], axis=0)
+        changes = np.zeros((len(self._block_ids), len(monomials)))
+        terms = which.ravel()[self._block_ids]
+        changes[np.arange(len(changes)), terms] = coefficients[self._block_ids] * self._signs
+        local_peaks = np.flatnonzero((self._signs[:-1] > 0) & (self._signs[1:] < 0))
+        return monomials, np.unique(
+            changes.cumsum(axis=0)[local_peaks[local_peaks >= self._start]], axis=0
+        )
 
     def peaks(self, shapes: np.ndarray) -> np.ndarray:
         """The peak of live bytes for each (rows, length, target length), before rounding."""
-        monomials, moments = self._polynomials
+        monomials, at_peaks = self._polynomials
         values = (shapes[:, None, :].astype(float) ** monomials).prod(axis=2)
         parts = np.array_split(values, math.ceil(len(values) / 256))
-        return np.concatenate([(part @ moments.T).max(axis=1) for part in parts])
+        return np.concatenate([(part @ at_peaks.T).max(axis=1) for part in parts])
 
     def parts(self, shape: BatchShape) -> dict[str, int]:
         """The live bytes at the peak, by what they are for."""
         changes = self._byte_changes(shape)
         moment = self._start + int(changes.cumsum()[self._start :].argmax()) + 1
-        categories = np.array([size.category for size in self._sizes])[self._names[:moment]]
+        categories = np.array([size.category for size in self._sizes])[self._block_ids[:moment]]
         return {
             name: int(changes[:moment][categories == name].sum()) for name in get_args(Category)
         }
 
     def replay(self, shape: BatchShape, capacity: int | None = None) -> Peaks:
         changes = self._byte_changes(shape).astype(np.int64).tolist()
-        return replay(zip(self._names.tolist(), changes, strict=True), self._start, capacity)
+        return replay(zip(self._block_ids.tolist(), changes, strict=True), self._start, capacity)
 
     def kept_by_forward(self, shape: BatchShape) -> int:
         """What a forward pass with gradients on holds for its backward pass."""

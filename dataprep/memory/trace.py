@@ -62,6 +62,7 @@ class TraceSpec:
     masking: Masking = "padded"
     # A batch of one row needs a trace of its own, since some of its reshapes make no copy.
     one_row: bool = False
+    # The fields below let benchmarks and tests describe runs that `fit` has no flag for.
     # Trainer drops the logits before the backward pass, and most hand-written loops keep them.
     keeps_outputs: bool = False
     # If False, the CPU's own kernels are traced, so that tests can compare with a real run.
@@ -80,10 +81,10 @@ class Trace:
     # Each event comes with the index in `sizes` of its tensor.
     events: list[tuple[Event, int]] = field(default_factory=list)
 
-    def count(self, trained: bool = False, packed: bool = True) -> int:
-        """The number of parameters. With `packed`, two 4-bit ones count as one, as in torch."""
+    def count(self, trained: bool = False, as_stored: bool = True) -> int:
+        """The number of parameters. With `as_stored`, two 4-bit ones count as one, as in torch."""
         return sum(
-            w.elements // 2 if w.is_quantized and packed else w.elements
+            w.elements // 2 if w.is_quantized and as_stored else w.elements
             for w in self.weights
             if not w.is_buffer and (w.is_trained or not trained)
         )

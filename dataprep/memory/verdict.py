@@ -118,11 +118,11 @@ class FitChecker:
         # Only the batches that the budget makes were checked, so report the costliest of those.
         return greatest_cost(workload.shapes_at(budget)) if budget else 0
 
-    def longest_row(self, workload: Workload) -> int:
+    def largest_max_len(self, workload: Workload) -> int:
         """The greatest --max-len at which a row fits alone, or 0."""
         longest = workload.row_shapes.max(axis=0)
 
-        def one_row(limit: int) -> np.ndarray:
+        def single_row(limit: int) -> np.ndarray:
             return np.array([[1, *np.minimum(longest, limit)]])
 
-        return self._largest(_STEP, int(longest.max()), one_row, one_row)
+        return self._largest(_STEP, int(longest.max()), single_row, single_row)

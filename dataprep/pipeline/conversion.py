@@ -25,10 +25,10 @@ class Sink(Protocol):
 
 
 class Converted(NamedTuple):
-    """What `convert` did. `guesses` gives each input's format and columns."""
+    """What `convert` did. `descriptions` gives each input's format and columns."""
 
     rows: RowCounts
-    guesses: list[str]
+    descriptions: list[str]
     warnings: list[str]
 
 
@@ -36,7 +36,7 @@ def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -
     counts: Counter[str] = Counter()
     rejections: list[str] = []
     merged: list[str] = []
-    trouble = None
+    reason = None
     with open_inputs(inputs, options) as source:
         total = source.size
         for _, chunk, bytes_read in source.chunks():
@@ -47,7 +47,7 @@ def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -
             sink.write("".join(lines).encode())
             counts.update(read=len(rows), rejected=len(rows.rejected))
             reasons = {row: rejection.reason for row, rejection in rows.rejected.items()}
-            trouble = trouble or commonest_reason(rows, reasons)
+            reason = reason or commonest_reason(rows, reasons)
             for row in list(reasons)[: _REJECTIONS_SHOWN - len(rejections)]:
                 rejections.append(f"{rows.place(row)}: rejected, {reasons[row]}.")
             suspects = np.flatnonzero(rows.notes & Note.MERGED_ROWS).tolist()
@@ -55,11 +55,11 @@ def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -
             progress("Converting", bytes_read, total, counts["read"])
         read, rejected = counts["read"], counts["rejected"]
         if read == rejected:
-            raise no_usable_row([file.name for file in source.files], read, trouble)
-        guesses = [f"{s.name}: {s.format}; {s.columns.describe()}" for s in source.inputs]
+            raise no_usable_row([file.name for file in source.files], read, reason)
+        descriptions = [f"{s.name}: {s.format}; {s.columns.describe()}" for s in source.inputs]
         warnings = [*source.warnings, *rejections]
     if rejected > len(rejections):
         warnings.append(f"And {counted(rejected - len(rejections), 'more rejected row')}.")
     warnings += [f"{place}: a cell looks like rows that a stray quote took in." for place in merged]
     warnings += rejection_alarm(rejected, read)
-    return Converted(RowCounts(read, read - rejected, 0, 0, rejected), guesses, warnings)
+    return Converted(RowCounts(read, read - rejected, 0, 0, rejected), descriptions, warnings)

@@ -14,13 +14,13 @@ from dataprep.sources.chunks import Chunk
 
 def plan_steps(job: Job) -> Callable[[int], tuple[Step, ...]]:
     """A function from a chunk's index to its steps, in the order that they run."""
-    duplicates = find_duplicates(_row_hashes(job)) if job.options.dedupe else None
+    duplicates = find_duplicates(_row_hashes(job)) if job.content.dedupe else None
 
     def steps_of(index: int) -> Iterator[Step]:
         if duplicates is not None:
             yield duplicates[index]
-        if job.options.val_size:
-            yield HoldOut(job.options.val_size)
+        if job.content.val_size:
+            yield HoldOut(job.content.val_size)
 
     return lambda index: tuple(steps_of(index))
 

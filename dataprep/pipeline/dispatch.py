@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from dataprep.errors import Interrupted
+from dataprep.errors import ResumableError
 from dataprep.pipeline import resume, task
 from dataprep.pipeline.curating import plan_steps
 from dataprep.pipeline.job import Job
@@ -18,12 +18,12 @@ from dataprep.tokenization.spec import TokenizationSpec
 
 
 def run_job(job: Job, workspace: Workspace, write_shards: bool) -> tuple[Manifest, int]:
-    """The manifest of what is now in the workspace, and how many chunks an earlier run had left."""
+    """Returns the manifest, and the number of finished chunks reused from an earlier run."""
     tokenizer_files = _copy_tokenizer(job.tokenizer_folder, workspace.data)
     spec = TokenizationSpec(
         workspace.data / TOKENIZER_FOLDER / "tokenizer.json",
         job.facts,
-        job.options,
+        job.content,
         resume.start_date(workspace),
         use_fast_path=job.spec.running.engine != "reference",
         keeps_whitespace=job.source.options.keep_whitespace,
@@ -72,7 +72,7 @@ def _run_chunks(
                 rows += sum(receipt["outcomes"].values())
                 job.progress("Tokenizing", bytes_read, total, rows)
     except FileNotFoundError as error:
-        raise Interrupted(
+        raise ResumableError(
             f"A worker can't find {error.filename}. On a cluster, the input and the output "
             "must have the same paths on every machine."
         ) from None

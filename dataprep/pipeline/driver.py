@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dataprep.core.aliases import Progress
 from dataprep.core.wording import os_failure
-from dataprep.errors import DataprepError, Interrupted
+from dataprep.errors import DataprepError, ResumableError
 from dataprep.options import BatchOptions
 from dataprep.pipeline import resume
 from dataprep.pipeline.dispatch import run_job
@@ -17,14 +17,14 @@ from dataprep.pipeline.job import open_job
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.store import shards
 from dataprep.store.folder import PreparedFolder
-from dataprep.store.manifest import is_ours
+from dataprep.store.manifest import is_prepared_folder
 from dataprep.store.workspace import Workspace, check_replaceable, claim
 
-# Returns the batching options to store in a folder, or raises if the spec's can't work for it.
+# Returns the batching options to store in the manifest. Raises if the rows can't be batched.
 ChooseBatching = Callable[[PreparedFolder], BatchOptions]
 
 
-class Built(NamedTuple):
+class BuildOutcome(NamedTuple):
     """How much of an earlier run a build could keep."""
 
     was_up_to_date: bool
@@ -36,7 +36,7 @@ def _explaining_os_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Interrupted(
+        raise ResumableError(
             f"{os_failure(error)}. Put that right and run the same command again; "
             "finished chunks are kept."
         ) from None
@@ -44,31 +44,31 @@ def _explaining_os_errors() -> Iterator[None]:
 
 def build(
     spec: BuildSpec, out: Path, overwrite: bool, progress: Progress, choose_batching: ChooseBatching
-) -> Built:
+) -> BuildOutcome:
     with _explaining_os_errors():
         check_replaceable(out)
-        # A folder that turns out to be up to date needs no chunks, so none are looked for yet.
+        # An existing folder may be up to date, so its build doesn't look ahead for chunks.
         with (
-            open_job(spec, progress, look_ahead=overwrite or not is_ours(out)) as job,
+            open_job(spec, progress, look_ahead=overwrite or not is_prepared_folder(out)) as job,
             claim(out.resolve()) as destination,
         ):
             if not overwrite and (folder := resume.up_to_date(out, job)):
                 if (batching := choose_batching(folder)) != folder.manifest.batching:
                     folder.with_batching(batching).manifest.write(out)
-                return Built(True, 0)
+                return BuildOutcome(True, 0)
             workspace = destination.workspace(resume.workspace_name(job))
             try:
                 manifest, resumed_chunks = run_job(job, workspace, write_shards=True)
             except DataprepError as error:
                 job.runner.stop()
                 # The user must now change the input or the options, which makes every chunk stale.
-                if not isinstance(error, Interrupted):
+                if not isinstance(error, ResumableError):
                     destination.clear()
                 raise
             try:
                 batching = choose_batching(PreparedFolder(workspace.data, manifest))
             except DataprepError:
-                # Other batching flags can reuse the chunks, which is worth it for several.
+                # Keep the chunks for a rerun with other batching flags, unless there is only one.
                 if len(manifest.chunks) == 1:
                     destination.clear()
                 raise
@@ -80,7 +80,7 @@ def build(
             replace(manifest, batching=batching, files=files).write(workspace.data)
             workspace.seal()
             destination.publish(workspace)
-            return Built(False, resumed_chunks)
+            return BuildOutcome(False, resumed_chunks)
 
 
 @contextmanager

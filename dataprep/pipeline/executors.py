@@ -12,7 +12,7 @@ import loky
 
 from dataprep.core.processes import local_pool
 from dataprep.core.wording import first_line
-from dataprep.errors import DataprepError, Interrupted
+from dataprep.errors import DataprepError, ResumableError
 from dataprep.options import RunOptions
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class Runner:
                     raise
                 self._restarts += 1
                 if self.restart is None or self._restarts > _MAX_RESTARTS:
-                    raise Interrupted(
+                    raise ResumableError(
                         "A worker process died, most likely for lack of memory. Finished chunks "
                         "are kept: run the same command again, with fewer --workers."
                     ) from None

@@ -40,9 +40,9 @@ class Job:
     stamps: list[tuple[int, int]]
 
     @cached_property
-    def options(self) -> ContentOptions:
+    def content(self) -> ContentOptions:
         """The spec's content options, with the defaults that come from the model filled in."""
-        return loading.resolve(self.spec.content, self.facts)
+        return loading.with_model_defaults(self.spec.content, self.facts)
 
     def check_inputs_unchanged(self) -> None:
         for file, stamp in zip(self.source.files, self.stamps, strict=True):
@@ -59,7 +59,7 @@ def open_job(spec: BuildSpec, progress: Progress, look_ahead: bool = True) -> It
         load = partial(loading.load_tokenizer, spec.content, folder, spec.tokenizer)
         progress("Loading the tokenizer", 0, 0, 0)
         process = stack.enter_context(tokenizer_process())
-        loaded = process.submit(load) if process else None
+        loading_facts = process.submit(load) if process else None
         source = stack.enter_context(open_inputs(source_spec.inputs, source_spec.reading))
         is_compressed = any(file.compression for file in source.files)
         text_bytes = source.size * (_COMPRESSION_RATIO if is_compressed else 1)
@@ -69,9 +69,9 @@ def open_job(spec: BuildSpec, progress: Progress, look_ahead: bool = True) -> It
         stack.callback(task.forget_encoder)
         stamps = [_stamp(file) for file in source.files]
         checksums = [files.checksum(file.path) for file in source.files]
-        if loaded and look_ahead:
-            source.look_ahead(until=loaded.done)
-        facts = loaded.result() if loaded else load()
+        if loading_facts and look_ahead:
+            source.look_ahead(until=loading_facts.done)
+        facts = loading_facts.result() if loading_facts else load()
         if process:
             process.shutdown(wait=False, kill_workers=True)
         yield Job(spec, progress, source, runner, facts, folder, checksums, stamps)

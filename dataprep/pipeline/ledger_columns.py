@@ -14,7 +14,7 @@ from dataprep.pipeline.row_stats import RowStats
 from dataprep.store import ledger, shards
 from dataprep.tokenization.encoder import EncodedRows
 
-# A chunk keeps a preview of each row that was set aside or cut, and of this many of its longest.
+# Rows that were set aside, cut or given a note get a preview, as do this many of a chunk's longest.
 _LONGEST_PREVIEWS = 10
 
 

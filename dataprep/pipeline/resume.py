@@ -10,22 +10,22 @@ from dataprep.pipeline.task import Receipt
 from dataprep.sources import parts
 from dataprep.store import files
 from dataprep.store.folder import PreparedFolder
-from dataprep.store.manifest import Manifest, is_ours
+from dataprep.store.manifest import Manifest, is_prepared_folder
 from dataprep.store.workspace import Workspace
 
 
 def identity(job: Job) -> dict[str, str]:
     """Fingerprints of all that decides the stored rows. Options at their defaults are left out,
     so that a release with one option more still finds a folder up to date."""
-    facts, options = job.facts, {**job.source.options.changed(), **job.options.changed()}
+    facts, options = job.facts, {**job.source.options.non_defaults(), **job.content.non_defaults()}
     tokenizer = facts.fingerprint, facts.templates, facts.special_tokens, facts.target_wrap
-    parts = {"input": job.checksums, "options": options, "tokenizer": tokenizer}
-    return {name: files.fingerprint(part) for name, part in parts.items()}
+    hashed = {"input": job.checksums, "options": options, "tokenizer": tokenizer}
+    return {name: files.fingerprint(value) for name, value in hashed.items()}
 
 
 def up_to_date(out: Path, job: Job) -> PreparedFolder | None:
     """The folder at `out`, if it is whole and the job would only write it again."""
-    if not is_ours(out):
+    if not is_prepared_folder(out):
         return None
     folder = PreparedFolder(out, Manifest.read(out))
     stored = folder.manifest.identity
@@ -42,8 +42,8 @@ def workspace_name(job: Job) -> str:
     bytes. The name covers our source code, since installs of one version may differ."""
     names = [file.name for file in job.source.files]
     code = [files.checksum(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    method = code, parts.CHUNK_BYTES, job.spec.running.engine
-    return files.fingerprint([identity(job), names, method])
+    implementation = code, parts.CHUNK_BYTES, job.spec.running.engine
+    return files.fingerprint([identity(job), names, implementation])
 
 
 def start_date(workspace: Workspace) -> str:

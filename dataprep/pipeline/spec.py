@@ -13,7 +13,7 @@ from dataprep.options import (
     GateOptions,
     ReadOptions,
     RunOptions,
-    sort_keywords,
+    split_keywords,
 )
 
 
@@ -45,7 +45,7 @@ class BuildSpec:
         cls, inputs: Any, keywords: Mapping[str, Any], executor: Executor | None = None
     ) -> "BuildSpec":
         """A spec of one source."""
-        reading, content, running, batching, recipe, gates = sort_keywords(
+        reading, content, running, batching, recipe, gates = split_keywords(
             keywords, ReadOptions, ContentOptions, RunOptions, BatchOptions, FitOptions, GateOptions
         )
         content = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in content.items()}

@@ -28,8 +28,8 @@ def summarize(
         checksums |= receipt["files"]
     read, kept = outcomes.total(), outcomes["kept"] + outcomes["truncated"]
     if not kept:
-        trouble = next((receipt["trouble"] for receipt in receipts if receipt["trouble"]), None)
-        raise no_usable_row([file.name for file in job.source.files], read, trouble)
+        reason = next(filter(None, (receipt["commonest_reason"] for receipt in receipts)), None)
+        raise no_usable_row([file.name for file in job.source.files], read, reason)
     if not any("train" in receipt["examples"] for receipt in receipts):
         raise DataprepError(
             "Every row fell to validation, as rows with one first user message go together. "
@@ -51,7 +51,7 @@ def summarize(
         version=__version__,
         identity=identity(job),
         reading=job.source.options,
-        encoding=job.options,
+        encoding=job.content,
         batching=job.spec.batching,
         date=date if any("strftime_now" in text for text in job.facts.templates.values()) else None,
         tokenizer=job.facts,
@@ -70,7 +70,7 @@ def summarize(
 
 
 def _warnings(job: Job, receipts: list[Receipt]) -> Iterator[str]:
-    facts, options = job.facts, job.options
+    facts, options = job.facts, job.content
     if facts.is_default and facts.name == BYTES:
         yield (
             f"The default tokenizer ({DEFAULT_MODEL}) can't be downloaded, so these "
@@ -98,10 +98,10 @@ def _warnings(job: Job, receipts: list[Receipt]) -> Iterator[str]:
         )
 
 
-def no_usable_row(names: list[str], read: int, trouble: str | None) -> DataprepError:
+def no_usable_row(names: list[str], read: int, reason: str | None) -> DataprepError:
     if not read:
         return DataprepError(f"{', '.join(names[:3])}: no rows. Check that the export finished.")
     return DataprepError(
-        f"There is no usable row among {counted(read, 'row')}. {trouble}. "
+        f"There is no usable row among {counted(read, 'row')}. {reason}. "
         "Mend the rows, or check the options that name their columns and limit their length."
     )

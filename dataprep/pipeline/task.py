@@ -1,4 +1,4 @@
-"""The chunk task. It is pure: any executor that runs it, once or twice, writes the same bytes."""
+"""The chunk task. Any executor that runs it, once or twice, writes the same bytes."""
 
 import threading
 from collections import Counter
@@ -40,7 +40,7 @@ class Receipt(TypedDict):
     redone: bool
     warnings: list[str]
     # The commonest reason for setting a row aside, with the place of one such row.
-    trouble: str | None
+    commonest_reason: str | None
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def run(task: Task) -> Receipt:
         reference_rows=encoded.reference_rows,
         redone=encoded.redone,
         warnings=encoder.warnings,
-        trouble=commonest_reason(rows, encoded.reasons),
+        commonest_reason=commonest_reason(rows, encoded.reasons),
     )
     write_json(task.receipt_file, receipt, durable=False)
     return receipt

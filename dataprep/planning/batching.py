@@ -9,11 +9,11 @@ from dataprep.core.ragged import Ints
 from dataprep.planning.shapes import Budget, Shapes, batch_cost
 
 
-def rank_of(keys: Ints) -> tuple[Ints, Ints, Ints]:
-    """The distinct keys from the highest down, their counts, and each key's rank among them."""
+def group_by_key(keys: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct keys from the highest down, their counts, and each key's index among them."""
     if int(keys.max()) > 2**22:
-        distinct, ranks, counts = np.unique(-keys, return_inverse=True, return_counts=True)
-        return -distinct, counts, ranks
+        distinct, sort_keys, counts = np.unique(-keys, return_inverse=True, return_counts=True)
+        return -distinct, counts, sort_keys
     tally = np.bincount(keys)
     distinct = np.flatnonzero(tally)[::-1]
     table = np.zeros(len(tally), np.int32)
@@ -22,24 +22,30 @@ def rank_of(keys: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 def sort_and_cut(lengths: Ints, targets: Ints, budget: Budget) -> tuple[Ints, Ints, Ints, Ints]:
-    """Sort the rows by padded shape, and cut them into batches. Returns each row's rank in the
+    """Sort the rows by padded shape, and cut them into batches. Returns each row's key in the
     sort, which rows of one shape share; the sorted lengths and target lengths; and the position at
     which each batch starts."""
     span = int(targets.max()) + 1
     shapes = lengths.astype(np.int64) * span + targets if span > 1 else lengths
-    keys, counts, ranks = rank_of(shapes)
-    sources, answers = np.divmod(keys, span)
+    keys, counts, sort_keys = group_by_key(shapes)
+    group_lengths, group_targets = np.divmod(keys, span)
     # Seq2seq has two lengths to sort by. Rows go into bands by source length, and each band is
     # sorted by target, up and down in turn. Of several widths of band, the cheapest is kept.
     tried = []
     for width in (1, 2, 4, 8, 16) if span > 1 else (1,):
-        bands = (sources - 1) // (width * budget.multiple)
-        order = np.lexsort((-sources, np.where(bands % 2, answers, -answers), -bands))
-        groups = zip(*(a[order].tolist() for a in (sources, answers, counts)), strict=True)
+        bands = (group_lengths - 1) // (width * budget.multiple)
+        order = np.lexsort(
+            (-group_lengths, np.where(bands % 2, group_targets, -group_targets), -bands)
+        )
+        groups = zip(
+            *(a[order].tolist() for a in (group_lengths, group_targets, counts)), strict=True
+        )
         tried.append((*_cut(list(groups), budget), order))
     sizes, _, order = min(tried, key=itemgetter(1))
-    lengths, targets = (a[order].astype(np.int32).repeat(counts[order]) for a in (sources, answers))
-    return np.argsort(order).astype(np.int32)[ranks], lengths, targets, np.cumsum(sizes) - sizes
+    lengths, targets = (
+        a[order].astype(np.int32).repeat(counts[order]) for a in (group_lengths, group_targets)
+    )
+    return np.argsort(order).astype(np.int32)[sort_keys], lengths, targets, np.cumsum(sizes) - sizes
 
 
 def _cut(groups: list[tuple[int, int, int]], budget: Budget) -> tuple[Ints, int]:

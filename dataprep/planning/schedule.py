@@ -15,12 +15,14 @@ ORDER_VERSION = 1
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def _sorted_by(ranks: Ints, random: np.random.Generator | None) -> Ints:
-    """Indexes in order of rank, shuffled within each rank."""
-    keys = ranks.astype(np.uint16) if ranks.max() < 2**16 else ranks  # NumPy's radix sort
+def _sorted_by(sort_keys: Ints, random: np.random.Generator | None) -> Ints:
+    """Indexes in the order of their keys, shuffled among equal keys."""
+    keys = (
+        sort_keys.astype(np.uint16) if sort_keys.max() < 2**16 else sort_keys
+    )  # NumPy's radix sort
     if random is None:
         return np.argsort(keys, kind="stable")
-    shuffled = random.permutation(len(ranks))
+    shuffled = random.permutation(len(sort_keys))
     return shuffled[np.argsort(keys[shuffled], kind="stable")]
 
 
@@ -28,7 +30,7 @@ def _spread(count: int, random: np.random.Generator) -> Ints:
     """A random order of batches, numbered by length, in which neighbours differ in length.
 
     A batch of one length is often of one language or task too, and a plain shuffle leaves runs of
-    those, which raised held-out loss. Steps of the golden ratio cover all lengths in a few batches.
+    those, which raises held-out loss. Steps of the golden ratio cover all lengths in a few batches.
     """
     places = (np.arange(count) * _GOLDEN_RATIO + random.random()) % 1
     return np.argsort(np.argsort(places + random.random(count) * max(0.05, 3 / count)))
@@ -40,7 +42,7 @@ class Epoch:
 
     order: Ints
     rows: Ragged
-    # With packing, `rows` holds indexes into this, and this the examples.
+    # With packing: the examples in each packed row. `rows` then holds indexes of packed rows.
     packs: Ragged | None
 
     def __len__(self) -> int:
@@ -75,7 +77,9 @@ class Schedule:
             lengths = self._pack(lengths, budget)
             targets = np.zeros(len(lengths), np.int8)
         padded = budget.pad(lengths, targets.astype(np.int32))
-        self._ranks, padded_lengths, padded_targets, starts = batching.sort_and_cut(*padded, budget)
+        self._row_keys, padded_lengths, padded_targets, starts = batching.sort_and_cut(
+            *padded, budget
+        )
         if for_evaluation and world_size > 1:
             starts, missing = batching.equal_rows_for_ranks(
                 padded_lengths, padded_targets, budget, world_size
@@ -99,11 +103,11 @@ class Schedule:
         capacity = budget.max_len or budget.max_tokens
         if capacity > budget.max_tokens:
             capacity = budget.max_tokens // budget.multiple * budget.multiple
-        distinct, counts, self._example_ranks = batching.rank_of(lengths)
+        distinct, counts, self._example_keys = batching.group_by_key(lengths)
         packs = packing.pack(distinct, counts, capacity)
         # Each place in a pack takes the next example of its length.
         places = np.empty(len(lengths), np.int64)
-        places[_sorted_by(batching.rank_of(packs.values)[2], None)] = np.arange(len(lengths))
+        places[_sorted_by(batching.group_by_key(packs.values)[2], None)] = np.arange(len(lengths))
         self._packs = Ragged(places, packs.offsets)
         return np.add.reduceat(packs.values, packs.offsets[:-1])
 
@@ -119,10 +123,10 @@ class Schedule:
         self, seed: int, epoch: int, accumulation: int = 1, worst_first: bool = True
     ) -> Epoch:
         random = None if self.for_evaluation else np.random.default_rng([seed, epoch])
-        rows = _sorted_by(self._ranks, random)
+        rows = _sorted_by(self._row_keys, random)
         packs = self._packs
         if packs is not None:
-            packs = packs._replace(values=_sorted_by(self._example_ranks, random)[packs.values])
+            packs = packs._replace(values=_sorted_by(self._example_keys, random)[packs.values])
         order = np.arange(len(self)) if random is None else _spread(len(self), random)
         if random is not None and worst_first and epoch == 0:
             opening = self._opening_batches(accumulation)
@@ -130,16 +134,15 @@ class Schedule:
         return Epoch(order, Ragged(np.r_[rows, rows[self._repeats]], self._offsets), packs)
 
     def _opening_batches(self, accumulation: int) -> Ints:
-        """The heaviest and the longest batches, in the order that opens a run. Every rank starts
-        with one of the heaviest, and gets the next worst once the optimizer's state exists."""
-        ranks = self.world_size
-        steps = min(2 * accumulation + 2, len(self) // ranks)
-        count = steps * ranks
+        """The batches that open a run, so that a lack of memory shows at once. Every rank starts
+        with one of the heaviest, and gets the next worst after the first optimizer step."""
+        steps = min(2 * accumulation + 2, len(self) // self.world_size)
+        count = steps * self.world_size
         queues = [iter(top(count).tolist()) for top in (self.shapes.heaviest, self.shapes.longest)]
-        by_need = [0, *range(accumulation, steps), *range(1, min(accumulation, steps))]
-        opening, taken = np.empty((steps, ranks), np.int64), set()
-        for turn, step in enumerate(by_need):
-            for rank in range(ranks):
+        by_priority = [0, *range(accumulation, steps), *range(1, min(accumulation, steps))]
+        opening, taken = np.empty((steps, self.world_size), np.int64), set()
+        for turn, step in enumerate(by_priority):
+            for rank in range(self.world_size):
                 opening[step, rank] = batch = next(b for b in queues[turn % 2] if b not in taken)
                 taken.add(batch)
         return opening.ravel()

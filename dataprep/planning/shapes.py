@@ -1,4 +1,4 @@
-"""How lengths are padded, and what a batch costs. Every other module asks this one."""
+"""How lengths are padded, and what a batch costs."""
 
 from dataclasses import dataclass
 from typing import Any

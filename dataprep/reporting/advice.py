@@ -7,7 +7,7 @@ from dataprep.core.aliases import Json
 from dataprep.core.wording import counted, percent
 from dataprep.options import BatchOptions, ContentOptions, ReadOptions, flag
 from dataprep.planning.shapes import batch_cost
-from dataprep.reporting.lengths import CANDIDATES, Distribution
+from dataprep.reporting.lengths import CANDIDATE_LIMITS, Distribution
 from dataprep.store.manifest import Manifest
 
 # The share of rows that it is worth cutting, to keep a few outliers from setting the limit.
@@ -17,8 +17,8 @@ _TOLERATED_SHARE = 0.005
 def candidate_limits(lengths: Distribution, *included: int) -> list[int]:
     """Limits from the median up to the first that cuts nothing, with wider steps in the tail."""
     summary = lengths.summary()
-    last = next(limit for limit in CANDIDATES if limit >= lengths.max)
-    limits = [limit for limit in CANDIDATES if summary["p50"] <= limit <= last]
+    last = next(limit for limit in CANDIDATE_LIMITS if limit >= lengths.max)
+    limits = [limit for limit in CANDIDATE_LIMITS if summary["p50"] <= limit <= last]
     near = [limit for limit in limits if limit <= 4 * summary["p99"]]
     return sorted({*near, *limits[len(near) :][1::4], last, *included})
 
@@ -26,8 +26,8 @@ def candidate_limits(lengths: Distribution, *included: int) -> list[int]:
 def recommend(lengths: Distribution, positions: int | None) -> tuple[int, str]:
     """A limit and the reason for it. `positions` is the most that the model takes."""
     tolerated = lengths.rows * _TOLERATED_SHARE
-    limit = next(limit for limit in CANDIDATES if lengths.rows_over(limit) <= tolerated)
-    whole = next(limit for limit in CANDIDATES if limit >= lengths.max)
+    limit = next(limit for limit in CANDIDATE_LIMITS if lengths.rows_over(limit) <= tolerated)
+    whole = next(limit for limit in CANDIDATE_LIMITS if limit >= lengths.max)
     if whole <= 2 * limit and whole <= (positions or whole):
         return whole, f"it keeps every row whole (the longest has {lengths.max:,} tokens)"
     if positions and positions < limit:

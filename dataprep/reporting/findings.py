@@ -30,8 +30,7 @@ class Finding(NamedTuple):
     rows: list[int]
 
 
-# Findings that one ledger row shows alone. For each kind: the test, the words after "N rows", and
-# the remedy.
+# Findings that need only one ledger row: the filter, the words after "N rows", and the remedy.
 _BY_CONDITION = {
     "rejected": (
         pl.col("outcome") == "rejected",
@@ -83,7 +82,7 @@ def find(ledger: LedgerView, manifest: Manifest) -> list[Json]:
         for kind, (test, what, remedy) in _BY_CONDITION.items()
         if (count := counts[kind].item())
     ]
-    found += [*_repeats(ledger), *_tokenizer_fit(ledger, manifest)]
+    found += [*_repeats(ledger), *_tokenizer_findings(ledger, manifest)]
     described = iter(ledger.describe([row for finding in found for row in finding.rows]))
     return [
         {
@@ -130,7 +129,7 @@ def _repeated(hashes: Any, with_first: bool) -> Any:
     return found
 
 
-def _tokenizer_fit(ledger: LedgerView, manifest: Manifest) -> Iterator[Finding]:
+def _tokenizer_findings(ledger: LedgerView, manifest: Manifest) -> Iterator[Finding]:
     """Signs that the tokenizer doesn't know the data's language."""
     has_unknown = pl.col("unknown_tokens") > 0
     is_non_latin = IS_KEPT & (pl.col("answer_bytes") > 1.4 * pl.col("answer_chars"))

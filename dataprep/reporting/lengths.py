@@ -1,4 +1,4 @@
-"""Percentiles and histograms of lengths. Working from counts keeps them exact in flat memory."""
+"""Percentiles and histograms of lengths. Counts keep them exact, in constant memory."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,7 +12,7 @@ from dataprep.reporting.ledger_view import collect
 
 PERCENTILES = (50, 90, 95, 99)
 # Powers of two and the halfway points: the limits that people set.
-CANDIDATES = sorted(size * 2**power for power in range(4, 27) for size in (2, 3))
+CANDIDATE_LIMITS = sorted(size * 2**power for power in range(4, 27) for size in (2, 3))
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class ReportFigures:
         self.failed_gates = [
             f"Failed: {percent(rows[kind] / rows['read'])} of rows are {kind} ({rows[kind]:,}), "
             f"over {flag(name)} {limit:g}."
-            for name, limit in gates.changed().items()
+            for name, limit in gates.non_defaults().items()
             if rows[kind := name.removeprefix("max_")] / rows["read"] > limit
         ]
         self.figures["failed_gates"] = self.failed_gates

@@ -21,22 +21,24 @@ _DEFAULT_COUNT = 3
 
 
 class Selection(NamedTuple):
-    """The flags of `dataprep show`. At most one of row, line, longest and outcome is set."""
+    """What `dataprep show` is asked for. At most one of row, line, longest and outcome is set."""
 
     row: int | None
     split: str
     line: int | None
     longest: bool
     outcome: str | None
-    limit: int | None
+    max_rows: int | None
 
 
 def select_rows(folder: PreparedFolder, selection: Selection) -> list[Json]:
     """Ledger rows, each with its stored examples as pieces of text that are trained or not."""
     ledger, manifest = LedgerView(folder), folder.manifest
     is_held_out = pl.col("split").eq_missing("validation")
-    sizes, sides = collect(ledger.rows.select(pl.col("stored_lengths").list.len(), is_held_out))
-    counts, held_out = sizes.to_numpy().astype(np.int64), sides.to_numpy()
+    sizes, in_validation = collect(
+        ledger.rows.select(pl.col("stored_lengths").list.len(), is_held_out)
+    )
+    counts, held_out = sizes.to_numpy().astype(np.int64), in_validation.to_numpy()
     # For each split and ledger row, how many stored examples there are up to and with that row.
     ends = {"train": np.cumsum(counts * ~held_out), "validation": np.cumsum(counts * held_out)}
     rows = _choose(ledger, manifest, selection, ends)
@@ -65,7 +67,7 @@ def select_rows(folder: PreparedFolder, selection: Selection) -> list[Json]:
 def _choose(
     ledger: LedgerView, manifest: Manifest, selection: Selection, ends: dict[str, Ints]
 ) -> list[int]:
-    count = selection.limit or _DEFAULT_COUNT
+    count = selection.max_rows or _DEFAULT_COUNT
     if selection.row is not None:
         stored = manifest.examples.get(selection.split, 0)
         if not 0 <= selection.row < stored:
@@ -80,7 +82,7 @@ def _choose(
     if selection.longest:
         return ledger.longest(count)
     if selection.outcome in ("rejected", "dropped"):
-        count = selection.limit or manifest.rows.read
+        count = selection.max_rows or manifest.rows.read
     condition = pl.col("outcome") == selection.outcome if selection.outcome else IS_KEPT
     return ledger.first(condition, count)
 

@@ -74,8 +74,10 @@ class Statistics:
         }
 
     def details(self, summary: Json) -> Json:
-        """The sections that an audit adds."""
-        strategies = [way for way in summary["strategies"] if way["name"] != "budget"]
+        """The slower sections, which a plain build or report doesn't print."""
+        strategies = [
+            strategy for strategy in summary["strategies"] if strategy["name"] != "budget"
+        ]
         for name, pack in (("budget", False), ("packed", True)):
             if pack == self._batching.pack:
                 strategies.append({**summary["strategies"][-1], "name": name})
@@ -95,8 +97,8 @@ class Statistics:
         parts = {"total": self._total, "prompt": self._total - answer, "answer": answer}
         return {name: Distribution.of(self._measured, length) for name, length in parts.items()}
 
-    def _sides(self, rows: pl.LazyFrame) -> tuple[Ints, Ints]:
-        """Lengths and target lengths before truncation. The latter are 0 but in seq2seq."""
+    def _untruncated(self, rows: pl.LazyFrame) -> tuple[Ints, Ints]:
+        """Lengths and target lengths before truncation. For causal rows the latter are 0."""
         lengths, answers = collect(rows.select("length", "answer_length"))
         return lengths.to_numpy(), answers.to_numpy() * self._manifest.is_seq2seq
 
@@ -107,22 +109,22 @@ class Statistics:
         multiple, size, found = self._batching.pad_to_multiple_of, self._batch_size, []
         not_held_out = self._measured.filter(pl.col("split").ne_missing("validation"))
         for is_truncated in (False, True):
-            sides = stored if is_truncated else self._sides(not_held_out)
+            sides = stored if is_truncated else self._untruncated(not_held_out)
             real = sum(int(side.sum(dtype=np.int64)) for side in sides)
             padded_lengths, padded_targets = (
                 padded(side, multiple, limit if is_truncated else None)
                 for side, limit in zip(sides, self._limits, strict=True)
             )
             order = np.random.default_rng(self._batching.seed).permutation(len(padded_lengths))
-            ways = {
+            strategies = {
                 "whole_dataset": baselines.whole_dataset(padded_lengths, padded_targets, size),
                 "random": baselines.shuffled(padded_lengths, padded_targets, size, order),
             }
             if is_truncated:
-                ways["length_grouped"] = baselines.length_grouped(
+                strategies["length_grouped"] = baselines.length_grouped(
                     padded_lengths, padded_targets, size, order
                 )
-            for name, shapes in ways.items():
+            for name, shapes in strategies.items():
                 padding = 1 - real / int(shapes.tokens.sum())
                 steps = -(-len(shapes) // self._batching.world_size)
                 found.append(_strategy(name, is_truncated, shapes.worst, padding, steps))
@@ -137,7 +139,7 @@ class Statistics:
         """How the worst untruncated batch grows, from a sample of the first rows to all of them."""
         read = self._manifest.rows.read
         sizes = {min(_SAMPLE_ROWS, read), *(int(np.ceil(read * share)) for share in _SHARES)}
-        lengths, targets = self._sides(self._ledger.rows)
+        lengths, targets = self._untruncated(self._ledger.rows)
         found, longest = [], []
         for size in sorted(size for size in sizes if size >= min(_SAMPLE_ROWS, read)):
             if rows := int(np.count_nonzero(lengths[:size])):

@@ -27,7 +27,7 @@ _COMMON_CYRILLIC = set("оеаинтсрвл")
 def detect_encoding(stream: IO[bytes]) -> str:
     """Read on until there is enough non-ASCII text to judge by, however late it comes."""
     block = stream.read(_BLOCK_BYTES)
-    if wide := _marked_or_wide(block):
+    if wide := _by_bom_or_utf16(block):
         return wide
     words: list[bytes] = []
     size = 0
@@ -47,20 +47,20 @@ def detect_encoding(stream: IO[bytes]) -> str:
     }
     best = max(scores, key=scores.__getitem__)
     # Korean bytes form valid UTF-8 by chance about a third of the time.
-    sound = len(as_utf8) - damaged
-    if not damaged or sound >= damaged * (3 if best == "cp949" and scores[best] == 1 else 1):
+    valid = len(as_utf8) - damaged
+    if not damaged or valid >= damaged * (3 if best == "cp949" and scores[best] == 1 else 1):
         return "utf-8"
     if scores[best] >= 0.85:
         return best
     if len(words) <= 3:
-        return "utf-8"  # a few stray bytes in ASCII text cost their rows
+        return "utf-8"  # ASCII with a few bad bytes, whose rows are then rejected
     raise DataprepError(
         "the text is not UTF-8, UTF-16, cp1251, cp949 or cp1252, or the file is not "
         "text. Name its encoding with --encoding, or save it as UTF-8."
     )
 
 
-def _marked_or_wide(head: bytes) -> str | None:
+def _by_bom_or_utf16(head: bytes) -> str | None:
     for mark, encoding in _BOMS:
         if head.startswith(mark):
             return encoding

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from dataprep.core.rows import Rows
-from dataprep.errors import DataprepError, Interrupted
+from dataprep.errors import DataprepError, ResumableError
 from dataprep.options import ReadOptions
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.records import RecordMapper
@@ -17,13 +17,13 @@ def errors_naming(file: str) -> Iterator[None]:
     """Put the file's name before the message of any error in reading it."""
     try:
         yield
-    except Interrupted:
+    except ResumableError:
         raise
     except DataprepError as error:
         joint = ", " if str(error).startswith(("line ", "row ")) else ": "
         raise DataprepError(f"{file}{joint}{error}") from None
     except OSError as error:
-        raise Interrupted(
+        raise ResumableError(
             f"{file}: {error.strerror or error}. Check that it can be read."
         ) from None
 

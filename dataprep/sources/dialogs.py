@@ -24,7 +24,7 @@ _IN_DIALOG_ORDER = """
 """
 
 
-def grouped(
+def group_into_dialogs(
     opened: OpenedInput, options: ReadOptions, dialog_files: sqlite3.Connection
 ) -> OpenedInput:
     """The input with one record for each dialog. `dialog_files` is shared by all inputs, and notes
@@ -48,7 +48,7 @@ def grouped(
             count, line = database.execute(empty).fetchone()
             if count:
                 warn(f"left out {counted(count, 'empty message')}, from {opened.unit} {line}.")
-            if shared := _note_files(database, dialog_files, opened.name):
+            if shared := _record_files(database, dialog_files, opened.name):
                 warn(
                     f"dialog {quoted(shared[:1])} is also in {shared[1]}. Each file's dialogs are "
                     "read as its own; if they continue across files, join the files."
@@ -87,7 +87,7 @@ def _messages(opened: OpenedInput, reader: MessageReader) -> Iterator[tuple[Any,
                 yield dialog or orphans, *place, orphans, "", start, str(error)
 
 
-def _note_files(
+def _record_files(
     database: sqlite3.Connection, dialog_files: sqlite3.Connection, file: str
 ) -> tuple[str, str] | None:
     """Record this file's dialogs, and give the first that another file has too."""

@@ -14,7 +14,7 @@ from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.charsets import detect_encoding
 from dataprep.sources.chunks import Chunk, OpenedInput, errors_naming
-from dataprep.sources.dialogs import grouped
+from dataprep.sources.dialogs import group_into_dialogs
 from dataprep.sources.formats.csv import open_table
 from dataprep.sources.formats.excel import open_workbook
 from dataprep.sources.formats.json import open_json
@@ -54,7 +54,7 @@ class PlacedChunk(NamedTuple):
 
 @dataclass
 class Source:
-    """The inputs of a `SourceSpec`, opened. `files` and `inputs` have an entry for each."""
+    """Opened inputs that share their reading options. `files[i]` is the file behind `inputs[i]`."""
 
     files: list[InputFile]
     inputs: list[OpenedInput]
@@ -105,7 +105,9 @@ def open_inputs(inputs: Any, options: ReadOptions) -> Iterator[Source]:
             all_opened.append(opened)
         if options.dialog_column:
             dialog_files = stack.enter_context(scratch_database())
-            all_opened = [grouped(opened, options, dialog_files) for opened in all_opened]
+            all_opened = [
+                group_into_dialogs(opened, options, dialog_files) for opened in all_opened
+            ]
         yield Source(files, all_opened, options, finder.warnings)
 
 

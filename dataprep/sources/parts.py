@@ -72,11 +72,11 @@ class Part(Protocol):
 
 def in_parts(records: Iterator[tuple[int, int, Any]], options: ReadOptions) -> Iterator[Part]:
     """Gather records, given as for `ParsedPart.of`, into parts of about a chunk's size."""
-    part, size, full = [], 0, chunk_bytes(options)
+    part, size, chunk_size = [], 0, chunk_bytes(options)
     for placed in records:
         part.append(placed)
         size += len(str(placed[2])) + 64
-        if size >= full:
+        if size >= chunk_size:
             yield ParsedPart.of(part)
             part, size = [], 0
     if part:

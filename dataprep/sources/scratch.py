@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from dataprep.errors import Interrupted
+from dataprep.errors import ResumableError
 
 
 @contextmanager
@@ -15,6 +15,6 @@ def scratch_database() -> Iterator[sqlite3.Connection]:
         try:
             yield database
         except sqlite3.OperationalError as error:
-            raise Interrupted(
+            raise ResumableError(
                 f"The temporary folder can't be written ({error}). Free space, or set TMPDIR."
             ) from None

@@ -98,7 +98,7 @@ def background_sync() -> Iterator[Callable[[Path], None]]:
     try:
         yield lambda path: started.append(thread.submit(sync, path, uncache=True))
         for future in started:
-            future.result()  # the system reports a failed write only once
+            future.result()  # raises now, since a second fsync wouldn't report the failure
     finally:
         thread.shutdown(cancel_futures=True)
 

@@ -1,4 +1,4 @@
-"""A prepared folder on disk, and the way to each of its files."""
+"""A prepared folder: its manifest, the paths of its files, and the check that they are whole."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

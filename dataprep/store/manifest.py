@@ -26,7 +26,7 @@ def shard_name(split: str, chunk: int) -> str:
     return f"{split}/{chunk:06d}.arrow"
 
 
-def work_folder(folder: Path) -> Path:
+def partial_folder(folder: Path) -> Path:
     """Where a folder is built."""
     return folder.with_name(folder.name + ".partial")
 
@@ -74,6 +74,7 @@ class Manifest:
     version: str
     identity: dict[str, str]
     reading: ReadOptions
+    # The content options, under their stored key. A file's text encoding is in `reading`.
     encoding: ContentOptions
     batching: BatchOptions
     date: str | None
@@ -92,7 +93,7 @@ class Manifest:
         try:
             stored = json.loads((folder / NAME).read_bytes())
         except (FileNotFoundError, NotADirectoryError):
-            if work_folder(folder.resolve()).is_dir():
+            if partial_folder(folder.resolve()).is_dir():
                 cause = "its build is unfinished. Run the same build again to finish it."
             elif folder.exists():
                 cause = f"not a prepared folder: it has no {NAME}. Make one with dataprep build."
@@ -117,7 +118,7 @@ class Manifest:
         return manifest
 
     def write(self, folder: Path) -> None:
-        stored = asdict(self) | {"batching": self.batching.changed()}
+        stored = asdict(self) | {"batching": self.batching.non_defaults()}
         del stored["tokenizer"]["templates"]  # the tokenizer's own folder has them
         write_json(folder / NAME, stored)
 
@@ -153,7 +154,7 @@ def _from_json(kind: Any, value: Any) -> Any:
     return kind.from_stored(known) if issubclass(kind, Options) else kind(**known)
 
 
-def is_ours(folder: Path) -> bool:
+def is_prepared_folder(folder: Path) -> bool:
     """Whether dataprep wrote a folder, even if its manifest is now cut short."""
     try:
         with (folder / NAME).open("rb") as file:

@@ -2,8 +2,8 @@
 
 NAME.partial/
   dataprep.lock       held by the one build that may write NAME
-  IDENTITY/data/      becomes NAME
-  IDENTITY/receipts/  one for each finished chunk
+  BUILD/data/         becomes NAME; BUILD is a hash of the input, the options and our code
+  BUILD/receipts/     one for each finished chunk
   replaced/           the old NAME, between the two renames of an overwrite
 """
 
@@ -51,7 +51,7 @@ def _is_occupied(path: Path) -> bool:
 
 
 def check_replaceable(out: Path) -> None:
-    if _is_occupied(out) and not manifest.is_ours(out):
+    if _is_occupied(out) and not manifest.is_prepared_folder(out):
         raise DataprepError(
             f"{out} exists, and dataprep didn't write it, so it stays untouched. "
             "Name another folder with --out."
@@ -62,7 +62,7 @@ class Destination:
     """A prepared folder's path and its NAME.partial. `claim` gives one, and holds its lock."""
 
     def __init__(self, out: Path) -> None:
-        self.out, self.partial = out, manifest.work_folder(out)
+        self.out, self.partial = out, manifest.partial_folder(out)
         self._replaced = self.partial / "replaced"
 
     def recover(self) -> None:
@@ -77,10 +77,10 @@ class Destination:
                 entry.rename(self.out / entry.name)
         shutil.rmtree(self._replaced)
 
-    def workspace(self, identity: str) -> Workspace:
+    def workspace(self, build: str) -> Workspace:
         """This build's workspace, with any finished chunks. Those of other builds are deleted."""
-        self.clear(keep=identity)
-        return Workspace(self.partial / identity)
+        self.clear(keep=build)
+        return Workspace(self.partial / build)
 
     def clear(self, keep: str = "") -> None:
         for entry in self.partial.iterdir():

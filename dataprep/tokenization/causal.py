@@ -25,7 +25,7 @@ from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.templates import UnusableRow
 from dataprep.tokenization.truncation import TrimSearch, Truncator
 
-# How many long rows are shortened at once. Each holds a few versions of itself meanwhile.
+# How many long rows are trimmed at once. Each keeps a few tokenized candidates in memory.
 _SEARCHES_AT_ONCE = 256
 
 
@@ -36,7 +36,7 @@ class CausalEncoder(Encoder):
         super().__init__(spec)
         self.reference = ReferenceEncoder(spec, self.vocabulary)
         self._check_max_len()
-        if not self.reference.masker.ends_last_answer:
+        if not self.reference.masker.has_final_end_token:
             self.warnings.append(
                 f"No end token follows the last answer in {self.reference.template.name}, so the "
                 "model won't learn to stop there. Give one that has it with --chat-template."
@@ -90,11 +90,11 @@ class CausalEncoder(Encoder):
             slow = wanted & ~encoded.trusted
             for row in np.flatnonzero(encoded.trusted & ~fits).tolist():
                 long = encoded.tokens(row, rows.turns.roles_of(row))
-                searches[row] = self._finish(rows, row, long)
+                searches[row] = self._apply_overflow(rows, row, long)
         left = np.flatnonzero(slow).tolist()
         results = self.reference.encode([rows.conversation(row) for row in left])
         for row, tokens in zip(left, results, strict=True):
-            searches[row] = self._finish(rows, row, tokens)
+            searches[row] = self._apply_overflow(rows, row, tokens)
         return in_bulk, self._run_searches(searches, fast), len(left)
 
     def _run_searches(
@@ -128,15 +128,19 @@ class CausalEncoder(Encoder):
             check_same(got.ids, expected.ids)
             check_same(in_bulk.labels.row(row), expected.labels(self.spec.options.train_on))
 
-    def _finish(self, rows: Rows, row: int, tokens: Tokens | UnusableRow) -> TrimSearch[RowResult]:
-        """A row's examples, after --overflow has been applied to it."""
+    def _apply_overflow(
+        self, rows: Rows, row: int, tokens: Tokens | UnusableRow
+    ) -> TrimSearch[RowResult]:
+        """Yields the conversations that trimming wants tokenized, and returns the row's result."""
         if isinstance(tokens, UnusableRow):
             return RowResult([], reason=str(tokens))
         options, max_len, length = self.spec.options, self.spec.max_len, len(tokens.ids)
         result = RowResult([], length, sum(a.end - a.start for a in tokens.answers), tokens.notes)
         parts = [tokens]
         if length > max_len:
-            if reason := self._overflow(rows, row, f"{length:,} tokens, over --max-len {max_len}"):
+            if reason := self._drop_reason(
+                rows, row, f"{length:,} tokens, over --max-len {max_len}"
+            ):
                 return result._replace(reason=reason)
             truncator = Truncator(max_len, self.vocabulary.starts_mid_char)
             conversation = rows.conversation(row)

@@ -13,12 +13,12 @@ from dataprep.core.codes import Note, Outcome
 from dataprep.core.ragged import Example, Ints, Mask, Ragged
 from dataprep.core.rows import Rows
 from dataprep.errors import DataprepError
-from dataprep.tokenization.fast.engines import REFERENCE, Engine
+from dataprep.tokenization.fast.engines import REFERENCE_ENGINE, Engine
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.vocabulary import Vocabulary
 
 _SAMPLE_ROWS = 12
-# The reference takes 100 bytes a token, so a longer row is sampled only if there is no other.
+# The reference needs 100 bytes of memory a token, so a longer row is sampled as a last resort.
 _SAMPLE_MAX_TOKENS = 8192
 _SHORTENED = Note.TURNS_DROPPED | Note.PROMPT_CUT | Note.ANSWER_CUT
 
@@ -89,7 +89,7 @@ class Encoder(ABC):
 
     @property
     def engine_name(self) -> str:
-        return self.engine.name if self.engine else REFERENCE
+        return self.engine.name if self.engine else REFERENCE_ENGINE
 
     @abstractmethod
     def _encode(
@@ -104,13 +104,13 @@ class Encoder(ABC):
         wanted[[*rows.rejected, *rows.dropped]] = False
         redone = False
         try:
-            bulk, results, slow = self._encode(rows, wanted, fast=self.engine is not None)
+            bulk, results, reference_rows = self._encode(rows, wanted, fast=self.engine is not None)
         except FastPathMismatch:
             redone = True
-            bulk, results, slow = self._encode(rows, wanted, fast=False)
+            bulk, results, reference_rows = self._encode(rows, wanted, fast=False)
         results |= {row: RowResult([], reason=reason) for row, reason in rows.dropped.items()}
         encoded = self._assemble(rows, bulk, results)
-        encoded.reference_rows, encoded.redone = slow, redone
+        encoded.reference_rows, encoded.redone = reference_rows, redone
         return encoded
 
     def run_engine(self, texts: Strings) -> tuple[Ragged, Mask]:
@@ -126,7 +126,7 @@ class Encoder(ABC):
             trusted &= np.fromiter(composed, bool, len(texts))
         return ids, trusted
 
-    def _overflow(self, rows: Rows, row: int, excess: str) -> str | None:
+    def _drop_reason(self, rows: Rows, row: int, excess: str) -> str | None:
         """Apply --overflow to a long row: the reason to drop it, or None to shorten it."""
         policy = self.spec.options.overflow
         if policy == "error":

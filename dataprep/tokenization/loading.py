@@ -10,7 +10,7 @@ import xxhash
 
 from dataprep.core.model_config import (
     DEFAULT_MODEL,
-    hub_answers,
+    hub_is_reachable,
     is_seq2seq,
     position_limit,
     read_config,
@@ -73,7 +73,7 @@ def load_tokenizer(options: ContentOptions, folder: Path, given: Any = None) -> 
     name = options.tokenizer or options.model or DEFAULT_MODEL
     is_default = not (options.tokenizer or options.model)
     remote = [options.model, None if given is not None or name == BYTES else name]
-    offline = not any(n and not os.path.isdir(n) for n in remote) or not hub_answers()
+    offline = not any(n and not os.path.isdir(n) for n in remote) or not hub_is_reachable()
     try:
         what = "Tokenizer" if options.tokenizer else "Model"
         tokenizer = _pretrained(name, what, offline) if given is None else deepcopy(given)
@@ -89,7 +89,7 @@ def load_tokenizer(options: ContentOptions, folder: Path, given: Any = None) -> 
     config = {} if (options.model or name) == BYTES else read_config(options.model or name, offline)
     if options.model and options.tokenizer and not config:
         raise DataprepError(f"Model {quoted([options.model])} has no config.json. Check the name.")
-    has_codes = _set_languages(tokenizer, name, options)
+    has_language_codes = _set_languages(tokenizer, name, options)
     template_name = _set_template(tokenizer, name, options)
     source_wrap, target_wrap = _wraps(tokenizer)
     tokenizer.backend_tokenizer.no_truncation()
@@ -110,9 +110,11 @@ def load_tokenizer(options: ContentOptions, folder: Path, given: Any = None) -> 
         unk_id=None if _is_byte_level(tokenizer) else tokenizer.unk_token_id,
         source_wrap=source_wrap,
         target_wrap=target_wrap,
-        is_seq2seq=is_seq2seq(config) if config else has_codes or is_t5,
+        is_seq2seq=is_seq2seq(config) if config else has_language_codes or is_t5,
         # mBART and its kin start the decoder with the token that ends a whole target.
-        decoder_start_id=target_wrap[1][-1] if has_codes else config.get("decoder_start_token_id"),
+        decoder_start_id=target_wrap[1][-1]
+        if has_language_codes
+        else config.get("decoder_start_token_id"),
         position_limit=position_limit(config),
         model=options.model,
         model_type=config.get("model_type"),
@@ -148,7 +150,7 @@ def _set_languages(tokenizer: Any, name: str, options: ContentOptions) -> bool:
 
 
 def _set_template(tokenizer: Any, name: str, options: ContentOptions) -> str:
-    """Apply --chat-template or --prompt-format, and return what messages call the template."""
+    """Apply --chat-template or --prompt-format, and return the template's name for errors."""
     given = options.chat_template
     if options.prompt_format:
         tokenizer.chat_template = None
@@ -178,20 +180,20 @@ def _wraps(tokenizer: Any) -> list[list[list[int]]]:
     return wraps[::-1]
 
 
-def resolve(options: ContentOptions, facts: TokenizerFacts) -> ContentOptions:
+def with_model_defaults(options: ContentOptions, facts: TokenizerFacts) -> ContentOptions:
     """Fill in the options whose defaults come from the model."""
-    has_target = facts.is_seq2seq if options.task == "auto" else options.task == "seq2seq"
+    is_seq2seq_task = facts.is_seq2seq if options.task == "auto" else options.task == "seq2seq"
     max_len = options.max_len or min(DEFAULT_MAX_LEN, facts.position_limit or DEFAULT_MAX_LEN)
-    if not has_target and options.max_target_len:
+    if not is_seq2seq_task and options.max_target_len:
         raise UsageError("--max-target-len is for seq2seq. Add --task seq2seq, or leave it out.")
-    if has_target and (options.chat_template or options.train_on == "all"):
+    if is_seq2seq_task and (options.chat_template or options.train_on == "all"):
         raise UsageError(
             "Seq2seq trains on the target, with no chat template. "
             "Leave out --chat-template and --train-on, or add --task causal."
         )
     return replace(
         options,
-        task="seq2seq" if has_target else "causal",
+        task="seq2seq" if is_seq2seq_task else "causal",
         max_len=max_len,
-        max_target_len=options.max_target_len or max_len if has_target else None,
+        max_target_len=options.max_target_len or max_len if is_seq2seq_task else None,
     )

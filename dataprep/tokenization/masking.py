@@ -88,7 +88,7 @@ class Masker:
                 f"Can't mask {template.name}, even for one question and its answer: {reason}. "
                 "Give another with --chat-template, or use --prompt-format."
             ) from None
-        self.ends_last_answer = spans[1].end > spans[1].stop
+        self.has_final_end_token = spans[1].end > spans[1].stop
 
     def locate(self, conversation: Conversation) -> Rendered:
         messages = conversation.messages
@@ -202,8 +202,8 @@ class Masker:
         return Span(start, stop, end)
 
     def _header_length(self, conversation: Conversation, index: int, turn: str) -> int:
-        """The length of the assistant's header at the start of `turn`. That is a plain answer's
-        header if `turn` starts with it, and else what `turn` shares with the generation prompt."""
+        """The length of the assistant's header that opens `turn`. A plain answer's header is tried
+        first, and then the common prefix of `turn` and the generation prompt."""
         messages = conversation.messages
         first = max((i for i in range(index) if messages[i]["role"] == "user"), default=0)
         context = messages[first:index]
@@ -239,7 +239,7 @@ class Masker:
         tails = (alone[found.start() :] for found in re.finditer(re.escape(name), alone))
         shared = max((_shared_start(tail, turn) for tail in tails), key=len, default=name)
         stop = at - len(name) + len(shared.rstrip())
-        if not self.ends_last_answer:
+        if not self.has_final_end_token:
             return stop, self._after_end_token(text, stop, right)
         tags = [tag for tag in self._tag.finditer(text, at, stop) if tag.end() == stop]
         return tags[0].start() if tags else stop, stop

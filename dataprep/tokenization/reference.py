@@ -64,7 +64,9 @@ class ReferenceEncoder:
         """Strings, such as </think>, that make the template render a message differently. Each
         constant in the template is tried in some messages, to see whether it has that effect."""
         constants = {text for text in self.template.constants() if text.strip() and len(text) < 80}
-        tags = {text for text in self.template.sought() if not text.replace("_", "").isalnum()}
+        tags = {
+            text for text in self.template.searched_strings() if not text.replace("_", "").isalnum()
+        }
         found = constants & tags
         for roles in (("system", "user", "assistant"), ("user", "assistant") * 2):
             slots = [f"\udc00{index}\udc00" for index in range(len(roles))]

@@ -81,14 +81,14 @@ class Seq2SeqEncoder(Encoder):
             slow &= ~trusted
             for row in np.flatnonzero(trusted & ~bulk.done).tolist():
                 source, target = bulk.input_ids.row(row), bulk.labels.row(row)
-                results[row] = self._finish(rows, row, source, target)
+                results[row] = self._apply_overflow(rows, row, source, target)
         left = np.flatnonzero(slow).tolist()
         for start in range(0, len(left), _BATCH_ROWS):
             batch = left[start : start + _BATCH_ROWS]
             pairs = [(prompts[row], answers[row]) for row in batch]
             sources, targets = self._by_reference(pairs)
             for index, row in enumerate(batch):
-                result = self._finish(rows, row, sources.row(index), targets.row(index))
+                result = self._apply_overflow(rows, row, sources.row(index), targets.row(index))
                 spelled = Note.SPECIAL_TEXT * any(map(self._guard.finds, pairs[index]))
                 results[row] = result._replace(notes=result.notes | spelled)
         return bulk, results, len(left)
@@ -104,7 +104,7 @@ class Seq2SeqEncoder(Encoder):
 
     def _in_bulk(self, prompts: Strings, answers: Strings, wanted: Mask) -> tuple[BulkResult, Mask]:
         facts, guarded = self.spec.facts, self._guard.spellings
-        sources, trusted = self.run_engine(prompts.between(self._before, self._after))
+        sources, trusted = self.run_engine(prompts.surrounded(self._before, self._after))
         targets, trusted_targets = self.run_engine(answers)
         trusted &= trusted_targets & wanted & (sources.lengths > 0) & (targets.lengths > 0)
         trusted &= ~(prompts.holds_any(guarded) | answers.holds_any(guarded))
@@ -118,7 +118,7 @@ class Seq2SeqEncoder(Encoder):
         fits = (sources.lengths <= self.spec.max_len) & (targets.lengths <= self._max_target_len)
         return BulkResult(sources, targets, trusted & fits, targets.lengths), trusted
 
-    def _finish(self, rows: Rows, row: int, source: Ints, target: Ints) -> RowResult:
+    def _apply_overflow(self, rows: Rows, row: int, source: Ints, target: Ints) -> RowResult:
         """A row's example, after --overflow has been applied to it."""
         facts, max_len, limit = self.spec.facts, self.spec.max_len, self._max_target_len
         result, notes = RowResult([], len(source), len(target)), 0
@@ -129,7 +129,7 @@ class Seq2SeqEncoder(Encoder):
             excess = f"a target of {len(target):,} tokens, over --max-target-len {limit}"
             if len(source) > max_len:
                 excess = f"{len(source):,} tokens, over --max-len {max_len}"
-            if reason := self._overflow(rows, row, excess):
+            if reason := self._drop_reason(rows, row, excess):
                 return result._replace(reason=reason)
         starts_mid_char = self.vocabulary.starts_mid_char
         if len(source) > max_len:

@@ -110,7 +110,7 @@ class Template:
         """Every string literal in the template."""
         return _strings(self._tree)
 
-    def sought(self) -> set[str]:
+    def searched_strings(self) -> set[str]:
         """The strings that the template looks for inside other strings."""
         found: set[str] = set()
         for compare in self._tree.find_all(nodes.Compare):

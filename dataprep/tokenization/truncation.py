@@ -73,14 +73,16 @@ class Truncator:
             start = (yield from window.earliest_start(end, done)) if with_context else done
             part = yield from window.encode(start, end)
             window.forget()
-            new = sum(m["role"] == "assistant" for turn in exchanges[done:end] for m in turn)
+            new = sum(
+                m["role"] == "assistant" for exchange in exchanges[done:end] for m in exchange
+            )
             part = self._cut(part._replace(answers=part.answers[-new:]))
             parts.append(part._replace(notes=part.notes | Note.SPLIT))
             done = end
         return parts
 
     def _split_text(self, tokens: Tokens) -> list[Tokens]:
-        """Each part starts with a character of context, since nothing predicts a first token."""
+        """Split plain text. Each part repeats one character, since its first token gets no loss."""
         ids, parts, done = tokens.ids, [], tokens.answers[0].start
         prefix, context = ids[:done], done
         while done < len(ids):
@@ -145,8 +147,8 @@ class Truncator:
 
 
 def _exchanges(messages: list[Message]) -> tuple[list[Message], list[list[Message]]]:
-    """The opening system messages, and each user turn with all up to the next. What follows the
-    last answer teaches nothing, and is left out."""
+    """Split a dialog into its opening system messages and its exchanges, each a user's turn with
+    its replies. Messages after the last answer teach nothing, and are left out."""
     roles = [message["role"] for message in messages]
     if roles == [TEXT_ROLE]:
         return [], [messages]
@@ -179,7 +181,9 @@ class _Windows:
 
     def encode(self, start: int, end: int) -> TrimSearch[Tokens]:
         if (start, end) not in self._encoded:
-            messages = self._system + [m for turn in self._exchanges[start:end] for m in turn]
+            messages = self._system + [
+                m for exchange in self._exchanges[start:end] for m in exchange
+            ]
             while messages[-1]["role"] != "assistant":
                 messages.pop()
             self._encoded[start, end] = yield self._conversation._replace(messages=messages)

@@ -1,4 +1,4 @@
-"""The tokenizer that the fast engines are checked against."""
+"""Load a saved tokenizer.json, and make tables of its tokens, such as their widths."""
 
 import json
 import re

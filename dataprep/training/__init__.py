@@ -1,1 +1,2 @@
-"""Collators, samplers and Trainer glue. torch is imported only when a tensor is made."""
+"""Collators, samplers and Trainer glue. Only `dataloader`, `preflight`, `trainer` and `watch` need
+torch to be imported."""

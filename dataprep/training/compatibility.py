@@ -60,7 +60,7 @@ def model_faults(manifest: Manifest, longest: BatchShape, model: Any) -> list[st
     return faults
 
 
-def _tokenizer_beside(model: Any) -> Any:
+def _local_tokenizer(model: Any) -> Any:
     """The tokenizer that lies beside a model's weights, if it is on this machine."""
     from huggingface_hub import try_to_load_from_cache
     from transformers import AutoTokenizer
@@ -79,12 +79,12 @@ def _tokenizer_beside(model: Any) -> Any:
 
 
 def check_tokenizer(facts: TokenizerFacts, model: Any, tokenizer: Any) -> None:
-    """Refuse another vocabulary than the one that made the rows, and warn where it may be one."""
+    """Raise if the vocabulary differs from the rows'. Warn if it may, but can't be checked."""
     if tokenizer is None and model is not None:
         if unwrapped(model).name_or_path == facts.name:
             return
-        tokenizer = _tokenizer_beside(model)
-    doubt = None
+        tokenizer = _local_tokenizer(model)
+    warning = None
     if hasattr(tokenizer, "backend_tokenizer"):
         if vocabulary_fingerprint(tokenizer) != facts.vocabulary_fingerprint:
             name = tokenizer.name_or_path or "the given one"
@@ -93,17 +93,17 @@ def check_tokenizer(facts: TokenizerFacts, model: Any, tokenizer: Any) -> None:
                 f"from that of {name}, so the model would read noise. Build again with --model."
             )
     elif facts.is_default:
-        doubt = (
+        warning = (
             f"These rows were made by the default tokenizer, {facts.name}, and suit only its "
             "model. Build with --model, or pass model= or tokenizer= to have that checked."
         )
     elif model is not None and embedding_rows(model) > 1.25 * facts.vocabulary_size + 1024:
-        doubt = (
+        warning = (
             f"The model embeds {embedding_rows(model):,} tokens, but the tokenizer of these rows, "
             f"{facts.name}, has {facts.vocabulary_size:,}. Pass tokenizer= to check it."
         )
-    if doubt:
-        warnings.warn(doubt, DataprepWarning, stacklevel=5)  # the caller of `Prepared`
+    if warning:
+        warnings.warn(warning, DataprepWarning, stacklevel=5)  # the caller of `Prepared`
 
 
 def check_packing(model: Any) -> None:

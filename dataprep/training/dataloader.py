@@ -25,8 +25,10 @@ class _RowSampler:
         return len(self.feed.schedule) // self.feed.schedule.world_size
 
     def __iter__(self) -> Iterator[list[Any]]:
-        epoch, ranks = self.feed.epoch(self.epoch), self.feed.schedule.world_size
-        return (epoch[i] for i in range(self.start * ranks + self.rank, len(epoch), ranks))
+        epoch, world_size = self.feed.epoch(self.epoch), self.feed.schedule.world_size
+        return (
+            epoch[i] for i in range(self.start * world_size + self.rank, len(epoch), world_size)
+        )
 
 
 def _identity(batch: Batch) -> Batch:
@@ -39,34 +41,34 @@ class Loader(DataLoader):
     def __init__(self, feed: Feed, rank: int, **options: Any) -> None:
         if fixed := [name for name in _FIXED_BY_THE_PLAN if name in options]:
             raise UsageError(f"The plan decides the batches and their order. Leave out {fixed[0]}.")
-        self._feed, self._rows = feed, _RowSampler(feed, rank)
-        self._done = self._resume_at = 0
+        self._feed, self._row_sampler = feed, _RowSampler(feed, rank)
+        self._batches_done = self._resume_at = 0
         self._device: Any = None
         # Without its own generator, DataLoader would advance the global one, which dropout uses.
         options.setdefault("generator", torch.Generator().manual_seed(feed.seed))
         super().__init__(
-            feed.maker, batch_size=None, sampler=self._rows, collate_fn=_identity, **options
+            feed.maker, batch_size=None, sampler=self._row_sampler, collate_fn=_identity, **options
         )
 
     @property
     def epoch(self) -> int:
-        return self._rows.epoch
+        return self._row_sampler.epoch
 
     @checked
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A state loaded for that epoch stays in force."""
         if epoch != self.epoch:
-            self._rows.epoch, self._done, self._resume_at = epoch, 0, 0
+            self._row_sampler.epoch, self._batches_done, self._resume_at = epoch, 0, 0
 
     def __iter__(self) -> Iterator[Batch]:
         yield from self._batches()
         self.set_epoch(self.epoch + 1)
 
     def _batches(self) -> Iterator[Batch]:
-        self._rows.start = self._done = self._resume_at
+        self._row_sampler.start = self._batches_done = self._resume_at
         self._resume_at = 0
         for batch in super().__iter__():
-            self._done += 1
+            self._batches_done += 1
             if self._device is not None:
                 batch = {name: tensor.to(self._device) for name, tensor in batch.items()}
             yield batch
@@ -77,22 +79,23 @@ class Loader(DataLoader):
         Backpropagating each batch's mean loss times its weight gives the gradient of one big
         batch of all ranks' tokens, given that the ranks' gradients are averaged, as DDP does.
         """
-        feed, ranks = self._feed, self._feed.schedule.world_size
+        feed, world_size = self._feed, self._feed.schedule.world_size
         epoch, batches = feed.epoch(self.epoch), self._batches()
         for first in range(self._resume_at, len(self), feed.accumulation):
             last = min(first + feed.accumulation, len(self))
             # Every rank can count the others' tokens from the plan, so none has to wait.
             counts = [
-                feed.maker.trained_tokens(epoch[i]) for i in range(first * ranks, last * ranks)
+                feed.maker.trained_tokens(epoch[i])
+                for i in range(first * world_size, last * world_size)
             ]
-            of_this_rank = counts[self._rows.rank :: ranks]
-            yield [(next(batches), count * ranks / sum(counts)) for count in of_this_rank]
+            of_this_rank = counts[self._row_sampler.rank :: world_size]
+            yield [(next(batches), count * world_size / sum(counts)) for count in of_this_rank]
         next(batches, None)  # lets the workers end
         self.set_epoch(self.epoch + 1)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader is. It is the same on every rank, and counts no prefetched batch."""
-        return {"plan": self._feed.fingerprint, "epoch": self.epoch, "batches": self._done}
+        return {"plan": self._feed.fingerprint, "epoch": self.epoch, "batches": self._batches_done}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if state.get("plan") != self._feed.fingerprint:
@@ -100,8 +103,8 @@ class Loader(DataLoader):
                 "This state is from another dataset or plan, so it would skip or repeat rows. Use "
                 "the same folder, batching options, accumulation, seed and world size as before."
             )
-        self._rows.epoch = state["epoch"]
-        self._done = self._resume_at = state["batches"]
+        self._row_sampler.epoch = state["epoch"]
+        self._batches_done = self._resume_at = state["batches"]
 
     @property
     def _is_accelerate_prepared(self) -> bool:
@@ -109,10 +112,10 @@ class Loader(DataLoader):
         again nor moves its batches to the device, so from here on the loader moves them itself."""
         from accelerate import PartialState
 
-        state, ranks = PartialState(), self._feed.schedule.world_size
-        if (state.process_index, state.num_processes) != (self._rows.rank, ranks):
+        state, world_size = PartialState(), self._feed.schedule.world_size
+        if (state.process_index, state.num_processes) != (self._row_sampler.rank, world_size):
             raise DataprepError(
-                f"The loader is rank {self._rows.rank} of {ranks}, but accelerate is "
+                f"The loader is rank {self._row_sampler.rank} of {world_size}, but accelerate is "
                 f"{state.process_index} of {state.num_processes}. Make the loader after the "
                 "Accelerator, and without rank and world_size."
             )

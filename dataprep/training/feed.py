@@ -58,9 +58,9 @@ class Feed:
         self.maker = BatchMaker(folder.shard_reader(split), padder, flatten)
         # A saved loader state carries this, and is refused under other data or another order.
         shards = [
-            hashed for name, hashed in folder.manifest.files.items() if name.endswith(".arrow")
+            checksum for name, checksum in folder.manifest.files.items() if name.endswith(".arrow")
         ]
-        options = replace(plan.options, max_tokens=plan.budget.max_tokens).changed()
+        options = replace(plan.options, max_tokens=plan.budget.max_tokens).non_defaults()
         self.fingerprint = fingerprint(
             [ORDER_VERSION, shards, split, options, accumulation, worst_first]
         )

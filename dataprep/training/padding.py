@@ -66,7 +66,7 @@ class Padder:
             # A row's first token would be predicted from padding, so it gets no label.
             labels[np.arange(len(labels)), real.argmax(axis=1)] = IGNORED_LABEL
         if self.is_seq2seq and self.decoder_start_id is not None:
-            # mBART would take its start from the last label, which a cut target lacks.
+            # mBART would take the decoder's start from the last label, which truncation may remove.
             shifted = np.roll(np.where(labels == IGNORED_LABEL, self.pad_id, labels), 1, axis=1)
             shifted[:, :1] = self.decoder_start_id
             batch["decoder_input_ids"] = shifted

@@ -11,7 +11,7 @@ class Preflight:
     """What `dataprep.preflight` found. Prints as text.
 
     Attributes:
-        peak_bytes: The most memory in use, with the weights; None if no batch could run.
+        peak_bytes: The most memory in use, with the weights; None if it wasn't measured.
         batches: The shapes that ran.
         problems: A sentence for each mistake, with its remedy.
     """

@@ -15,7 +15,7 @@ from dataprep.planning.plan import budget_for
 from dataprep.planning.schedule import Schedule
 
 
-def launched_as() -> tuple[int, int] | None:
+def launcher_rank() -> tuple[int, int] | None:
     """This process's rank and the world size, if torchrun, accelerate or the like started it."""
     distributed = getattr(sys.modules.get("torch"), "distributed", None)
     if distributed and distributed.is_available() and distributed.is_initialized():
@@ -26,7 +26,7 @@ def launched_as() -> tuple[int, int] | None:
 
 
 def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    launched_rank, launched_size = launched_as() or (0, 1)
+    launched_rank, launched_size = launcher_rank() or (0, 1)
     world_size = launched_size if world_size is None else world_size
     if rank is None:
         if world_size not in (1, launched_size):

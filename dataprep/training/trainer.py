@@ -45,7 +45,7 @@ class BatchDataset(datasets.Dataset):
         table = pa.table({"rows": pa.nulls(len(feed.schedule))})
         super().__init__(table, fingerprint=feed.fingerprint)
         self._split_name, self._feed, self._epoch = split, feed, 0
-        # accelerate drops the predictions beyond this count, whose batches only fill the last step.
+        # accelerate drops predictions past this count. They come from batches repeated as filler.
         self.total_dataset_length = len(feed.schedule) - feed.schedule.repeated
 
     def set_epoch(self, epoch: int) -> None:

@@ -25,7 +25,7 @@ def _allocated() -> int:
 class MemoryWatch(TrainerCallback):
     """Add it with `trainer.add_callback(dataprep.MemoryWatch(trainer))`.
 
-    Warns when the GPU memory left after a step keeps rising over steps of the same shapes. To an
+    Warns when the GPU memory left after a step keeps rising over steps that end in one shape. To an
     out-of-memory error it adds the batch's shape and, under `trainer_kwargs`, its rows.
     """
 
@@ -35,7 +35,7 @@ class MemoryWatch(TrainerCallback):
         # Keyed by the shape of a step's last batch: the memory after such steps, while it rises.
         self._rising: dict[tuple[BatchShape, ...], list[int]] = {}
         self._has_warned = False
-        # Trainer tells its callbacks of no error, so the step itself is wrapped.
+        # Trainer has no callback for errors, so `training_step` is wrapped.
         trainer.training_step = self._watched(trainer.training_step)
 
     def _watched(self, training_step: Callable[..., Any]) -> Callable[..., Any]:

@@ -50,7 +50,9 @@ def with_template(path, folder):
     tokenizer.add_tokens(["<think>", "</think>"])
     options = ContentOptions(tokenizer=path.stem, max_len=20_000)
     facts = loading.load_tokenizer(options, folder, tokenizer)
-    spec = TokenizationSpec(folder / "tokenizer.json", facts, loading.resolve(options, facts), DATE)
+    spec = TokenizationSpec(
+        folder / "tokenizer.json", facts, loading.with_model_defaults(options, facts), DATE
+    )
     return tokenizer, spec
 
 

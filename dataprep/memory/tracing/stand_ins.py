@@ -20,14 +20,14 @@ _UPCAST = {
 
 
 class _FusedAttention(torch.autograd.Function):
-    """Flash and memory-efficient attention keep their inputs and one number a query."""
+    """Flash and memory-efficient attention keep their inputs and each query's logsumexp."""
 
     @staticmethod
     def forward(context: Any, query: Any, key: Any, value: Any, mask: Any) -> Any:
         rows, heads, length, _ = query.shape
         output = query.new_empty(rows, length, heads, value.shape[-1]).transpose(1, 2)
-        sums = query.new_empty(rows, heads, length, dtype=torch.float32)
-        context.save_for_backward(query, key, value, mask, output, sums)
+        logsumexp = query.new_empty(rows, heads, length, dtype=torch.float32)
+        context.save_for_backward(query, key, value, mask, output, logsumexp)
         return output
 
     @staticmethod

@@ -31,8 +31,8 @@ class _Recorder:
     ) -> None:
         self.trace, self._shape, self._vocabulary, self._cuda = trace, shape, vocabulary, cuda
         self._indexes: dict[int, int] = {}
-        # A real run adds two gradients in place, but a watched one allocates the sum. So the first
-        # term is recorded as freed before the sum: this holds the sum's event and that term.
+        # Autograd adds gradients in place, but allocates the sum in a dispatch mode. To match a
+        # real run, the first term is freed before the sum. This holds the sum's event and the term.
         self._sum: tuple[int, int | None] = (-1, None)
 
     def _size(self, tensor: Any) -> TensorSize:

@@ -41,14 +41,14 @@ def place(row: Json, figures: Json) -> str:
     return f"{PurePath(row['file']).name if is_distinct else row['file']}, {row['where']}"
 
 
-def verdict(figures: Json) -> str:
+def headline(figures: Json) -> str:
     plan = figures["plan"]
     worst = plan["worst_batch"]
     cap = f"under a cap of {plan['max_tokens']:,}"
     return f"Worst batch: {worst['tokens']:,} tokens ({shape(worst)}), {cap}."
 
 
-def scope_of_verdict(figures: Json) -> str:
+def headline_caveat(figures: Json) -> str:
     bound = figures["plan"]["fixed_batch_bound"]
     return (
         "That holds in dataprep's loader and in trainer_kwargs. With your own sampler and "
@@ -102,16 +102,22 @@ def percentiles(figures: Json) -> Table:
 
 def strategies(figures: Json) -> Table:
     is_packed, rows, chosen = figures["plan"]["pack"], [], None
-    has_both = any(way["name"] == "packed" for way in figures["strategies"])
-    for index, way in enumerate(figures["strategies"]):
-        name = "packed" if way["name"] == "budget" and is_packed and not has_both else way["name"]
+    has_both = any(strategy["name"] == "packed" for strategy in figures["strategies"])
+    for index, strategy in enumerate(figures["strategies"]):
+        name = (
+            "packed"
+            if strategy["name"] == "budget" and is_packed and not has_both
+            else strategy["name"]
+        )
         chosen = index if name == ("packed" if is_packed else "budget") else chosen
         title, worst = (
-            _STRATEGIES[name] + ("" if way["truncated"] else ", uncut"),
-            way["worst_batch"],
+            _STRATEGIES[name] + ("" if strategy["truncated"] else ", uncut"),
+            strategy["worst_batch"],
         )
-        padding = percent(way["padding_fraction"])
-        rows.append([title, f"{worst['tokens']:,}", shape(worst), padding, f"{way['steps']:,}"])
+        padding = percent(strategy["padding_fraction"])
+        rows.append(
+            [title, f"{worst['tokens']:,}", shape(worst), padding, f"{strategy['steps']:,}"]
+        )
     return Table(["Batching", "Worst batch", "Shape", "Padding", "Steps"], "<>>>>", rows, chosen)
 
 

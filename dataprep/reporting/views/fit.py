@@ -33,7 +33,7 @@ def print_fit(console: Console, figures: Json) -> None:
 
 
 def _gib(size: int) -> str:
-    return f"{round(size / GIB, 2) + 0:.2f}"
+    return f"{round(size / GIB, 2) + 0:.2f}"  # adding 0 turns -0.0 into 0.0
 
 
 def _assumptions(figures: Json) -> list[tuple[str, str]]:

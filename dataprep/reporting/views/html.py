@@ -32,14 +32,14 @@ def render_page(figures: Json) -> str:
         (f"First {step['rows']:,} rows", step["worst_batch"]["tokens"])
         for step in figures["growth"]
     ]
-    ways = content.strategies(figures)
-    worst = [way["worst_batch"]["tokens"] for way in figures["strategies"]]
-    labelled = list(zip((row[0] for row in ways.rows), worst, strict=True))
+    table = content.strategies(figures)
+    worst = [strategy["worst_batch"]["tokens"] for strategy in figures["strategies"]]
+    labelled = list(zip((row[0] for row in table.rows), worst, strict=True))
     return page.render(
         title=figures["inputs"][0]["name"],
         figures=figures,
         content=content,
         histograms=histograms,
         growth=Markup(charts.bars("Worst batch by rows read", growth)),
-        strategies=Markup(charts.bars("Worst batch by way of batching", labelled, ways.chosen)),
+        strategies=Markup(charts.bars("Worst batch by way of batching", labelled, table.chosen)),
     )

@@ -59,7 +59,7 @@ def print_trimmed(console: Console, part: RenderableType) -> None:
 def _blocks(
     figures: Json, is_audit: bool, details: bool, width: int
 ) -> Iterator[list[RenderableType]]:
-    opening = [plain(content.verdict(figures), "bold"), plain(content.scope_of_verdict(figures))]
+    opening = [plain(content.headline(figures), "bold"), plain(content.headline_caveat(figures))]
     if is_audit or details:
         opening.append(plain(content.advice(figures), "bold"))
     if "fit" in figures:

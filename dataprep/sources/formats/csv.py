@@ -43,7 +43,9 @@ def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions
             for _ in range(body_line):
                 text.skip_line()
             make = partial(TablePart, table)
-            yield from cut_at_records(text, options, dialect.last_edge, make, table.is_stray)
+            yield from cut_at_records(
+                text, options, dialect.last_record_end, make, table.has_stray_quote
+            )
 
     names = {char: f"{name}-separated" for name, char in DELIMITER_NAMES.items()}
     kind = {**names, _NO_DELIMITER: "one column"}.get(dialect.delimiter, repr(dialect.delimiter))
@@ -71,20 +73,20 @@ def _find_dialect(lines: list[str], delimiters: list[str] | None, options: ReadO
     best, *others = sorted(ranks, key=ranks.__getitem__, reverse=True)
     is_known, _, has_columns, _ = ranks[best]
     ties = [other.delimiter for other in others if ranks[other] == ranks[best]]
-    if ties and has_columns and not is_known and "\t" not in ties:
+    if not ties or not has_columns or is_known:
+        return best
+    if "\t" not in ties:
         raise DataprepError(
             f"the delimiter could be {best.delimiter!r} or {ties[0]!r}. Name it with --delimiter."
         )
     # A tab wins a tie, since prose has commas and semicolons but no tabs.
-    if "\t" in ties and has_columns and not is_known:
-        return next(other for other in others if other.delimiter == "\t")
-    return best
+    return next(other for other in others if other.delimiter == "\t")
 
 
 def _with_quoting(delimiter: str, lines: list[str], options: ReadOptions) -> Dialect:
     top = next((line for line in lines if delimiter in line), "")
-    spaced = delimiter != " " and 0 < top.count(delimiter) == top.count(delimiter + " ")
-    dialect = Dialect(delimiter, options.quoting != "none", spaced and not options.no_header)
+    skips_spaces = delimiter != " " and 0 < top.count(delimiter) == top.count(delimiter + " ")
+    dialect = Dialect(delimiter, options.quoting != "none", skips_spaces and not options.no_header)
     if options.quoting != "auto" or delimiter != "\t" or not top:
         return dialect
     # A TSV is unquoted if its quotes break the rules and are never doubled to escape one.

@@ -28,7 +28,7 @@ class Dialect:
     delimiter: str
     quoted: bool = True
     # Whether a quote may stand after a space, as in: one, "two, three"
-    spaced: bool = False
+    skips_spaces: bool = False
 
     def split(
         self, lines: list[str], first: int = 0
@@ -42,7 +42,7 @@ class Dialect:
                 (lines[index] + "\n" for index in range(base, len(lines))),
                 delimiter=self.delimiter,
                 quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
-                skipinitialspace=self.spaced,
+                skipinitialspace=self.skips_spaces,
                 strict=True,
             )
             try:
@@ -64,23 +64,23 @@ class Dialect:
         after = array[np.minimum(quotes[1::2] + 1, len(array) - 1)]
         return quotes if borders[before].all() and borders[after].all() else None
 
-    def last_edge(self, block: bytes) -> int:
+    def last_record_end(self, block: bytes) -> int:
         """The end of the last whole record, as `split` would find it."""
         quotes = self.regular_quotes(block)
         if quotes is None:
-            return self._walk_to_last_edge(block)
+            return self._walk_to_record_end(block)
         edge = after_last_line(block)
         while edge and (before := int(np.searchsorted(quotes, edge))) % 2:
             edge = after_last_line(block, end=int(quotes[before - 1]))
         return edge
 
-    def _walk_to_last_edge(self, block: bytes) -> int:
+    def _walk_to_record_end(self, block: bytes) -> int:
         borders = self.delimiter.encode() + b"\r\n"
         edge = at = 0
         while (opening := block.find(b'"', at)) >= 0:
             edge = max(edge, after_last_line(block, at, opening))
             at, cell = opening + 1, opening
-            while self.spaced and cell > edge and block[cell - 1] == ord(" "):
+            while self.skips_spaces and cell > edge and block[cell - 1] == ord(" "):
                 cell -= 1
             if cell > edge and block[cell - 1] not in borders:
                 continue  # a quote inside a cell, such as an inch mark
@@ -133,19 +133,19 @@ class Table:
         rows = [line.split(self.dialect.delimiter) for line in lines if line]
         return width > 1 and bool(rows) and all(self.fits(cells, width) for cells in rows)
 
-    def is_stray(self, block: bytes) -> bool:
+    def has_stray_quote(self, block: bytes) -> bool:
         """Whether the quoted cell that opens in the block's first line goes on in other rows."""
         lines = with_lf(block).split(b"\n", 21)[1:-1]
         return self.look_like_rows([line.decode(errors="replace") for line in lines])
 
     def may_hold_rows(self, cells: tuple[str, ...]) -> bool:
-        """Whether a cell's later lines look like rows. Prose differs by a space after a comma."""
+        """Whether a cell's later lines look like rows. A space after each delimiter means prose."""
         delimiter = self.dialect.delimiter
         for cell in cells:
             last = cell[cell.rfind("\n") :].partition(delimiter)[2]
             if last[:1].strip() and self.look_like_rows(lines := cell.split("\n")[1:]):
-                tight = rf"(?<!\d){re.escape(delimiter)}\S|{re.escape(delimiter)}[^\s\d]"
-                if all(re.search(tight, line) for line in lines):
+                unspaced = rf"(?<!\d){re.escape(delimiter)}\S|{re.escape(delimiter)}[^\s\d]"
+                if all(re.search(unspaced, line) for line in lines):
                     return True
         return False
 
@@ -168,11 +168,13 @@ class TablePart:
         unless the quotes are regular and every row is whole."""
         table, array = self.table, np.frombuffer(data, np.uint8)
         quotes = table.dialect.regular_quotes(data)
-        if quotes is None or len(quotes) % 2 or table.dialect.spaced:
+        if quotes is None or len(quotes) % 2 or table.dialect.skips_spaces:
             return None
-        feeds, delimiters = (np.flatnonzero(array == c) for c in (LF, ord(table.dialect.delimiter)))
-        last_lines = np.flatnonzero(np.searchsorted(quotes, feeds) % 2 == 0)
-        lines, ends = np.r_[0, last_lines[:-1] + 1], feeds[last_lines]
+        newlines, delimiters = (
+            np.flatnonzero(array == c) for c in (LF, ord(table.dialect.delimiter))
+        )
+        last_lines = np.flatnonzero(np.searchsorted(quotes, newlines) % 2 == 0)
+        lines, ends = np.r_[0, last_lines[:-1] + 1], newlines[last_lines]
         starts = np.r_[0, ends[:-1] + 1]
         filled = ends > starts
         lines, last_lines, starts, ends = (a[filled] for a in (lines, last_lines, starts, ends))
@@ -205,9 +207,11 @@ class TablePart:
             lambda: pa.table(dict(zip(table.wanted, (c.array for c in columns), strict=True))),
         )
         # Only a cell with a later line, and in it a delimiter with no space after, can hold rows.
-        tight = np.searchsorted(feeds, delimiters[is_text & (array[delimiters + 1] != ord(" "))])
-        row_of = np.searchsorted(last_lines, tight)
-        suspects = np.unique(row_of[tight > lines[row_of]]).tolist()
+        unspaced = np.searchsorted(
+            newlines, delimiters[is_text & (array[delimiters + 1] != ord(" "))]
+        )
+        row_of = np.searchsorted(last_lines, unspaced)
+        suspects = np.unique(row_of[unspaced > lines[row_of]]).tolist()
         parsed.suspected_merged_rows = [row for row in suspects if table.may_hold_rows(cells(row))]
         return parsed
 

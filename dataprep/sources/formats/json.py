@@ -5,7 +5,6 @@ import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -53,8 +52,16 @@ def open_json(file: InputFile, encoding: str, head: bytes, options: ReadOptions)
         kind, parts = reader.object_layout()
     columns, warnings = _columns(_sample(parts), options)
     described, unit = ("records", "row") if file.holds_records else (f"{encoding}, {kind}", "line")
-    opened = OpenedInput(file.name, described, columns, parts, warnings, unit)
-    return replace(opened, keys_vary=True, shares_lines=kind != "JSON Lines")
+    return OpenedInput(
+        file.name,
+        described,
+        columns,
+        parts,
+        warnings,
+        unit,
+        keys_vary=True,
+        shares_lines=kind != "JSON Lines",
+    )
 
 
 def _is_lines(head: bytes, options: ReadOptions) -> bool:

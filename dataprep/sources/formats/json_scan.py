@@ -124,9 +124,9 @@ def elements(
     If not `enclosed`, the values that follow one another to the end of the file."""
     if enclosed:
         text.skip(1)
-    full, limit = chunk_bytes(options), options.max_row_bytes
+    chunk_size, limit = chunk_bytes(options), options.max_row_bytes
     # The first block is small, since a file may hold thousands of short lists.
-    size = min(4096, full)
+    size = min(4096, chunk_size)
     while enclosed or next_char(text):
         block = text.peek(size)
         ends, closed, broken = _scan(block, _ScanState(int(enclosed)), enclosed)
@@ -136,18 +136,18 @@ def elements(
                 f"line {text.line}: a JSON string is not closed on its line, so the records after "
                 "it can't be told apart. Write a quote in text as \\\" and a line end as \\n."
             )
-        whole = text.ends_within(size)
-        if len(ends) and (closed or whole or size >= full):
+        at_end = text.ends_within(size)
+        if len(ends) and (closed or at_end or size >= chunk_size):
             line = text.line
             yield ElementsPart(limit, text.take(int(ends[-1])), line, ends, int(enclosed))
-            size = full
-        elif whole:
+            size = chunk_size
+        elif at_end:
             if not enclosed and not block.strip(_BLANK + b","):
                 return
             next_char(text)
             raise cut_off(text)
-        elif size < full or size <= limit:
-            size = full if size < full else size * 2
+        elif size < chunk_size or size <= limit:
+            size = chunk_size if size < chunk_size else size * 2
         else:
             next_char(text)
             line = text.line

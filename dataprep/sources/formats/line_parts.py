@@ -11,19 +11,19 @@ from dataprep.sources.streams import FileRange, TextStream, after_last_line
 def cut_at_records(
     text: TextStream,
     options: ReadOptions,
-    last_edge: Callable[[bytes], int],
+    last_record_end: Callable[[bytes], int],
     make_part: Callable[[bytes | FileRange, int], Part],
-    is_stray: Callable[[bytes], bool] = lambda block: False,
+    has_stray_quote: Callable[[bytes], bool] = lambda block: False,
 ) -> Iterator[Part]:
     """Yield `make_part(data, first line)` for each piece of about a chunk's size.
 
-    `last_edge` gives the end of the last whole record in a block, or 0 if there is none. For a
-    record over --max-row-mib, `is_stray` says whether it is really one line with a stray quote.
+    `last_record_end` gives the end of the last whole record in a block, or 0 if there is none.
+    `has_stray_quote` says whether a record over --max-row-mib is one line with a stray quote.
     """
     size, limit = chunk_bytes(options), options.max_row_bytes
     while block := text.peek(size):
         line = text.line
-        if edge := len(block) if text.ends_within(size) else last_edge(block):
+        if edge := len(block) if text.ends_within(size) else last_record_end(block):
             yield make_part(text.take(edge), line)
             size = chunk_bytes(options)
         elif size <= limit + 2:
@@ -31,7 +31,7 @@ def cut_at_records(
         elif not after_last_line(block):
             yield ParsedPart([line], [line], [too_large(block, limit)])
             text.skip_line()
-        elif is_stray(block):
+        elif has_stray_quote(block):
             first_line = block.replace(b"\r", b"\n").index(b"\n")
             yield make_part(block[:first_line], line)
             text.skip_line()

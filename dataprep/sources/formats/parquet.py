@@ -20,7 +20,7 @@ from dataprep.sources.parts import LazyRecords, ParsedPart, Part, chunk_bytes, t
 from dataprep.sources.streams import InputFile
 
 _MAX_ROWS_IN_PART = 25_000
-# A worker decodes a row group from its start, so the driver streams those of more parts than this.
+# A worker decodes a row group from its start. If it has more parts than this, the driver reads it.
 _MAX_PARTS_IN_GROUP = 8
 _SAMPLE_ROWS = 50
 
@@ -67,21 +67,21 @@ class _RowRange:
 
 @dataclass(frozen=True)
 class ParquetPart:
-    """Rows from number `row` on, as a table or as the place to read them from."""
+    """Rows as a table, or as the place to read them from."""
 
     data: pa.Table | _RowRange
-    row: int
-    limit: int
+    first_row: int
+    max_row_bytes: int
 
     def parse(self) -> ParsedPart:
         table = self.data.load() if isinstance(self.data, _RowRange) else self.data
-        rows = range(self.row, self.row + len(table))
+        rows = range(self.first_row, self.first_row + len(table))
         records = cache(partial(self._records, table))
         return ParsedPart(
             rows,
             rows,
             LazyRecords(len(table), lambda index: records()[index]),
-            lambda: table if table.nbytes <= self.limit and _is_valid(table) else None,
+            lambda: table if table.nbytes <= self.max_row_bytes and _is_valid(table) else None,
         )
 
     def _records(self, table: pa.Table) -> list[Any]:
@@ -89,21 +89,22 @@ class ParquetPart:
             records: list[Any] = table.to_pylist()
         except (ValueError, OverflowError, pa.ArrowException) as error:
             raise DataprepError(
-                f"row {self.row} or a later one is damaged ({first_line(error)}). Export it again."
+                f"row {self.first_row} or a later one is damaged ({first_line(error)}). "
+                "Export it again."
             ) from None
         for name in (field.name for field in table.schema if pa.types.is_nested(field.type)):
             for record in records:
                 record[name] = without_nulls(record[name])
-        if table.nbytes > self.limit:
+        if table.nbytes > self.max_row_bytes:
             for index, record in enumerate(records):
-                if len(raw := "".join(map(str, record.values())).encode()) > self.limit:
-                    records[index] = too_large(raw, self.limit)
+                if len(raw := "".join(map(str, record.values())).encode()) > self.max_row_bytes:
+                    records[index] = too_large(raw, self.max_row_bytes)
         return records
 
 
 def _is_valid(table: pa.Table) -> bool:
     try:
-        table.validate(full=True)
+        table.validate(chunk_size=True)
     except pa.ArrowException:
         return False
     return True
@@ -120,10 +121,10 @@ def open_parquet(file: InputFile, options: ReadOptions) -> OpenedInput:
     usual_row_bytes = median_low(sizes or [0])
 
     def parts() -> Iterator[Part]:
-        row, limit, full = 1, options.max_row_bytes, chunk_bytes(options)
+        row, limit, chunk_size = 1, options.max_row_bytes, chunk_bytes(options)
         with _opened(file.path) as parquet:
-            for groups, rows, size in _group_runs(parquet.metadata, usual_row_bytes, full):
-                count = max(round(size / full), -(-rows // _MAX_ROWS_IN_PART))
+            for groups, rows, size in _group_runs(parquet.metadata, usual_row_bytes, chunk_size):
+                count = max(round(size / chunk_size), -(-rows // _MAX_ROWS_IN_PART))
                 step = -(-rows // count)
                 if file.shared and count <= _MAX_PARTS_IN_GROUP:
                     for start in range(0, rows, step):
@@ -141,7 +142,7 @@ def open_parquet(file: InputFile, options: ReadOptions) -> OpenedInput:
 
 
 def _group_runs(
-    metadata: pq.FileMetaData, usual_row_bytes: int, full: int
+    metadata: pq.FileMetaData, usual_row_bytes: int, chunk_size: int
 ) -> Iterator[tuple[list[int], int, int]]:
     """Neighbouring row groups that make up about a chunk, with their rows and bytes."""
     groups: list[int] = []
@@ -151,6 +152,6 @@ def _group_runs(
         groups.append(index)
         rows += group.num_rows
         size += max(group.total_byte_size, group.num_rows * usual_row_bytes)
-        if rows and (size >= full or index == metadata.num_row_groups - 1):
+        if rows and (size >= chunk_size or index == metadata.num_row_groups - 1):
             yield groups, rows, size
             groups, rows, size = [], 0, 0

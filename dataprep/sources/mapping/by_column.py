@@ -1,4 +1,4 @@
-"""Read a table's rows by column, at a fraction of the cost of reading each.
+"""Map records to messages a column at a time, which is much faster than row by row.
 
 This takes only plain rows: those that hold nothing but text, and nothing to reject. All the others
 are left to `MessageReader`, which defines what a record means.
@@ -27,7 +27,7 @@ class PlainRows(NamedTuple):
     """Which rows were read by column, and their messages."""
 
     taken: Mask
-    parts: list[Messages]
+    messages: list[Messages]
 
     @classmethod
     def none_of(cls, count: int) -> "PlainRows":

@@ -106,7 +106,7 @@ class MessageReader:
         return {"role": role, "content": text}
 
     def _history(self, value: Any) -> list[Message]:
-        pairs = _nested(value, "history") or []
+        pairs = _parse_nested(value, "history") or []
         if not isinstance(pairs, list) or not all(type(p) is list and len(p) == 2 for p in pairs):
             raise BadRow("history is not a list of [prompt, answer] pairs")
         roles = ("user", "assistant")
@@ -116,7 +116,7 @@ class MessageReader:
         ]
 
     def _messages(self, value: Any) -> list[Message]:
-        items = _nested(value, "messages")
+        items = _parse_nested(value, "messages")
         if not items:
             raise BadRow("no messages")
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
@@ -142,13 +142,13 @@ class MessageReader:
         calls = _first(item, "tool_calls", "function_call")
         if role == _TOOL_CALL:
             role, calls, content = "assistant", content, ""
-        if role == "tool" and isinstance(content, dict | list) and not _is_parts(content):
+        if role == "tool" and isinstance(content, dict | list) and not _is_text_parts(content):
             content = json.dumps(_as_json(content), ensure_ascii=False)
         message: Message = {"role": role, "content": self.text(content)}
         if role == "assistant":
             if item.get("weight") == 0:
                 raise BadRow("an answer has weight 0: remove that key, and use --train-on last")
-            if calls := _nested(calls, "tool call"):
+            if calls := _parse_nested(calls, "tool call"):
                 message["tool_calls"] = [_tool_call(call) for call in _as_list(calls)]
             if reasoning := self.text(_first(item, "reasoning_content", "thinking", "reasoning")):
                 message["reasoning_content"] = reasoning
@@ -174,7 +174,7 @@ def _is_dialog(value: Any) -> bool:
     return isinstance(first, dict) and ("role" in first or "from" in first)
 
 
-def _is_parts(value: Any) -> bool:
+def _is_text_parts(value: Any) -> bool:
     return isinstance(value, list) and all(
         isinstance(part, dict) and isinstance(part.get("text"), str) for part in value
     )
@@ -196,7 +196,7 @@ def _as_text(value: Any) -> str:
             return str(value)
         case bytes():
             return value.decode(errors="surrogateescape")
-        case list() if _is_parts(value):
+        case list() if _is_text_parts(value):
             return "".join(part["text"] for part in value)
         case [str() as only]:
             return only
@@ -205,7 +205,7 @@ def _as_text(value: Any) -> str:
     raise BadRow(f"{'a list' if isinstance(value, list) else 'an object'} stands where text should")
 
 
-def _nested(value: Any, what: str) -> Any:
+def _parse_nested(value: Any, what: str) -> Any:
     """A list or an object. A table's cell holds one as JSON text, or from pandas as a repr."""
     if isinstance(value, float) and math.isnan(value):
         return None
@@ -246,14 +246,14 @@ def _tool_call(call: Any) -> Json:
     function = call.get("function") or call if isinstance(call, dict) else None
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise BadRow("a tool call has no name")
-    arguments = _nested(_first(function, "arguments", "parameters"), "tool arguments") or {}
+    arguments = _parse_nested(_first(function, "arguments", "parameters"), "tool arguments") or {}
     named = {"id": call["id"]} if call.get("id") else {}
     body = {"name": function["name"], "arguments": arguments}
     return dict(_as_json({**named, "type": "function", "function": body}))
 
 
 def _tools(value: Any) -> list[Json] | None:
-    tools = _as_list(_as_json(_nested(value, "tools (see --tools-column)")) or [])
+    tools = _as_list(_as_json(_parse_nested(value, "tools (see --tools-column)")) or [])
     if not all(isinstance(tool, dict) for tool in tools):
         raise BadRow("tools are not a list of objects")
     wrapped = [t if "function" in t else {"type": "function", "function": t} for t in tools]

@@ -79,7 +79,7 @@ def normalized(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().strip(":*").strip().casefold())
 
 
-class _Header:
+class _ColumnLookup:
     """Looks columns up by name, whatever their case and spacing."""
 
     def __init__(self, names: Sequence[str]) -> None:
@@ -143,7 +143,7 @@ class _Header:
 
 def find_columns(names: Sequence[str], options: ReadOptions) -> Columns:
     """Columns by flag or by a known name."""
-    header = _Header(names)
+    header = _ColumnLookup(names)
     text = header.named(options, "text_column")
     if dialog := header.named(options, "dialog_column"):
         role = header.named(options, "role_column") or header.only(_SPEAKERS, "role", "role_column")
@@ -177,7 +177,7 @@ def find_columns(names: Sequence[str], options: ReadOptions) -> Columns:
     )
 
 
-def _find_pair(header: _Header, options: ReadOptions) -> tuple[str, str]:
+def _find_pair(header: _ColumnLookup, options: ReadOptions) -> tuple[str, str]:
     prompt = header.named(options, "prompt_column")
     answer = header.named(options, "response_column")
     if prompt is None and answer is None:
@@ -209,7 +209,7 @@ def guess_columns(
         columns = find_columns(names, options)
         return columns, unread_prompt_parts(names, sample, columns, options)
     except UnknownColumns:
-        header, texts = _Header(names), [name for name in names if _holds_text(name, sample)]
+        header, texts = _ColumnLookup(names), [name for name in names if _holds_text(name, sample)]
         if options.dialog_column or options.messages_column or options.text_column:
             raise
         is_log = all(any(key in header for key in keys) for keys in (_SPEAKERS, _UTTERANCES))
@@ -247,7 +247,7 @@ def check_optional_columns(names: Sequence[str], options: ReadOptions) -> None:
     """A single record may lack a named column, but not the whole input."""
     for option in ("input_column", "system_column", "tools_column"):
         if getattr(options, option) != "none":
-            _Header(names).named(options, option)
+            _ColumnLookup(names).named(options, option)
 
 
 def unread_prompt_parts(

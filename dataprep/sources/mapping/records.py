@@ -28,7 +28,7 @@ class RecordMapper:
         self._by_keys: dict[tuple[str, ...], Columns] = {}
 
     def rows(self, parsed: ParsedPart, file: str, unit: str) -> Rows:
-        taken, parts = self._by_column(parsed)
+        taken, messages = self._by_column(parsed)
         conversations, rejected = {}, {}
         for index in np.flatnonzero(~taken).tolist():
             read = self._conversation(parsed.records[index])
@@ -43,7 +43,7 @@ class RecordMapper:
             unit,
             parsed.lines,
             parsed.last_lines,
-            Turns.gather(len(taken), [*parts, Messages.of(conversations)]),
+            Turns.gather(len(taken), [*messages, Messages.of(conversations)]),
             notes,
             in_validation=np.zeros(len(taken), bool),
             extras={row: Extras.of(c) for row, c in conversations.items() if not c.is_plain},
@@ -60,12 +60,12 @@ class RecordMapper:
             table, columns = (table, shared) if shared else (None, columns)
         if (
             table is None
-            and (table := by_column.as_table(self._with_files_columns(parsed), columns)) is None
+            and (table := by_column.as_table(self._matching_records(parsed), columns)) is None
         ):
             return by_column.PlainRows.none_of(len(parsed.records))
         return by_column.plain_rows(table, columns, self._reader, self._reader.text(options.system))
 
-    def _with_files_columns(self, parsed: ParsedPart) -> Iterator[Any]:
+    def _matching_records(self, parsed: ParsedPart) -> Iterator[Any]:
         """The records, with None for each that has other columns than the file's."""
         for record in parsed.quick_records or parsed.records:
             matches = type(record) is dict and self._columns_of(record) == self._columns

@@ -12,7 +12,7 @@ from dataprep.tokenization.heap import release_freed_memory
 from dataprep.tokenization.serialized import without_nfc
 from dataprep.tokenization.vocabulary import Vocabulary
 
-REFERENCE = "tokenizers"
+REFERENCE_ENGINE = "tokenizers"
 _PROBES = [
     "It's 2024: we've shipped 1,234.50 units  (see\n\n\t#7)…  OK?!",
     "Где мой заказ № 15? Ёлка, «ёж» — 3шт.",
