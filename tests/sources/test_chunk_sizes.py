@@ -23,13 +23,16 @@ def _chunk_size(monkeypatch):
     monkeypatch.setattr(parts, "CHUNK_BYTES", SIZE)
 
 
+def texts(rows):
+    return [tuple(m["content"] for m in messages) for messages, _ in rows.conversations()]
+
+
 def check(path, **options):
     with open_inputs(path, ReadOptions(**options)) as dataset:
-        parts = [chunk.read() for _, chunk, _ in dataset.chunks()]
-    found = [rows.turns.texts_of(row) for rows in parts for row in range(len(rows))]
-    assert found == [(SYSTEM, *pair) for pair in PAIRS]
-    assert max(len(rows.turns.texts.data) for rows in parts) < 2 * SIZE
-    return [line for rows in parts for line in rows.lines]
+        chunks = [chunk.read() for _, chunk, _ in dataset.chunks()]
+    assert [row for rows in chunks for row in texts(rows)] == [(SYSTEM, *pair) for pair in PAIRS]
+    assert max(len(rows.turns.texts.data) for rows in chunks) < 2 * SIZE
+    return [line for rows in chunks for line in rows.lines]
 
 
 @pytest.mark.parametrize("group_rows", [3, 37, 400])
@@ -54,7 +57,7 @@ def test_an_error_ahead_waits_for_its_turn(tmp_path):
     with open_inputs(tmp_path / "a", ReadOptions()) as dataset:
         dataset.look_ahead(until=lambda: False)
         stream = dataset.chunks()
-        assert next(stream)[1].read().turns.texts_of(0) == PAIRS[0]
+        assert texts(next(stream).chunk.read())[0] == PAIRS[0]
         with pytest.raises(DataprepError, match="cut off"):
             list(stream)
 

@@ -28,7 +28,8 @@ def test_it_writes_what_format_1_holds(tmp_path):
     assert (manifest.tokenizer.pad_id, manifest.max_len, manifest.inputs[0].rows) == (256, 96, 6)
     manifest.write(tmp_path)
     old, new = (json.loads((path / "manifest.json").read_text()) for path in (FORMAT_1, tmp_path))
-    assert old.pop("reading").items() <= new.pop("reading").items()  # later options are added
+    for options in ("reading", "encoding"):  # to which later releases add
+        assert old.pop(options).items() <= new.pop(options).items()
     assert json.dumps(new) == json.dumps(old)
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from dataprep import DataprepError
@@ -55,13 +55,26 @@ def cleaned(pairs):
     return [tuple(t.replace("\r\n", "\n").replace("\r", "\n").strip() for t in p) for p in pairs]
 
 
+def flags_for_ambiguous(format, pairs):
+    """Two kinds of tiny table have a second reading, so the user has to name the right one."""
+    rows = ["".join(pair) for pair in pairs]
+    if format in ("csv", "gzip") and "".join(rows).count("\0") > 3:
+        return {"encoding": "utf-8"}  # so many zero bytes suggest UTF-16
+    if format == "tsv in UTF-16" and any("\t" in row and {*row} & {*"\r\n"} for row in rows):
+        return {"quoting": "csv"}  # a quoted cell with a tab in each line suggests unquoted rows
+    return {}
+
+
 @pytest.mark.parametrize("format", FORMATS)
 @settings(max_examples=80)
+@example(pairs=[("?", "!\r\n\t")], size=1)
+@example(pairs=[("?", "!\0,\0,\0,\0")], size=1)
 @given(pairs=PAIRS, size=st.integers(1, 90))
 def test_any_text_makes_the_round_trip(format, pairs, size, tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "CHUNK_BYTES", size)
     (tmp_path / "data").write_bytes(FORMATS[format](pairs))
-    assert read_texts(tmp_path / "data") == (cleaned(pairs), [])
+    flags = flags_for_ambiguous(format, pairs)
+    assert read_texts(tmp_path / "data", **flags) == (cleaned(pairs), [])
 
 
 @pytest.mark.parametrize("format", FORMATS)
