@@ -10,7 +10,7 @@ from dataprep.api import keywords, operations
 from dataprep.api.prepared import Prepared
 from dataprep.api.results import Fit, Report
 from dataprep.core.aliases import PathLike
-from dataprep.core.arguments import checked
+from dataprep.core.arguments import LoadedModel, Off, checked
 from dataprep.errors import DataprepWarning, UsageError
 from dataprep.options import Optimizer
 from dataprep.store.folder import PreparedFolder
@@ -27,7 +27,7 @@ def build(
     *,
     out: PathLike | None = None,
     overwrite: bool = False,
-    html: PathLike | None = None,
+    html: PathLike | Off | None = None,
     executor: Executor | None = None,
     progress: bool = True,
     **options: Unpack[keywords.BuildKeywords],
@@ -63,7 +63,7 @@ def build(
 def audit(
     inputs: Any,
     *,
-    html: PathLike | None = None,
+    html: PathLike | Off | None = None,
     executor: Executor | None = None,
     progress: bool = True,
     **options: Unpack[keywords.BuildKeywords],
@@ -83,7 +83,10 @@ def load(path: PathLike) -> Prepared:
 
 @checked
 def report(
-    path: PathLike, *, html: PathLike | None = None, **options: Unpack[keywords.ReportKeywords]
+    path: PathLike,
+    *,
+    html: PathLike | Off | None = None,
+    **options: Unpack[keywords.ReportKeywords],
 ) -> Report:
     """The report of a prepared folder under any batching options and gates, with no tokenizing."""
     return _with_page(load(path).report(**options), html)
@@ -110,7 +113,7 @@ def show(
     from dataprep.reporting.selection import Selection, select_rows
 
     outcomes = {"truncated": truncated, "dropped": dropped, "rejected": rejected}
-    if sum([row is not None, line is not None, longest, *outcomes.values()]) > 1:
+    if sum(map(bool, [row is not None, line is not None, longest, *outcomes.values()])) > 1:
         raise UsageError(
             "Give only one of --row, --line, --longest, --truncated, --dropped and --rejected."
         )
@@ -155,7 +158,7 @@ def fit(
 
 @checked
 def preflight(
-    model: Any,
+    model: LoadedModel,
     data: Prepared,
     args: Any = None,
     *,
@@ -196,7 +199,7 @@ def verify(path: PathLike) -> list[str]:
     return list(PreparedFolder(folder, Manifest.read(folder)).faults(by_content=True))
 
 
-def _with_page(report: Report, html: PathLike | None) -> Report:
+def _with_page(report: Report, html: PathLike | Off | None) -> Report:
     if html:
         report.to_html(html)
     return report

@@ -4,28 +4,14 @@
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Protocol, TypedDict, runtime_checkable
+from typing import Any, TypedDict
 
 from dataprep import options
 from dataprep.core.aliases import PathLike
+from dataprep.core.arguments import DaskCluster, LoadedTokenizer, Off
 
 # A data frame's columns may be numbers.
 Column = str | float | None
-
-
-@runtime_checkable
-class Tokenizer(Protocol):
-    """A tokenizer of transformers, loaded already."""
-
-    def save_pretrained(self, save_directory: Any, /) -> Any: ...
-
-
-@runtime_checkable
-class Cluster(Protocol):
-    """A Dask cluster."""
-
-    @property
-    def scheduler_address(self) -> str: ...
 
 
 class ReadKeywords(TypedDict, total=False):
@@ -38,7 +24,7 @@ class ReadKeywords(TypedDict, total=False):
     text_column: Column
     dialog_column: Column
     role_column: Column
-    role: str | Iterable[str] | Mapping[Any, str] | None
+    role: str | Iterable[str] | Mapping[Any, str] | Off | None
     system: str | None
     keep_whitespace: bool | None
     encoding: str | None
@@ -54,7 +40,7 @@ class ReadKeywords(TypedDict, total=False):
 
 class ContentKeywords(TypedDict, total=False):
     model: PathLike | None
-    tokenizer: PathLike | Tokenizer | None
+    tokenizer: PathLike | LoadedTokenizer | None
     max_len: int | None
     task: options.TaskChoice | None
     max_target_len: int | None
@@ -62,7 +48,7 @@ class ContentKeywords(TypedDict, total=False):
     target_lang: str | None
     overflow: options.Overflow | None
     train_on: options.TrainOn | None
-    chat_template: PathLike | None
+    chat_template: PathLike | Off | None
     prompt_format: str | None
     allow_special: bool | None
     val_size: float | None
@@ -72,7 +58,7 @@ class ContentKeywords(TypedDict, total=False):
 class RunKeywords(TypedDict, total=False):
     engine: options.EngineChoice | None
     workers: int | None
-    scheduler: str | Cluster | None
+    scheduler: str | DaskCluster | Off | None
 
 
 class GateKeywords(TypedDict, total=False):
@@ -101,13 +87,13 @@ class TrainerKeywords(TypedDict, total=False):
 
     pad_to_multiple_of: int | None
     world_size: int | None
+    seed: int | None
 
 
 class BatchKeywords(TrainerKeywords, total=False):
     max_tokens: int | None
     batch_size: int | None
     pack: bool | None
-    seed: int | None
 
 
 class LoaderKeywords(TypedDict, total=False):

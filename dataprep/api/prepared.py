@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 from dataprep.api.keywords import BatchKeywords, LoaderKeywords, ReportKeywords, TrainerKeywords
 from dataprep.api.planner import Planner
 from dataprep.api.results import Plan, Report
-from dataprep.core.arguments import checked
+from dataprep.core.arguments import LoadedModel, LoadedTokenizer, checked
 from dataprep.errors import UsageError
 from dataprep.store.manifest import TOKENIZER_FOLDER
 from dataprep.training.collator import Collator
@@ -74,8 +74,8 @@ class Prepared:
         max_tokens: int | None = None,
         pad_to_multiple_of: int | None = None,
         padding_side: Literal["left", "right"] | None = "right",
-        model: Any = None,
-        tokenizer: Any = None,
+        model: LoadedModel | None = None,
+        tokenizer: LoadedTokenizer | None = None,
     ) -> Collator:
         """Dynamic padding for rows of `dataset()` under any sampler. Only with `max_tokens` does
         it refuse a batch. A `model` or `tokenizer` is checked against the rows."""
@@ -106,8 +106,8 @@ class Prepared:
         world_size: int | None = None,
         accumulation: int = 1,
         worst_first: bool = True,
-        model: Any = None,
-        tokenizer: Any = None,
+        model: LoadedModel | None = None,
+        tokenizer: LoadedTokenizer | None = None,
         **options: Unpack[LoaderKeywords],
     ) -> "Loader":
         """A torch DataLoader that yields the plan's batches.
@@ -139,15 +139,14 @@ class Prepared:
     @checked
     def trainer_kwargs(
         self,
-        model: Any,
+        model: LoadedModel,
         args: Any,
         *,
         max_tokens: int | None = None,
         batch_size: int | None = None,
         pack: bool | None = None,
-        seed: int | None = None,
         worst_first: bool = True,
-        tokenizer: Any = None,
+        tokenizer: LoadedTokenizer | None = None,
         **batching: Unpack[TrainerKeywords],
     ) -> dict[str, Any]:
         """Keywords that make `Trainer`, `Seq2SeqTrainer` or `SFTTrainer` serve the plan.
@@ -158,14 +157,11 @@ class Prepared:
         require_torch()
         from dataprep.training import trainer
 
-        if isinstance(model, str):
-            raise UsageError("trainer_kwargs checks the model against the rows. Load it first.")
         if batching.get("world_size") not in (None, args.world_size):
             raise UsageError(
                 f"The launcher started {args.world_size} processes. Leave out world_size."
             )
-        seed = args.data_seed if seed is None else seed
-        named = dict(max_tokens=max_tokens, batch_size=batch_size, pack=pack, seed=seed)
+        named = dict(max_tokens=max_tokens, batch_size=batch_size, pack=pack, seed=args.data_seed)
         options = self._planner.options({**named, **batching, "world_size": args.world_size})
         self._planner.check_model(options, model, tokenizer)
         plan, accumulation = self._planner.plan(options), args.gradient_accumulation_steps

@@ -3,27 +3,65 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from functools import wraps
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
+from typing import (
+    Any,
+    Literal,
+    Protocol,
+    TypeVar,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+    runtime_checkable,
+)
 
 from dataprep.core.wording import preview, quoted
 from dataprep.errors import UsageError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# Lets an option be written as in `html=wanted and "report.html"`.
+Off = Literal[False]
 
-# Types for which `isinstance` won't do. Each has its wording for the error, and its check.
-_RULES: dict[Any, tuple[str, Callable[[Any], bool]]] = {
-    bool: ("True or False", lambda v: v is None or (isinstance(v, Real) and v in (0, 1))),
-    int: ("a whole number", lambda v: isinstance(v, Integral) and v is not True),
-    float: ("a number", lambda v: isinstance(v, Real) and v is not True),
-    # A Dask client has `submit`, and is no Executor.
-    Executor: ("an Executor", lambda v: hasattr(v, "submit")),
+
+@runtime_checkable
+class LoadedTokenizer(Protocol):
+    def save_pretrained(self, save_directory: Any, /) -> Any: ...
+
+
+@runtime_checkable
+class LoadedModel(Protocol):
+    def parameters(self) -> Any: ...
+
+
+@runtime_checkable
+class DaskCluster(Protocol):
+    @property
+    def scheduler_address(self) -> str: ...
+
+
+# The types for which `isinstance` won't do. A Dask client has `submit`, and is no Executor.
+_CHECKS: dict[Any, Callable[[Any], bool]] = {
+    bool: lambda value: value is None or (isinstance(value, Real) and value in (0, 1)),
+    int: lambda value: isinstance(value, Integral) and value is not True,
+    float: lambda value: isinstance(value, Real) and value is not True,
+    Executor: lambda value: hasattr(value, "submit"),
 }
-_NOUNS = {str: "text", os.PathLike: "a path", Iterable: "a list", Mapping: "a dict"}
+_NOUNS = {
+    bool: "True or False",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    os.PathLike: "a path",
+    Iterable: "a list",
+    Executor: "a running executor",
+    LoadedTokenizer: "a loaded transformers tokenizer",
+    LoadedModel: "a loaded model",
+}
 
 
 def checked(function: Function) -> Function:
@@ -52,20 +90,23 @@ def _conform(name: str, value: Any, annotation: Any) -> Any:
     kinds = get_args(annotation) if is_union else (annotation,)
     if getattr(value, "ndim", None) == 0:  # a scalar of NumPy or torch, which JSON can't store
         value = value.item()
-    if value is False and os.PathLike[str] in kinds and NoneType in kinds:  # as in html=False
-        return None
-    rules = {kind: _rule(kind) for kind in kinds}
-    if any(passes(value) for _, passes in rules.values()):
+    if not isinstance(value, type) and any(_is_a(value, kind) for kind in kinds):
         return value
     if str in kinds and (value == str(value)) is True:  # such as datasets.Split.TRAIN
         return str(value)
-    wanted = " or ".join(noun for kind, (noun, _) in rules.items() if kind is not NoneType)
+    wanted = " or ".join(_noun(kind) for kind in kinds if kind not in (NoneType, Off))
     raise UsageError(f"{name} is {preview(repr(value), 60)}. Give {wanted}.")
 
 
-def _rule(kind: Any) -> tuple[str, Callable[[Any], bool]]:
-    origin, choices = get_origin(kind) or kind, get_args(kind)
+def _is_a(value: Any, kind: Any) -> bool:
+    origin = get_origin(kind) or kind
     if origin is Literal:
-        return f"one of {quoted(choices)}", lambda v: isinstance(v, str) and v in choices
-    noun = _NOUNS.get(origin, f"a {origin.__name__}")
-    return _RULES.get(origin, (noun, lambda v: isinstance(v, origin)))
+        return isinstance(value, str | bool) and value in get_args(kind)
+    return _CHECKS[origin](value) if origin in _CHECKS else isinstance(value, origin)
+
+
+def _noun(kind: Any) -> str:
+    origin = get_origin(kind) or kind
+    if origin is Literal:
+        return f"one of {quoted(get_args(kind))}"
+    return _NOUNS.get(origin, f"a {origin.__name__}")

@@ -10,7 +10,7 @@ from dataprep.core.codes import IGNORED_LABEL
 from dataprep.core.ragged import Example, Ints
 from dataprep.core.tokenizer_facts import padding_id
 from dataprep.core.wording import preview
-from dataprep.errors import DataprepError
+from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions
 from dataprep.planning.shapes import batch_cost
 from dataprep.training.padding import Batch, Padder
@@ -46,6 +46,8 @@ class Collator:
     ) -> None:
         BatchOptions(max_tokens=max_tokens, pad_to_multiple_of=pad_to_multiple_of)  # checks them
         side = padding_side or getattr(tokenizer, "padding_side", "right")
+        if side not in ("left", "right"):
+            raise UsageError(f"The tokenizer's padding_side is {side!r}. Set it to left or right.")
         self._max_tokens = max_tokens
         self._padder = Padder(
             pad_id=padding_id(tokenizer),

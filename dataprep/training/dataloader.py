@@ -97,6 +97,7 @@ class Loader(DataLoader):
         """Where the loader is. It is the same on every rank, and counts no prefetched batch."""
         return {"plan": self._feed.fingerprint, "epoch": self.epoch, "batches": self._batches_done}
 
+    @checked
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if state.get("plan") != self._feed.fingerprint:
             raise DataprepError(

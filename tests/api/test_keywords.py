@@ -3,6 +3,7 @@
 import inspect
 import json
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from pathlib import Path
 from types import NoneType, UnionType
@@ -16,7 +17,7 @@ import torch
 import dataprep
 from dataprep import DataprepError, options
 from dataprep.api import keywords
-from tests.helpers import ROOT, dialog, folder_bytes, python, random_pairs
+from tests.helpers import ROOT, dialog, folder_bytes, python, random_pairs, stored
 
 ROWS = [dialog("a", "b"), dialog("a", "b"), dialog("c", "d")]
 
@@ -74,6 +75,7 @@ def data(build):
 
 def calls(data):
     """Each public callable that has keywords, with arguments for its other parameters."""
+    model = torch.nn.Linear(1, 1)
     return {
         dataprep.build: [ROWS],
         dataprep.audit: [ROWS],
@@ -81,14 +83,14 @@ def calls(data):
         dataprep.report: [data.path],
         dataprep.show: [data.path],
         dataprep.fit: [data.path],
-        dataprep.preflight: [None, data],
+        dataprep.preflight: [model, data],
         dataprep.Collator: [None],
         dataprep.TokenBudgetSampler: [[1]],
         data.plan: [],
         data.report: [],
         data.collator: [],
         data.loader: [],
-        data.trainer_kwargs: [None, None],
+        data.trainer_kwargs: [model, None],
         data.report().to_text: [],
     }
 
@@ -111,8 +113,10 @@ def test_every_keyword_of_the_wrong_type_is_refused_by_name(data):
         ({"max_len": True}, "max_len is True. Give a whole number."),
         ({"max_len": 99.5}, "max_len is 99.5. Give a whole number."),
         ({"val_size": float("nan")}, "--val-size is nan. Give a number of at least 0."),
+        ({"system": False}, "system is False. Give text."),
         ({"model": 7}, "model is 7. Give text or a path."),
         ({"engine": "fast"}, 'engine is \'fast\'. Give one of "auto", "reference".'),
+        ({"executor": ThreadPoolExecutor}, "executor is <class"),
         ({"role": [1]}, "--role is 1. Write NAME=ROLE"),
     ],
 )
@@ -123,7 +127,7 @@ def test_the_message_gives_the_value_and_the_remedy(keyword, message):
 
 
 def test_arguments_in_the_wrong_order_are_named(data):
-    with pytest.raises(DataprepError, match=r"data is Linear.*Give a Prepared"):
+    with pytest.raises(DataprepError, match=r"model is <Prepared.*Give a loaded model"):
         dataprep.preflight(data, torch.nn.Linear(1, 1))
 
 
@@ -142,6 +146,12 @@ def test_0_and_1_stand_for_false_and_true(build):
     assert (figures["rows"]["dropped"], figures["plan"]["pack"]) == (1, True)
     assert figures["recommendation"]["command"].endswith("--dedupe --pack")
     assert data.plan(pack=0).to_dict()["pack"] is False
+
+
+def test_false_leaves_an_optional_text_out(build):
+    data = build(ROWS, role=False, chat_template=False, scheduler=False, html=False)
+    assert stored(data) == stored(build(ROWS))
+    assert dataprep.show(data.path, longest=None) == dataprep.show(data.path)
 
 
 def test_a_split_of_datasets_stands_for_its_name():

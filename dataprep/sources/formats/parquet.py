@@ -104,7 +104,7 @@ class ParquetPart:
 
 def _is_valid(table: pa.Table) -> bool:
     try:
-        table.validate(chunk_size=True)
+        table.validate(full=True)
     except pa.ArrowException:
         return False
     return True
