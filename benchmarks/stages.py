@@ -11,18 +11,21 @@ from unittest.mock import patch
 
 import dataprep
 from dataprep.core.model_config import DEFAULT_MODEL
-from dataprep.pipeline import task
+from dataprep.pipeline import ledger_columns, task
+from dataprep.pipeline.row_stats import RowStats
 from dataprep.sources.chunks import Chunk
 from dataprep.tokenization.encoder import Encoder
 
+LEDGER = "hashes and checks for the ledger"
 STAGES = {
-    "load": (task, "encoder_for"),
-    "read": (Chunk, "read"),
-    "encode": (Encoder, "encode"),
-    "of which the engine": (Encoder, "run_engine"),
-    "hashes and checks for the ledger": (task, "ledger_columns"),
-    "write shards, in a thread": (task, "_write_shards"),
-    "all tasks": (task, "run"),
+    (task, "encoder_for"): "load",
+    (Chunk, "read"): "read",
+    (Encoder, "encode"): "encode",
+    (Encoder, "run_engine"): "of which the engine",
+    (ledger_columns, "hash_rows"): LEDGER,
+    (RowStats, "of"): LEDGER,
+    (task, "_write_shards"): "write shards, in a thread",
+    (task, "run"): "all tasks",
 }
 
 
@@ -39,14 +42,14 @@ def main(path: str, tokenizer: str = DEFAULT_MODEL) -> None:
         return run
 
     with ExitStack() as stack:
-        for stage, (owner, name) in STAGES.items():
+        for (owner, name), stage in STAGES.items():
             stack.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
         out = Path(stack.enter_context(tempfile.TemporaryDirectory()), "out")
         timed(
             "the build",
             lambda: dataprep.build(path, tokenizer=tokenizer, max_len=1536, workers=1, out=out),
         )()
-    for stage in (*STAGES, "the build"):
+    for stage in (*dict.fromkeys(STAGES.values()), "the build"):
         print(f"{stage:34} {spent[stage]:5.1f} s")
     print(f"Bare engine: {Path(path).stat().st_size / 1e6 / spent['of which the engine']:.0f} MB/s")
 

@@ -49,13 +49,8 @@ def build(
     if html or gates:
         _warn(_with_page(Report(planner.report(gates)), html).failed_gates)
     _warn(planner.folder.manifest.all_warnings)
-    _warn(
-        [
-            answer["summary"]
-            for answer in planner.fit_estimates.values()
-            if answer["verdict"] != "fits"
-        ]
-    )
+    estimates = planner.estimates.values()
+    _warn([estimate["summary"] for estimate in estimates if estimate["verdict"] != "fits"])
     return Prepared(planner)
 
 
@@ -185,9 +180,8 @@ def preflight(
         result = Preflight(problems=faults)  # on a GPU, running would end in a device-side assert
     else:
         batches = Feed(planner.folder, plan, "train", model, 1, False).worst_batches()
-        result = run_preflight(
-            model, batches, args, optimizer or optimizer_of(args), gradient_checkpointing
-        )
+        name = optimizer or optimizer_of(args)
+        result = run_preflight(model, batches, args, name, gradient_checkpointing)
     _warn(result.problems)
     return result
 

@@ -88,7 +88,7 @@ def _make_planner(folder: PreparedFolder, spec: BuildSpec, progress: Progress) -
         progress("Tracing the model", 0, 0, 0)
         choose_budget = options.max_tokens is None
         figures, options = fitting.fit_folder(planner, model, spec.recipe, options, choose_budget)
-        planner.folder, planner.fit_estimates[options] = folder.with_batching(options), figures
+        planner.folder, planner.estimates[options] = folder.with_batching(options), figures
     return planner
 
 

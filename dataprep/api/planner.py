@@ -23,7 +23,7 @@ class Planner:
     def __init__(self, folder: PreparedFolder) -> None:
         self.folder = folder
         # The memory estimate of a build with --gpu, keyed by the batching options that it is for.
-        self.fit_estimates: dict[BatchOptions, Json] = {}
+        self.estimates: dict[BatchOptions, Json] = {}
         self._latest_plan: BatchPlan | None = None
 
     @cached_property
@@ -59,9 +59,8 @@ class Planner:
         batching, gates = split_keywords(keywords, BatchOptions, GateOptions)
         options = self.options(batching)
         statistics = Statistics(self.folder, options, self.plan, self.lengths["train"])
-        return ReportFigures(
-            statistics, GateOptions(**gates), is_audit, self.fit_estimates.get(options)
-        )
+        estimate = self.estimates.get(options)
+        return ReportFigures(statistics, GateOptions(**gates), is_audit, estimate)
 
     def check_model(self, options: BatchOptions, model: Any, tokenizer: Any) -> None:
         """Refuse a model or a tokenizer that doesn't suit the rows. Either may be None."""

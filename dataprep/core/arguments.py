@@ -8,17 +8,7 @@ from concurrent.futures import Executor
 from functools import wraps
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import (
-    Any,
-    Literal,
-    Protocol,
-    TypeVar,
-    Union,
-    cast,
-    get_args,
-    get_origin,
-    runtime_checkable,
-)
+from typing import Any, Literal, Protocol, TypeVar, Union, get_args, get_origin, runtime_checkable
 
 from dataprep.core.wording import preview, quoted
 from dataprep.errors import UsageError
@@ -81,7 +71,7 @@ def checked(function: Function) -> Function:
         args = (*map(check, positional, args), *args[len(positional) :])
         return function(*args, **{name: check(name, value) for name, value in kwargs.items()})
 
-    return cast(Function, wrapper)
+    return wrapper  # type: ignore[return-value]
 
 
 def _conform(name: str, value: Any, annotation: Any) -> Any:

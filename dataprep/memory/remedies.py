@@ -73,9 +73,8 @@ def _remedies(checker: FitChecker, workload: Workload, current: Assessment) -> I
             after = replace(checker, recipe=replace(recipe, **change)).assess(worst)
             yield tried(name, as_flags(change), after)
     longest_row = int(workload.row_costs.max())
-    accumulating = replace(
-        checker, recipe=replace(recipe, accumulation=max(recipe.accumulation, 2))
-    )
+    in_steps = replace(recipe, accumulation=max(recipe.accumulation, 2))
+    accumulating = replace(checker, recipe=in_steps)
     after = (
         accumulating.assess(workload.shapes_at(longest_row))
         if current.shape.tokens > longest_row

@@ -9,15 +9,7 @@ import numpy as np
 
 from dataprep.memory.allocator import Peaks, replay
 from dataprep.memory.optimizers import state_sizes
-from dataprep.memory.trace import (
-    QUANTIZATION_BLOCK,
-    Category,
-    Event,
-    TensorSize,
-    Trace,
-    TraceSpec,
-    Weight,
-)
+from dataprep.memory.trace import Category, Event, TensorSize, Trace, TraceSpec, Weight
 from dataprep.planning.shapes import BatchShape
 
 # PyTorch allocates this for cuBLAS in each thread, and the backward pass runs in a second one.
@@ -53,9 +45,8 @@ class Timeline:
         self._block_ids, self._signs = np.array(self._events).T
 
     def _allocate(self, size: float | TensorSize, category: Category = "weights") -> int:
-        self._sizes.append(
-            size if isinstance(size, TensorSize) else TensorSize(size, category=category)
-        )
+        block = size if isinstance(size, TensorSize) else TensorSize(size, category=category)
+        self._sizes.append(block)
         self._events.append((len(self._sizes) - 1, 1))
         return len(self._sizes) - 1
 
@@ -83,7 +74,7 @@ class Timeline:
 
     def _quantize(self, weight: Weight) -> None:
         whole = self._allocate(weight.elements * weight.loaded_itemsize)
-        blocks = weight.elements // QUANTIZATION_BLOCK
+        blocks = weight.quantization_blocks
         scales = self._allocate(4 * blocks)
         self._allocate(weight.elements // 2)
         if self._spec.double_quantization:
@@ -157,9 +148,8 @@ class Timeline:
         terms = which.ravel()[self._block_ids]
         changes[np.arange(len(changes)), terms] = coefficients[self._block_ids] * self._signs
         local_peaks = np.flatnonzero((self._signs[:-1] > 0) & (self._signs[1:] < 0))
-        return monomials, np.unique(
-            changes.cumsum(axis=0)[local_peaks[local_peaks >= self._start]], axis=0
-        )
+        in_training = local_peaks[local_peaks >= self._start]
+        return monomials, np.unique(changes.cumsum(axis=0)[in_training], axis=0)
 
     def peaks(self, shapes: np.ndarray) -> np.ndarray:
         """The peak of live bytes for each (rows, length, target length), before rounding."""
@@ -173,9 +163,7 @@ class Timeline:
         changes = self._byte_changes(shape)
         moment = self._start + int(changes.cumsum()[self._start :].argmax()) + 1
         categories = np.array([size.category for size in self._sizes])[self._block_ids[:moment]]
-        return {
-            name: int(changes[:moment][categories == name].sum()) for name in get_args(Category)
-        }
+        return {use: int(changes[:moment][categories == use].sum()) for use in get_args(Category)}
 
     def replay(self, shape: BatchShape, capacity: int | None = None) -> Peaks:
         changes = self._byte_changes(shape).astype(np.int64).tolist()

@@ -43,6 +43,10 @@ class Weight(NamedTuple):
     def elements(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def quantization_blocks(self) -> int:
+        return self.elements // QUANTIZATION_BLOCK
+
 
 @dataclass(frozen=True, kw_only=True)
 class TraceSpec:

@@ -41,10 +41,8 @@ def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -
         total = source.size
         for _, chunk, bytes_read in source.chunks():
             rows = chunk.read()
-            lines = (
-                json.dumps(c.as_json(), ensure_ascii=False) + "\n" for c in rows.conversations()
-            )
-            sink.write("".join(lines).encode())
+            lines = (json.dumps(c.as_json(), ensure_ascii=False) for c in rows.conversations())
+            sink.write("".join(f"{line}\n" for line in lines).encode())
             counts.update(read=len(rows), rejected=len(rows.rejected))
             reasons = {row: rejection.reason for row, rejection in rows.rejected.items()}
             reason = reason or commonest_reason(rows, reasons)

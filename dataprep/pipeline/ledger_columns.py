@@ -27,6 +27,7 @@ def ledger_columns(rows: Rows, encoded: EncodedRows) -> dict[str, Any]:
     for lengths in (encoded.lengths, encoded.lengths + encoded.answer_lengths):
         shown[np.argsort(-lengths, kind="stable")[:_LONGEST_PREVIEWS]] = True
     previews = {row: _preview(rows, row) for row in np.flatnonzero(shown).tolist()}
+    split_codes = pa.array(rows.in_validation.astype(np.int8), mask=stored == 0)
     return {
         "file": pa.repeat(rows.file, count),
         "line": np.array(rows.lines, np.int64),
@@ -41,9 +42,7 @@ def ledger_columns(rows: Rows, encoded: EncodedRows) -> dict[str, Any]:
         "unknown_tokens": encoded.unknown_tokens,
         "row_hash": row_hashes,
         "prompt_hash": prompt_hashes,
-        "split": pa.array(SPLITS).take(
-            pa.array(rows.in_validation.astype(np.int8), mask=stored == 0)
-        ),
+        "split": pa.array(SPLITS).take(split_codes),
         "stored_lengths": _lengths_by_row(encoded.input_ids, stored),
         "stored_label_lengths": _lengths_by_row(encoded.labels, stored),
         "preview": _sparse(previews, count),

@@ -28,23 +28,19 @@ def sort_and_cut(lengths: Ints, targets: Ints, budget: Budget) -> tuple[Ints, In
     span = int(targets.max()) + 1
     shapes = lengths.astype(np.int64) * span + targets if span > 1 else lengths
     keys, counts, sort_keys = group_by_key(shapes)
-    group_lengths, group_targets = np.divmod(keys, span)
+    # Rows of one shape are a group. These give each group's two lengths.
+    source_of, target_of = np.divmod(keys, span)
     # Seq2seq has two lengths to sort by. Rows go into bands by source length, and each band is
     # sorted by target, up and down in turn. Of several widths of band, the cheapest is kept.
     tried = []
     for width in (1, 2, 4, 8, 16) if span > 1 else (1,):
-        bands = (group_lengths - 1) // (width * budget.multiple)
-        order = np.lexsort(
-            (-group_lengths, np.where(bands % 2, group_targets, -group_targets), -bands)
-        )
-        groups = zip(
-            *(a[order].tolist() for a in (group_lengths, group_targets, counts)), strict=True
-        )
+        bands = (source_of - 1) // (width * budget.multiple)
+        order = np.lexsort((-source_of, np.where(bands % 2, target_of, -target_of), -bands))
+        groups = zip(*(a[order].tolist() for a in (source_of, target_of, counts)), strict=True)
         tried.append((*_cut(list(groups), budget), order))
     sizes, _, order = min(tried, key=itemgetter(1))
-    lengths, targets = (
-        a[order].astype(np.int32).repeat(counts[order]) for a in (group_lengths, group_targets)
-    )
+    lengths = source_of[order].astype(np.int32).repeat(counts[order])
+    targets = target_of[order].astype(np.int32).repeat(counts[order])
     return np.argsort(order).astype(np.int32)[sort_keys], lengths, targets, np.cumsum(sizes) - sizes
 
 

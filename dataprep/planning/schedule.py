@@ -15,14 +15,13 @@ ORDER_VERSION = 1
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def _sorted_by(sort_keys: Ints, random: np.random.Generator | None) -> Ints:
+def _sorted_by(keys: Ints, random: np.random.Generator | None) -> Ints:
     """Indexes in the order of their keys, shuffled among equal keys."""
-    keys = (
-        sort_keys.astype(np.uint16) if sort_keys.max() < 2**16 else sort_keys
-    )  # NumPy's radix sort
+    if keys.max() < 2**16:
+        keys = keys.astype(np.uint16)  # for which NumPy uses a radix sort
     if random is None:
         return np.argsort(keys, kind="stable")
-    shuffled = random.permutation(len(sort_keys))
+    shuffled = random.permutation(len(keys))
     return shuffled[np.argsort(keys[shuffled], kind="stable")]
 
 
@@ -77,26 +76,19 @@ class Schedule:
             lengths = self._pack(lengths, budget)
             targets = np.zeros(len(lengths), np.int8)
         padded = budget.pad(lengths, targets.astype(np.int32))
-        self._row_keys, padded_lengths, padded_targets, starts = batching.sort_and_cut(
-            *padded, budget
-        )
+        # From here on, the lengths are padded and sorted.
+        self._row_keys, lengths, targets, starts = batching.sort_and_cut(*padded, budget)
         if for_evaluation and world_size > 1:
-            starts, missing = batching.equal_rows_for_ranks(
-                padded_lengths, padded_targets, budget, world_size
-            )
+            starts, missing = batching.equal_rows_for_ranks(lengths, targets, budget, world_size)
         else:
-            starts, missing = batching.split_for_ranks(starts, len(padded_lengths), world_size)
+            starts, missing = batching.split_for_ranks(starts, len(lengths), world_size)
         cheapest = starts[:0]
         if missing:
-            cheapest = np.argsort(batch_cost(1, padded_lengths, padded_targets), kind="stable")[
-                :missing
-            ]
+            cheapest = np.argsort(batch_cost(1, lengths, targets), kind="stable")[:missing]
         self._repeats = np.resize(cheapest, missing)
-        self._offsets = np.r_[starts, len(padded_lengths) + np.arange(missing + 1)]
-        padded_lengths, padded_targets = (
-            np.r_[side, side[self._repeats]] for side in (padded_lengths, padded_targets)
-        )
-        self.shapes = Shapes.of_runs(self._offsets[:-1], padded_lengths, padded_targets)
+        self._offsets = np.r_[starts, len(lengths) + np.arange(missing + 1)]
+        lengths, targets = (np.r_[side, side[self._repeats]] for side in (lengths, targets))
+        self.shapes = Shapes.of_runs(self._offsets[:-1], lengths, targets)
 
     def _pack(self, lengths: Ints, budget: Budget) -> Ints:
         """Pack the examples, and return the lengths of the packed rows."""

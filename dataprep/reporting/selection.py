@@ -34,11 +34,9 @@ class Selection(NamedTuple):
 def select_rows(folder: PreparedFolder, selection: Selection) -> list[Json]:
     """Ledger rows, each with its stored examples as pieces of text that are trained or not."""
     ledger, manifest = LedgerView(folder), folder.manifest
-    is_held_out = pl.col("split").eq_missing("validation")
-    sizes, in_validation = collect(
-        ledger.rows.select(pl.col("stored_lengths").list.len(), is_held_out)
-    )
-    counts, held_out = sizes.to_numpy().astype(np.int64), in_validation.to_numpy()
+    columns = pl.col("stored_lengths").list.len(), pl.col("split").eq_missing("validation")
+    counts, held_out = (column.to_numpy() for column in collect(ledger.rows.select(columns)))
+    counts = counts.astype(np.int64)
     # For each split and ledger row, how many stored examples there are up to and with that row.
     ends = {"train": np.cumsum(counts * ~held_out), "validation": np.cumsum(counts * held_out)}
     rows = _choose(ledger, manifest, selection, ends)

@@ -75,9 +75,7 @@ class Statistics:
 
     def details(self, summary: Json) -> Json:
         """The slower sections, which a plain build or report doesn't print."""
-        strategies = [
-            strategy for strategy in summary["strategies"] if strategy["name"] != "budget"
-        ]
+        strategies = summary["strategies"][:-1]  # the last is the plan's, which is renamed below
         for name, pack in (("budget", False), ("packed", True)):
             if pack == self._batching.pack:
                 strategies.append({**summary["strategies"][-1], "name": name})

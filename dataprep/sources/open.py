@@ -105,9 +105,7 @@ def open_inputs(inputs: Any, options: ReadOptions) -> Iterator[Source]:
             all_opened.append(opened)
         if options.dialog_column:
             dialog_files = stack.enter_context(scratch_database())
-            all_opened = [
-                group_into_dialogs(opened, options, dialog_files) for opened in all_opened
-            ]
+            all_opened = [group_into_dialogs(one, options, dialog_files) for one in all_opened]
         yield Source(files, all_opened, options, finder.warnings)
 
 

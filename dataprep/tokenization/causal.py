@@ -103,20 +103,19 @@ class CausalEncoder(Encoder):
         """Run the searches side by side, so that one call encodes what all of them ask for next."""
         results_by_row: dict[int, RowResult] = {}
         waiting, replies = iter(searches), list[tuple[int, Any]]()
-        while replies := replies + [
-            (r, None) for r in islice(waiting, _SEARCHES_AT_ONCE - len(replies))
-        ]:
+        while True:
+            replies += [(row, None) for row in islice(waiting, _SEARCHES_AT_ONCE - len(replies))]
+            if not replies:
+                return results_by_row
             asked = {}
             for row, reply in replies:
-                advance = (
-                    searches[row].throw if isinstance(reply, UnusableRow) else searches[row].send
-                )
+                search = searches[row]
+                advance = search.throw if isinstance(reply, UnusableRow) else search.send
                 try:
                     asked[row] = advance(reply)
                 except StopIteration as end:
                     results_by_row[row] = end.value
             replies = list(zip(asked, self._encode_each(list(asked.values()), fast), strict=True))
-        return results_by_row
 
     def _check_sample(self, rows: Rows, encoded: bulk.BulkTokens, in_bulk: BulkResult) -> None:
         sample = self._sample(encoded.trusted, encoded.ids.lengths)
@@ -138,9 +137,8 @@ class CausalEncoder(Encoder):
         result = RowResult([], length, sum(a.end - a.start for a in tokens.answers), tokens.notes)
         parts = [tokens]
         if length > max_len:
-            if reason := self._drop_reason(
-                rows, row, f"{length:,} tokens, over --max-len {max_len}"
-            ):
+            excess = f"{length:,} tokens, over --max-len {max_len}"
+            if reason := self._drop_reason(rows, row, excess):
                 return result._replace(reason=reason)
             truncator = Truncator(max_len, self.vocabulary.starts_mid_char)
             conversation = rows.conversation(row)

@@ -64,9 +64,8 @@ class ReferenceEncoder:
         """Strings, such as </think>, that make the template render a message differently. Each
         constant in the template is tried in some messages, to see whether it has that effect."""
         constants = {text for text in self.template.constants() if text.strip() and len(text) < 80}
-        tags = {
-            text for text in self.template.searched_strings() if not text.replace("_", "").isalnum()
-        }
+        searched = self.template.searched_strings()
+        tags = {text for text in searched if not text.replace("_", "").isalnum()}
         found = constants & tags
         for roles in (("system", "user", "assistant"), ("user", "assistant") * 2):
             slots = [f"\udc00{index}\udc00" for index in range(len(roles))]
@@ -90,9 +89,8 @@ class ReferenceEncoder:
 
     def prefix(self, roles: Sequence[str]) -> Ints:
         """The tokenizer's own BOS, unless a template or the prompt format writes it."""
-        written = self.template.is_chat or (
-            self._bos_text and self._format.startswith(self._bos_text)
-        )
+        in_format = self._bos_text and self._format.startswith(self._bos_text)
+        written = self.template.is_chat or in_format
         return self._bos[:0] if written and roles[0] != TEXT_ROLE else self._bos
 
     def encode(self, conversations: Sequence[Conversation]) -> Iterator[Tokens | UnusableRow]:

@@ -134,9 +134,8 @@ class Seq2SeqEncoder(Encoder):
         starts_mid_char = self.vocabulary.starts_mid_char
         if len(source) > max_len:
             start, stop = self._fixed[0], len(source) - self._fixed[1]
-            head, tail = middle_cut(
-                source, start, stop, max_len - sum(self._fixed), starts_mid_char
-            )
+            room = max_len - sum(self._fixed)
+            head, tail = middle_cut(source, start, stop, room, starts_mid_char)
             source, notes = np.r_[source[:head], source[tail:]], Note.PROMPT_CUT
         end = len(target)
         if len(target) > limit:

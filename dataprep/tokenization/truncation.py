@@ -4,7 +4,7 @@ Cuts are made in tokens, so the length is exact and all that stays keeps its ids
 """
 
 from collections.abc import Callable, Generator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -73,9 +73,7 @@ class Truncator:
             start = (yield from window.earliest_start(end, done)) if with_context else done
             part = yield from window.encode(start, end)
             window.forget()
-            new = sum(
-                m["role"] == "assistant" for exchange in exchanges[done:end] for m in exchange
-            )
+            new = sum(m["role"] == "assistant" for m in chain(*exchanges[done:end]))
             part = self._cut(part._replace(answers=part.answers[-new:]))
             parts.append(part._replace(notes=part.notes | Note.SPLIT))
             done = end
@@ -181,9 +179,7 @@ class _Windows:
 
     def encode(self, start: int, end: int) -> TrimSearch[Tokens]:
         if (start, end) not in self._encoded:
-            messages = self._system + [
-                m for exchange in self._exchanges[start:end] for m in exchange
-            ]
+            messages = list(chain(self._system, *self._exchanges[start:end]))
             while messages[-1]["role"] != "assistant":
                 messages.pop()
             self._encoded[start, end] = yield self._conversation._replace(messages=messages)

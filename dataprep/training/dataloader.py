@@ -26,9 +26,8 @@ class _RowSampler:
 
     def __iter__(self) -> Iterator[list[Any]]:
         epoch, world_size = self.feed.epoch(self.epoch), self.feed.schedule.world_size
-        return (
-            epoch[i] for i in range(self.start * world_size + self.rank, len(epoch), world_size)
-        )
+        first = self.start * world_size + self.rank
+        return (epoch[index] for index in range(first, len(epoch), world_size))
 
 
 def _identity(batch: Batch) -> Batch:

@@ -57,13 +57,11 @@ class Feed:
         flatten = model is not None and uses_flash_attention(model)
         self.maker = BatchMaker(folder.shard_reader(split), padder, flatten)
         # A saved loader state carries this, and is refused under other data or another order.
-        shards = [
-            checksum for name, checksum in folder.manifest.files.items() if name.endswith(".arrow")
-        ]
+        files = folder.manifest.files
+        shards = [files[name] for name in files if name.endswith(".arrow")]
         options = replace(plan.options, max_tokens=plan.budget.max_tokens).non_defaults()
-        self.fingerprint = fingerprint(
-            [ORDER_VERSION, shards, split, options, accumulation, worst_first]
-        )
+        order = [ORDER_VERSION, shards, split, options, accumulation, worst_first]
+        self.fingerprint = fingerprint(order)
         self._latest: tuple[int, Epoch] | None = None
 
     def epoch(self, number: int) -> Epoch:

@@ -99,8 +99,8 @@ def materialize(model: Any, spec: TraceSpec) -> list[Weight]:
                     is_buffer=name not in parameters,
                 )
                 weights.append(weight)
-                swapped[id(old)] = (
-                    new if weight.is_buffer else torch.nn.Parameter(new, old.requires_grad)
-                )
+                if name in parameters:
+                    new = torch.nn.Parameter(new, old.requires_grad)
+                swapped[id(old)] = new
             setattr(module, name, swapped[id(old)])
     return weights

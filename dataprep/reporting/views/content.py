@@ -114,10 +114,8 @@ def strategies(figures: Json) -> Table:
             _STRATEGIES[name] + ("" if strategy["truncated"] else ", uncut"),
             strategy["worst_batch"],
         )
-        padding = percent(strategy["padding_fraction"])
-        rows.append(
-            [title, f"{worst['tokens']:,}", shape(worst), padding, f"{strategy['steps']:,}"]
-        )
+        padding, steps = percent(strategy["padding_fraction"]), f"{strategy['steps']:,}"
+        rows.append([title, f"{worst['tokens']:,}", shape(worst), padding, steps])
     return Table(["Batching", "Worst batch", "Shape", "Padding", "Steps"], "<>>>>", rows, chosen)
 
 

@@ -170,9 +170,8 @@ class TablePart:
         quotes = table.dialect.regular_quotes(data)
         if quotes is None or len(quotes) % 2 or table.dialect.skips_spaces:
             return None
-        newlines, delimiters = (
-            np.flatnonzero(array == c) for c in (LF, ord(table.dialect.delimiter))
-        )
+        newlines = np.flatnonzero(array == LF)
+        delimiters = np.flatnonzero(array == ord(table.dialect.delimiter))
         last_lines = np.flatnonzero(np.searchsorted(quotes, newlines) % 2 == 0)
         lines, ends = np.r_[0, last_lines[:-1] + 1], newlines[last_lines]
         starts = np.r_[0, ends[:-1] + 1]
@@ -207,9 +206,8 @@ class TablePart:
             lambda: pa.table(dict(zip(table.wanted, (c.array for c in columns), strict=True))),
         )
         # Only a cell with a later line, and in it a delimiter with no space after, can hold rows.
-        unspaced = np.searchsorted(
-            newlines, delimiters[is_text & (array[delimiters + 1] != ord(" "))]
-        )
+        is_unspaced = is_text & (array[delimiters + 1] != ord(" "))
+        unspaced = np.searchsorted(newlines, delimiters[is_unspaced])
         row_of = np.searchsorted(last_lines, unspaced)
         suspects = np.unique(row_of[unspaced > lines[row_of]]).tolist()
         parsed.suspected_merged_rows = [row for row in suspects if table.may_hold_rows(cells(row))]

@@ -14,14 +14,8 @@ from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.chunks import OpenedInput
-from dataprep.sources.formats.json_records import parse_record
-from dataprep.sources.formats.json_scan import (
-    JsonLinesPart,
-    elements,
-    members,
-    next_char,
-    skip_value,
-)
+from dataprep.sources.formats.json_records import JsonLinesPart, parse_record
+from dataprep.sources.formats.json_scan import elements, members, next_char, skip_value
 from dataprep.sources.formats.line_parts import cut_at_records
 from dataprep.sources.mapping.columns import (
     Columns,

@@ -3,7 +3,9 @@ in: Arrow's, four times as fast, where all of a part's records have one shape, a
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import orjson
@@ -14,7 +16,10 @@ from dataprep.core.conversation import Rejection
 from dataprep.core.wording import preview
 from dataprep.sources.mapping.by_row import BadRow, parse_json
 from dataprep.sources.parts import LazyRecords, ParsedPart, too_large
+from dataprep.sources.streams import FileRange, line_ends, load, with_lf
 
+# The white space that JSON allows between values.
+BLANK = b" \t\r\n"
 _SAMPLE_RECORDS = 32
 # A larger schema means keys that are data, such as ids, or nesting that overflows Arrow's stack.
 _MAX_SCHEMA_CHARS = 2000
@@ -72,3 +77,20 @@ def _read_table(raws: list[bytes], quick_records: Sequence[Any], limit: int) -> 
     except (pa.ArrowException, ValueError, OverflowError, RecursionError):
         return None
     return table if len(table) == len(raws) else None
+
+
+@dataclass(frozen=True)
+class JsonLinesPart:
+    """Whole lines of JSON Lines, of which the first is `line`."""
+
+    max_row_bytes: int
+    data: bytes | FileRange
+    line: int
+
+    def parse(self) -> ParsedPart:
+        data = with_lf(load(self.data))
+        ends = [*line_ends(data).tolist(), len(data)]
+        raws = [data[before + 1 : end].strip(BLANK) for before, end in pairwise([-1, *ends])]
+        lines = [self.line + index for index, raw in enumerate(raws) if raw and not raw.isspace()]
+        filled = [raws[line - self.line] for line in lines]
+        return parse_all(filled, lines, lines, self.max_row_bytes)

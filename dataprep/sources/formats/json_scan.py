@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.formats.json_records import parse_all, parse_record
+from dataprep.sources.formats.json_records import BLANK, parse_all, parse_record
 from dataprep.sources.parts import ParsedPart, chunk_bytes, too_large
-from dataprep.sources.streams import FileRange, TextStream, line_ends, load, with_lf
+from dataprep.sources.streams import FileRange, TextStream, line_ends, load
 
 _QUOTE, _COMMA, _OPEN, _CLOSE, _LINE_END = 1, 2, 3, 4, 5
 _KINDS = bytearray(256)
@@ -19,25 +18,6 @@ for _chars, _kind in ((b'"', _QUOTE), (b",", _COMMA), (b"[{", _OPEN), (b"]}", _C
     for _char in _chars:
         _KINDS[_char] = _kind
 _KINDS[ord("\n")] = _LINE_END
-_BLANK = b" \t\r\n"
-
-
-@dataclass(frozen=True)
-class JsonLinesPart:
-    """Whole lines of JSON Lines, of which the first is `line`."""
-
-    max_row_bytes: int
-    data: bytes | FileRange
-    line: int
-
-    def parse(self) -> ParsedPart:
-        data = with_lf(load(self.data))
-        ends = [*line_ends(data).tolist(), len(data)]
-        raws = [data[before + 1 : end].strip(_BLANK) for before, end in pairwise([-1, *ends])]
-        lines = [self.line + index for index, raw in enumerate(raws) if raw and not raw.isspace()]
-        return parse_all(
-            [raws[line - self.line] for line in lines], lines, lines, self.max_row_bytes
-        )
 
 
 @dataclass(frozen=True)
@@ -57,8 +37,8 @@ class ElementsPart:
         raws, firsts, lasts = [], [], []
         start = 0
         for end in self.ends.tolist():
-            padded = data[start : end - self.separator].lstrip(_BLANK + b",")
-            if raw := padded.rstrip(_BLANK):
+            padded = data[start : end - self.separator].lstrip(BLANK + b",")
+            if raw := padded.rstrip(BLANK):
                 raws.append(raw)
                 firsts.append(end - self.separator - len(padded))
                 lasts.append(firsts[-1] + len(raw))
@@ -73,7 +53,7 @@ class ElementsPart:
 def next_char(text: TextStream) -> bytes:
     """Skip white space, and look at what follows."""
     while block := text.peek(4096):
-        blank = len(block) - len(block.lstrip(_BLANK))
+        blank = len(block) - len(block.lstrip(BLANK))
         if blank:
             text.skip(blank)
         if blank < len(block):
@@ -142,7 +122,7 @@ def elements(
             yield ElementsPart(limit, text.take(int(ends[-1])), line, ends, int(enclosed))
             size = chunk_size
         elif at_end:
-            if not enclosed and not block.strip(_BLANK + b","):
+            if not enclosed and not block.strip(BLANK + b","):
                 return
             next_char(text)
             raise cut_off(text)

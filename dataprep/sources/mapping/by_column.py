@@ -47,9 +47,7 @@ def as_table(records: Iterable[Any], columns: Columns) -> pa.Table | None:
 
     types = {n: _DIALOG if n == columns.messages else pa.large_string() for n in columns.names}
     try:
-        rows = pa.array(
-            [record if is_plain(record) else {} for record in records], pa.struct(types)
-        )
+        rows = pa.array([item if is_plain(item) else {} for item in records], pa.struct(types))
     except UnicodeError:
         return None
     return pa.Table.from_struct_array(rows)

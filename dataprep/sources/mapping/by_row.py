@@ -111,9 +111,7 @@ class MessageReader:
             raise BadRow("history is not a list of [prompt, answer] pairs")
         roles = ("user", "assistant")
         turns = (zip(roles, pair, strict=True) for pair in pairs)
-        return [
-            self._required(role, text, "turn in history") for pair in turns for role, text in pair
-        ]
+        return [self._required(*turn, "turn in history") for pair in turns for turn in pair]
 
     def _messages(self, value: Any) -> list[Message]:
         items = _parse_nested(value, "messages")

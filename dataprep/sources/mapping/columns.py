@@ -91,9 +91,7 @@ class _ColumnLookup:
 
     def get(self, *keys: str) -> str | None:
         for key in keys:
-            found = [
-                name for name, known in zip(self.names, self._keys, strict=True) if known == key
-            ]
+            found = [self.names[index] for index, known in enumerate(self._keys) if known == key]
             if len(found) > 1:
                 raise DataprepError(
                     f"duplicate columns: more than one is named {quoted(found[:1])}. "

@@ -130,8 +130,7 @@ class BulkEncoder:
         spans = np.searchsorted(char_offsets, chars, "right") - 1
         ends = spans[:, :, 1:]
         following = ids.values[np.minimum(ends, len(ids.values) - 1)] if len(rows) else ends
-        straddles = (char_offsets[ends] < chars[:, :, 1:]) | self._vocabulary.starts_mid_char[
-            following
-        ]
+        ends_inside = char_offsets[ends] < chars[:, :, 1:]
+        straddles = ends_inside | self._vocabulary.starts_mid_char[following]
         ends += straddles & (ends < ids.offsets[rows + 1, None, None])
         return np.asarray(spans - firsts)

@@ -51,9 +51,7 @@ class _Fastokens:
             ids, offsets = self._tokenizer.encode_batch_flat(texts.decoded)
         except ValueError:  # some byte has no token; `tokenizers` would skip it
             trusted = ~texts.holds_byte(self._vocabulary.lacks_byte[texts.data])
-            others = [
-                text if kept else "" for text, kept in zip(texts.decoded, trusted, strict=True)
-            ]
+            others = [text if ok else "" for text, ok in zip(texts.decoded, trusted, strict=True)]
             ids, offsets = self._tokenizer.encode_batch_flat(others)
         return Ragged(np.frombuffer(ids, np.int32), np.frombuffer(offsets, np.int64)), trusted
 
