@@ -169,7 +169,7 @@ def preflight(
     Args:
         args: `TrainingArguments`, for their optimizer, mixed precision and checkpointing.
         optimizer: As in `fit`. Default: that of `args`, or AdamW.
-        gradient_checkpointing: If true, it is a problem if checkpointing isn't active.
+        gradient_checkpointing: Report a problem unless checkpointing is active.
     """
     require_torch()
     from dataprep.training.preflight import optimizer_of, run_preflight
@@ -201,4 +201,4 @@ def _with_page(report: Report, html: PathLike | Off | None) -> Report:
 
 def _warn(messages: list[str]) -> None:
     for message in messages:
-        warnings.warn(message, DataprepWarning, stacklevel=4)  # past `checked`, to the caller
+        warnings.warn(message, DataprepWarning, stacklevel=4)  # the user's line

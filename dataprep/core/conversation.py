@@ -19,7 +19,7 @@ class Conversation(NamedTuple):
 
     @classmethod
     def of(cls, roles: Iterable[str], texts: Iterable[str]) -> "Conversation":
-        return cls([{"role": r, "content": t} for r, t in zip(roles, texts, strict=False)])
+        return cls([{"role": r, "content": t} for r, t in zip(roles, texts, strict=True)])
 
     @property
     def is_plain(self) -> bool:

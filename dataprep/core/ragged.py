@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+# An example's input_ids and labels.
+Example = tuple[Ints, Ints]
 
 
 class Ragged(NamedTuple):
@@ -54,7 +56,3 @@ class Ragged(NamedTuple):
     def occurrences(self, value: int) -> Ints:
         """How often a value occurs in each row."""
         return np.diff(np.searchsorted(np.flatnonzero(self.values == value), self.offsets))
-
-
-# An example's input_ids and labels.
-Example = tuple[Ints, Ints]

@@ -83,7 +83,7 @@ def _warnings(job: Job, receipts: list[Receipt]) -> Iterator[str]:
         )
     train, held_out = (sum(r["examples"].get(split, 0) for r in receipts) for split in SPLITS)
     expected = options.val_size * (held_out + train)
-    # Four standard deviations and a quarter more are beyond chance.
+    # Warn of a gap that chance can't explain: four standard deviations, plus a 25% margin.
     if expected and (not held_out or abs(held_out - expected) > 4 * expected**0.5 + expected / 4):
         yield (
             f"{counted(held_out, 'row')} fell to validation, where --val-size asks for about "

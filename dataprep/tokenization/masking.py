@@ -7,7 +7,7 @@ templates the prompt's rendering is no prefix of the whole, and an answer may oc
 
 import re
 from functools import cached_property
-from itertools import cycle
+from itertools import cycle, islice
 from typing import NamedTuple
 
 from dataprep.core.codes import Note
@@ -67,7 +67,7 @@ def _unmark(marked: str) -> tuple[str, dict[int, tuple[int, int]]]:
 
 
 def _exchange(*texts: str) -> Conversation:
-    return Conversation.of(cycle(("user", "assistant")), texts)
+    return Conversation.of(islice(cycle(("user", "assistant")), len(texts)), texts)
 
 
 class Masker:
