@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self, TypeVar, get_args
@@ -11,9 +12,13 @@ from dataprep.errors import UsageError
 DEFAULT_MAX_LEN = 2048
 DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 ROLES = ("system", "user", "assistant", "tool")
+# A template gets these from the row, so no template argument may set them.
+OWN_TEMPLATE_VARIABLES = ("messages", "tools", "add_generation_prompt")
+_PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 T = TypeVar("T")
 
 Quoting = Literal["auto", "csv", "none"]
+Prose = Literal["paragraph", "line", "file"]
 TaskChoice = Literal["auto", "causal", "seq2seq"]
 Overflow = Literal["trim", "drop", "split", "error"]
 TrainOn = Literal["answers", "last", "all"]
@@ -84,6 +89,12 @@ class ReadOptions(Options):
     tools_column: str | None = option(
         None, "Column with tool definitions, or none. Default: tools.", metavar="NAME"
     )
+    reasoning_column: str | None = option(
+        None, "Column with a pair's reasoning, or none. Default: reasoning.", metavar="NAME"
+    )
+    ignore_column: list[str] | None = option(
+        None, "Read as if this column weren't there. Repeatable.", metavar="NAME"
+    )
     messages_column: str | None = option(None, "Column with a list of messages.", metavar="NAME")
     text_column: str | None = option(
         None, "Column trained in full; with --dialog-column, a message's text.", metavar="NAME"
@@ -94,6 +105,10 @@ class ReadOptions(Options):
     role_column: str | None = option(
         None, "One message a row: the column that names its speaker.", metavar="NAME"
     )
+    order_column: str | None = option(
+        None, "One message a row: sort each dialog by this number, date or text.", metavar="NAME"
+    )
+    prose: Prose | None = option(None, "Read running text, with a row for each of these.")
     role: list[str] | None = option(
         None, "Map a speaker to a role, as in agent=assistant. Repeatable.", metavar="NAME=ROLE"
     )
@@ -118,13 +133,14 @@ class ReadOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name, value in self.non_defaults().items():
-            if name.endswith("_column"):  # a frame's columns may be numbers
+            if name == "ignore_column":
+                object.__setattr__(self, name, [str(one) for one in _as_list(value) or ()] or None)
+            elif name.endswith("_column"):  # a frame's columns may be numbers
                 object.__setattr__(self, name, str(value))
         if isinstance(self.role, Mapping):
             object.__setattr__(self, "role", [f"{k}={v}" for k, v in self.role.items()])
         else:
-            pairs = [self.role] if isinstance(self.role, str) else self.role
-            object.__setattr__(self, "role", list(pairs) if pairs else None)
+            object.__setattr__(self, "role", _as_list(self.role))
         for pair in self.role or ():
             if (
                 not isinstance(pair, str)
@@ -152,14 +168,15 @@ class ReadOptions(Options):
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
         if self.max_row_mib > 1024:  # a chunk's tokens are counted in 32 bits
             raise UsageError(f"--max-row-mib is {self.max_row_mib:g}. Give at most 1024.")
-        if self.role_column and not self.dialog_column:
-            raise UsageError("--role-column needs --dialog-column, to tell the dialogs apart.")
+        for name in ("role_column", "order_column"):
+            if getattr(self, name) and not self.dialog_column:
+                raise UsageError(f"{flag(name)} needs --dialog-column, to tell the dialogs apart.")
         pair_named = self.prompt_column or self.response_column
         by_message = self.text_column or self.dialog_column
-        if sum(map(bool, (pair_named, self.messages_column, by_message))) > 1:
+        if sum(map(bool, (pair_named, self.messages_column, by_message, self.prose))) > 1:
             raise UsageError(
                 "Rows have one layout. Give either --prompt-column and --response-column, "
-                "or --messages-column, or --text-column and --dialog-column."
+                "or --messages-column, or --text-column and --dialog-column, or --prose."
             )
 
     @property
@@ -196,6 +213,11 @@ class ContentOptions(Options):
     chat_template: str | None = option(
         None, "Jinja file, or its text, in place of the tokenizer's.", metavar="FILE"
     )
+    template_arg: list[str] | None = option(
+        None,
+        "A variable for the chat template, as in enable_thinking=false. Repeatable.",
+        metavar="NAME=VALUE",
+    )
     prompt_format: str | None = option(
         None, "Text around {prompt}, in place of a chat template.", metavar="TEXT"
     )
@@ -213,6 +235,40 @@ class ContentOptions(Options):
             )
         if self.prompt_format and self.chat_template:
             raise UsageError("Give either --chat-template or --prompt-format, not both.")
+        object.__setattr__(self, "template_arg", _template_pairs(self.template_arg))
+
+    @property
+    def template_args(self) -> dict[str, Any]:
+        pairs = (pair.partition("=") for pair in self.template_arg or ())
+        return {name: json.loads(value) for name, _, value in pairs}
+
+
+def _template_pairs(given: Any) -> list[str] | None:
+    """--template-arg as NAME=JSON, sorted by name, so that one meaning has one spelling."""
+    values = dict(given) if isinstance(given, Mapping) else {}
+    for pair in () if values else _as_list(given) or ():
+        name, equals, value = str(pair).partition("=")
+        if not equals:
+            raise UsageError(f"--template-arg is {pair!r}. Write NAME=VALUE.")
+        try:
+            # As text, Python's False would count as true in a template.
+            values[name.strip()] = json.loads(_PYTHON_CONSTANTS.get(value.strip(), value))
+        except ValueError:
+            values[name.strip()] = value
+    for name in values:
+        if name in OWN_TEMPLATE_VARIABLES or not str(name).isidentifier():
+            raise UsageError(
+                f"--template-arg can't set {name!r}. Name one of the template's switches."
+            )
+    try:
+        return [f"{name}={json.dumps(values[name])}" for name in sorted(values)] or None
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"template_arg must hold JSON values: {error}.") from None
+
+
+def _as_list(given: Any) -> list[Any] | None:
+    """A repeatable option's values. From Python, one may come alone."""
+    return [given] if isinstance(given, str) else list(given or ()) or None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -249,6 +305,9 @@ class GateOptions(Options):
     )
     max_rejected: float | None = option(
         None, "Exit with 3 if a greater share of rows is rejected.", minimum=0
+    )
+    max_dropped: float | None = option(
+        None, "Exit with 3 if a greater share of rows is dropped.", minimum=0
     )
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 import dataprep
 from dataprep.api import fitting
 from dataprep.cli.main import main
-from dataprep.core.model_config import hub_is_reachable
+from dataprep.core.hub import hub_status
 from dataprep.memory.predictor import Predictor
 from dataprep.sources import parts
 from tests import tiny
@@ -75,7 +75,7 @@ def small_chunks(monkeypatch):
 
 @pytest.fixture(scope="session")
 def hub():
-    require(hub_is_reachable(), "the Hugging Face Hub can't be reached")
+    require(hub_status() is not None, "the Hugging Face Hub can't be reached")
 
 
 @pytest.fixture

@@ -20,10 +20,14 @@ class ReadKeywords(TypedDict, total=False):
     input_column: Column
     system_column: Column
     tools_column: Column
+    reasoning_column: Column
+    ignore_column: str | Iterable[str] | None
     messages_column: Column
     text_column: Column
     dialog_column: Column
     role_column: Column
+    order_column: Column
+    prose: options.Prose | None
     role: str | Iterable[str] | Mapping[Any, str] | Off | None
     system: str | None
     keep_whitespace: bool | None
@@ -49,6 +53,7 @@ class ContentKeywords(TypedDict, total=False):
     overflow: options.Overflow | None
     train_on: options.TrainOn | None
     chat_template: PathLike | Off | None
+    template_arg: str | Iterable[str] | Mapping[str, Any] | None
     prompt_format: str | None
     allow_special: bool | None
     val_size: float | None
@@ -64,6 +69,7 @@ class RunKeywords(TypedDict, total=False):
 class GateKeywords(TypedDict, total=False):
     max_truncated: float | None
     max_rejected: float | None
+    max_dropped: float | None
 
 
 class RecipeKeywords(TypedDict, total=False):

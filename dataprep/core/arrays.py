@@ -110,6 +110,10 @@ class Strings:
             return self
         return Strings(pc.replace_substring(self.array, old, new))
 
+    def without(self, pattern: str) -> "Strings":
+        """With each match of a regular expression in RE2's syntax removed."""
+        return Strings(pc.replace_substring_regex(self.array, pattern, ""))
+
     def holds_byte(self, marked: Mask) -> Mask:
         """Which texts have a marked byte. `marked` has an entry for each byte of `data`."""
         return Ragged(marked.view(np.int8), self.offsets).occurrences(1) > 0

@@ -1,7 +1,7 @@
 """A row as a list of messages, which is what every input format becomes."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dataprep.core.aliases import Json
 
@@ -9,13 +9,34 @@ Message = Json
 
 # The role of the only message of a row that is trained in full, with no template.
 TEXT_ROLE = "text"
+# What an answer carries if it is context only, and gets no labels.
+AS_CONTEXT = {"weight": 0}
+
+
+def is_context(message: Message) -> bool:
+    return message.get("weight") == 0
+
+
+def is_trained(message: Message) -> bool:
+    return message["role"] in ("assistant", TEXT_ROLE) and not is_context(message)
+
+
+class SpelledArguments(dict[str, Any]):
+    """A call's arguments that came as a string of JSON. Some templates print that string."""
+
+    spelling = ""
+
+
+class BareCalls(list[Json]):
+    """The calls of a turn whose content was null, not empty. Some templates print only those."""
 
 
 class Conversation(NamedTuple):
-    """Messages and tool definitions, in the form that `apply_chat_template` takes."""
+    """Messages, tool definitions and template variables, as `apply_chat_template` takes them."""
 
     messages: list[Message]
     tools: list[Json] | None = None
+    template_args: Json | None = None
 
     @classmethod
     def of(cls, roles: Iterable[str], texts: Iterable[str]) -> "Conversation":
@@ -23,11 +44,19 @@ class Conversation(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """Whether it has only roles and texts: no tools, tool calls or separate reasoning."""
-        return not self.tools and all(len(message) == 2 for message in self.messages)
+        """Whether it has nothing but roles and texts."""
+        is_bare = not self.tools and not self.template_args
+        return is_bare and all(len(message) == 2 for message in self.messages)
+
+    @property
+    def renders_as_plain(self) -> bool:
+        """Whether it is plain but for answers that are context, which changes only its labels."""
+        is_bare = not self.tools and not self.template_args
+        return is_bare and all(len(m) == 2 + is_context(m) for m in self.messages)
 
     def as_json(self) -> Json:
-        return {"messages": self.messages, **({"tools": self.tools} if self.tools else {})}
+        optional = {"tools": self.tools, "chat_template_kwargs": self.template_args}
+        return {"messages": self.messages, **{k: v for k, v in optional.items() if v}}
 
 
 class Rejection(NamedTuple):

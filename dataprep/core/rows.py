@@ -116,15 +116,16 @@ class Turns:
 class Extras(NamedTuple):
     """What a row holds besides its messages' roles and texts."""
 
-    # For each message, its other keys, such as `tool_calls` and `reasoning_content`.
+    # For each message, its other keys, such as `tool_calls`, `reasoning_content` and `weight`.
     fields: list[Json]
     tools: list[Json] | None
+    template_args: Json | None
 
     @classmethod
     def of(cls, conversation: Conversation) -> "Extras":
-        messages, tools = conversation
+        messages, tools, template_args = conversation
         fields = [{k: v for k, v in m.items() if k not in ("role", "content")} for m in messages]
-        return cls(fields, tools)
+        return cls(fields, tools, template_args)
 
 
 @dataclass(frozen=True)
@@ -170,5 +171,5 @@ class Rows:
     def _with_extras(self, row: int, messages: list[Message]) -> Conversation:
         if row not in self.extras:
             return Conversation(messages)
-        fields, tools = self.extras[row]
-        return Conversation(list(map(or_, messages, fields)), tools)
+        fields, tools, template_args = self.extras[row]
+        return Conversation(list(map(or_, messages, fields)), tools, template_args)

@@ -6,12 +6,16 @@ from collections.abc import Iterable
 # Terminal controls, bidirectional overrides, and surrogates (which no stream can encode).
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 PREVIEW_CHARS = 120
-_ALARMING_SHARE = 0.05
 
 
 def printable(text: str, keep: str = "") -> str:
     """Spell out the characters that a terminal would act on, except those in `keep`."""
     return _UNPRINTABLE.sub(lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], text)
+
+
+def printable_json(text: str) -> str:
+    """JSON with the same meaning, in which no character acts on a terminal."""
+    return _UNPRINTABLE.sub(lambda m: m[0] if m[0] == "\n" else f"\\u{ord(m[0]):04x}", text)
 
 
 def preview(text: str | bytes, limit: int = PREVIEW_CHARS) -> str:
@@ -49,13 +53,3 @@ def percent(share: float) -> str:
     if 0 < share < 0.001:
         return "<0.1%"
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
-
-
-def rejection_alarm(rejected: int, read: int) -> list[str]:
-    """A warning, if so many rows were rejected that the file was more likely misread."""
-    if rejected <= read * _ALARMING_SHARE:
-        return []
-    return [
-        f"{percent(rejected / read)} OF THE ROWS WERE REJECTED ({rejected:,} of {read:,}). "
-        "Check the delimiter, the encoding and the columns before you train."
-    ]

@@ -35,7 +35,8 @@ def hash_rows(rows: Rows) -> tuple[Hashes, Hashes]:
     whole = turns.sum_by_row(by_message, np.uint64)
     prompts = turns.sum_by_row(by_message * (positions < last_answer[row_of]), np.uint64)
     for row in rows.extras:
-        messages, tools = rows.conversation(row)
+        messages, tools, template_args = rows.conversation(row)
+        shared = [tools, template_args] if template_args else [tools]
         for hashes, part in ((whole, messages), (prompts, messages[: last_answer[row]])):
-            hashes[row] = xxh3_64_intdigest(json.dumps([part, tools], sort_keys=True).encode())
+            hashes[row] = xxh3_64_intdigest(json.dumps([part, *shared], sort_keys=True).encode())
     return whole, prompts
