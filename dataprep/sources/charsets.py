@@ -1,110 +1,88 @@
 """Tell a file's text encoding from its bytes."""
 
 import codecs
-import re
-from typing import IO
+from typing import IO, NamedTuple
 
+from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 _BLOCK_BYTES = 2**16
 _EVIDENCE_BYTES = 2**15
-_NON_ASCII_WORD = re.compile(rb"[A-Za-z]?[\x80-\xff][\x80-\xffA-Za-z]*")
-_NON_ASCII = re.compile(r"[^\x00-\x7f]")
-_PUNCTUATION = set("\xa0«»„“”‘’‚–—…•·€£¥§©®™°±№×÷¿¡²³½¼¾µºª´")
-_WESTERN = set("àáâãäåæçèéêëìíîïñòóôõöøùúûüßœšžÀÁÂÄÅÆÇÈÉÊËÍÎÑÓÔÖØÚÜŒŠŽ") | _PUNCTUATION
-_CYRILLIC_WORD = re.compile("[А-яЁёІіЇїЄєҐґЎў]+")
-# The ten commonest letters make up about two thirds of Russian text.
-_COMMON_CYRILLIC = set("оеаинтсрвл")
+_BEYOND_ASCII = bytes(range(0x80, 0x100))
+# A few accents or curly quotes fit many code pages alike, and cp1252 is by far the commonest.
+_CP1252_BONUS = 0.015
+# chardet scores two words above the first of these, and a sentence or two above the second.
+_PLAUSIBLE, _SURE = 0.015, 0.1
+_AMPLE_BYTES = 100
+# A guess is in doubt if one that gives other text has this share of its score.
+_CLOSE = 0.9
+# The 32-bit marks come first, since one of them starts with a 16-bit mark.
+_BY_MARK = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+    (codecs.BOM_UTF8,): "utf-8",
+}
 
 
-def detect_encoding(stream: IO[bytes]) -> str:
-    """Read on until there is enough non-ASCII text to judge by, however late it comes."""
-    block = stream.read(_BLOCK_BYTES)
-    if wide := _by_bom_or_utf16(block):
-        return wide
-    words: list[bytes] = []
-    size = 0
-    while block and size < _EVIDENCE_BYTES:
+class Charset(NamedTuple):
+    encoding: str
+    warnings: list[str]
+
+
+def detect_encoding(stream: IO[bytes]) -> Charset:
+    head = stream.read(_BLOCK_BYTES)
+    # chardet rules an encoding out at one bad byte, which should cost only its row.
+    for encoding in (name for marks, name in _BY_MARK.items() if head.startswith(marks)):
+        return Charset(encoding, [])
+    may_be_utf16 = head.count(0) > len(head) // 50
+    sample = head if may_be_utf16 else _lines_beyond_ascii(head, stream)
+    if not may_be_utf16 and _is_mostly_utf8(sample):
+        return Charset("utf-8", [])
+    import chardet
+
+    guesses = chardet.detect_all(sample, True, prefer_superset=True, compat_names=False)
+    scores = {guess["encoding"]: guess["confidence"] for guess in reversed(guesses)}
+    best = max(reversed(scores), key=lambda name: scores[name] + _CP1252_BONUS * (name == "cp1252"))
+    if best is None and _is_mostly_utf8(sample):  # text with stray zero bytes
+        return Charset("utf-8", [])
+    is_ample = len(sample) - len(sample.translate(None, _BEYOND_ASCII)) > _AMPLE_BYTES
+    if best is None or (is_ample and scores[best] < _PLAUSIBLE):
+        raise DataprepError(
+            "the file is not text, or its encoding can't be told. Name that with --encoding, or "
+            "save it as UTF-8."
+        )
+    text = sample.decode(best, "replace")
+    rivals = [name for name, score in scores.items() if name and score >= _CLOSE * scores[best]]
+    alike = [name for name in rivals if sample.decode(name, "replace") == text]
+    is_sure = scores[best] >= _SURE and alike == rivals
+    # Later text may have curly quotes, which Windows's code pages have and their ISO twins lack.
+    best = best if best.startswith("cp") else next((n for n in alike if n[:5] == "cp125"), best)
+    name, words = codecs.lookup(best).name, (word for word in text.split() if not word.isascii())
+    doubt = (
+        f"{name} is a close guess, and gives {quoted(words, 3)}. If that is wrong, add --encoding."
+    )
+    return Charset(name, [] if is_sure else [doubt])
+
+
+def _lines_beyond_ascii(block: bytes, stream: IO[bytes]) -> bytes:
+    """Read on until there is enough such text to judge by, however late it comes."""
+    evidence = b""
+    while block and len(evidence) < _EVIDENCE_BYTES:
+        following = stream.read(_BLOCK_BYTES)
         if not block.isascii():
-            found = _NON_ASCII_WORD.findall(block)
-            words += found
-            size += sum(map(len, found))
-        block = stream.read(_BLOCK_BYTES)
-    evidence = b" ".join(words)
-    as_utf8 = _NON_ASCII.findall(evidence.decode(errors="replace"))
-    damaged = as_utf8.count("\ufffd") - evidence.count("\ufffd".encode())
-    scores = {
-        "cp949": _korean(evidence),
-        "cp1251": _russian(evidence),
-        "cp1252": _western(evidence),
-    }
-    best = max(scores, key=scores.__getitem__)
-    # Korean bytes form valid UTF-8 by chance about a third of the time.
-    valid = len(as_utf8) - damaged
-    if not damaged or valid >= damaged * (3 if best == "cp949" and scores[best] == 1 else 1):
-        return "utf-8"
-    if scores[best] >= 0.85:
-        return best
-    if len(words) <= 3:
-        return "utf-8"  # ASCII with a few bad bytes, whose rows are then rejected
-    raise DataprepError(
-        "the text is not UTF-8, UTF-16, cp1251, cp949 or cp1252, or the file is not "
-        "text. Name its encoding with --encoding, or save it as UTF-8."
-    )
+            rest = following.lstrip(_BEYOND_ASCII)  # so that no character is cut in two
+            block, following = (
+                block + following.removesuffix(rest),
+                rest or stream.read(_BLOCK_BYTES),
+            )
+            evidence += b"".join(line for line in block.splitlines(True) if not line.isascii())
+        block = following
+    return evidence
 
 
-def _by_bom_or_utf16(head: bytes) -> str | None:
-    for mark, encoding in _BOMS:
-        if head.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero bytes of its spaces, digits and line ends.
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(len(head) // 50, 2 * min(even, odd), 3):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-def _korean(evidence: bytes) -> float:
-    """The share of characters that are everyday Hangul, or among its symbols and alphabets."""
-    chars = _NON_ASCII.findall(evidence.decode("cp949", "replace"))
-    codes = [char.encode("cp949", "replace") for char in chars]
-    common = sum(
-        len(code) == 2 and code[1] >= 0xA1 and (0xB0 <= code[0] <= 0xC8 or 0xA1 <= code[0] <= 0xAC)
-        for code in codes
-    )
-    return common / max(len(chars), 1)
-
-
-def _russian(evidence: bytes) -> float:
-    """The share of characters in words that are wholly Cyrillic and sanely capitalized."""
-    text = evidence.decode("cp1251", "replace")
-    words = [
-        word
-        for word in re.findall(r"[^\W\d_]+", text)
-        if _CYRILLIC_WORD.fullmatch(word) and (word.islower() or word.istitle() or word.isupper())
-    ]
-    letters = "".join(words).lower()
-    common = sum(letter in _COMMON_CYRILLIC for letter in letters)
-    if all(len(word) < 2 for word in words) and "№" not in text:
-        return 0.0  # a lone letter is as likely a French "à"
-    if len(letters) > 80 and common < 0.42 * len(letters):
-        return 0.0  # some other alphabet, or KOI8-R
-    chars = _NON_ASCII.findall(text)
-    return (len(letters) + sum(char in _PUNCTUATION for char in chars)) / max(len(chars), 1)
-
-
-def _western(evidence: bytes) -> float:
-    """The share of characters that are Western accents or punctuation, in runs of at most 3."""
-    text = evidence.decode("cp1252", "replace")
-    runs = re.findall(r"[^\x00-\x7f]+", text)
-    likely = sum(
-        char in _WESTERN for run in runs if sum(map(str.isalpha, run)) <= 3 for char in run
-    )
-    return likely / max(sum(map(len, runs)), 1)
+def _is_mostly_utf8(text: bytes) -> bool:
+    """Korean and Chinese code pages form valid UTF-8 by chance about a third of the time."""
+    decoded = text.decode(errors="surrogateescape")
+    bad_bytes = len(text) - len(decoded.encode(errors="ignore"))
+    good_bytes = len(text) - len(text.translate(None, _BEYOND_ASCII)) - bad_bytes
+    return good_bytes >= 3 * bad_bytes

@@ -2,25 +2,47 @@
 interleave in a file of any size."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dataprep.core.conversation import Rejection
+from dataprep.core.conversation import AS_CONTEXT, Rejection
 from dataprep.core.wording import counted, preview, quoted
+from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.chunks import OpenedInput
-from dataprep.sources.mapping.by_row import BadRow, MessageReader
+from dataprep.sources.mapping.cells import BadRow
 from dataprep.sources.mapping.columns import Columns
+from dataprep.sources.mapping.messages import MessageReader
+from dataprep.sources.mapping.weights import truth
+from dataprep.sources.order import OrderKey, order_key
 from dataprep.sources.parts import Part, in_parts, too_large
 from dataprep.sources.scratch import scratch_database
 
+_IN_FILE_ORDER = OrderKey("", None, None)
+_COLUMNS = (
+    "dialog, line, last_line, orphans, speaker, text, fault, weight, kind, day_first, month_first"
+)
 _IN_DIALOG_ORDER = """
-    SELECT start, message.rowid, line, last_line, orphans, speaker, text, fault FROM message
+    SELECT start, message.rowid, line, last_line, orphans, speaker, text, fault, weight, kind
+    FROM message
     JOIN (SELECT dialog, min(rowid) AS start FROM message GROUP BY dialog) USING (dialog)
-    ORDER BY start, message.rowid
+    ORDER BY start, {order}
+"""
+# Below zero if the file mostly lists later messages first: those of a dialog, or of any.
+_TREND = """
+    SELECT total((now > before) - (now < before)) FROM (
+        SELECT {0} AS now, lag({0}) OVER ({1} ORDER BY rowid) AS before FROM message
+    )
+"""
+# The first message whose place in its dialog depends on whether the day or the month comes first.
+_AMBIGUOUS = """
+    SELECT min(line) FROM (
+        SELECT line, rank() OVER (PARTITION BY dialog ORDER BY day_first)
+            != rank() OVER (PARTITION BY dialog ORDER BY month_first) AS differs FROM message
+    ) WHERE differs
 """
 
 
@@ -39,10 +61,8 @@ def group_into_dialogs(
 
     def parts() -> Iterator[Part]:
         with scratch_database() as database:
-            database.execute(
-                "CREATE TABLE message (dialog, line, last_line, orphans, speaker, text, fault)"
-            )
-            insert = "INSERT INTO message VALUES (?, ?, ?, ?, ?, ?, ?)"
+            database.execute(f"CREATE TABLE message ({_COLUMNS})")
+            insert = "INSERT INTO message VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             database.executemany(insert, _messages(opened, reader))
             empty = "SELECT count(*), min(line) FROM message WHERE text = '' AND fault IS NULL"
             count, line = database.execute(empty).fetchone()
@@ -53,7 +73,8 @@ def group_into_dialogs(
                     f"dialog {quoted(shared[:1])} is also in {shared[1]}. Each file's dialogs are "
                     "read as its own; if they continue across files, join the files."
                 )
-            rows = groupby(database.execute(_IN_DIALOG_ORDER), key=itemgetter(0))
+            order = _order(database, opened, warn) if opened.columns.order else "message.rowid"
+            rows = groupby(database.execute(_IN_DIALOG_ORDER.format(order=order)), itemgetter(0))
             dialogs = (_dialog(messages, reader, options) for _, messages in rows)
             yield from in_parts(dialogs, options)
 
@@ -80,11 +101,42 @@ def _messages(opened: OpenedInput, reader: MessageReader) -> Iterator[tuple[Any,
                 if not (dialog := reader.text(record.get(columns.dialog)).strip()):
                     raise BadRow("the message names no dialog")
                 cells = (reader.text(record.get(name)) for name in (columns.role, columns.text))
-                yield dialog, *place, orphans, *cells, None
+                weight = int(truth(record.get(columns.weight)) is not False)
+                order = _IN_FILE_ORDER
+                if columns.order:
+                    order = order_key(reader.text(record.get(columns.order)).strip())
+                yield dialog, *place, orphans, *cells, None, weight, *order
             except BadRow as error:
                 orphans += not dialog
                 start = record.preview if isinstance(record, Rejection) else preview(str(record))
-                yield dialog or orphans, *place, orphans, "", start, str(error)
+                yield dialog or orphans, *place, orphans, "", start, str(error), 1, *_IN_FILE_ORDER
+
+
+def _order(database: sqlite3.Connection, opened: OpenedInput, warn: Callable[[str], None]) -> str:
+    """The SQL that sorts a dialog's messages by --order-column."""
+
+    def value(query: str) -> Any:
+        return database.execute(query).fetchone()[0]
+
+    name = quoted([opened.columns.order])
+    readings = [
+        reading
+        for reading in ("day_first", "month_first")
+        if not value(f"SELECT count(*) FROM message WHERE kind = 'date' AND {reading} IS NULL")
+    ]
+    differ = value("SELECT count(*) FROM message WHERE day_first IS NOT month_first")
+    line = value(_AMBIGUOUS) if differ and len(readings) == 2 else None
+    if line or not readings:
+        raise DataprepError(
+            f"{f'{opened.unit} {line}: ' if line else ''}the dates in {name} don't say whether the "
+            "day or the month comes first. Export them as 2026-01-31, or order by a number."
+        )
+    if line := value("SELECT min(line) FROM message WHERE kind = 'text'"):
+        warn(f"{name} is no number or date at {opened.unit} {line}, so it is sorted as text.")
+    # Messages of the same minute keep their order, which in a backward file is backwards too.
+    trends = (value(_TREND.format(readings[0], among)) for among in ("PARTITION BY dialog", ""))
+    is_backward = next(filter(None, trends), 0) < 0
+    return f"{readings[0]}, message.rowid {'DESC' if is_backward else 'ASC'}"
 
 
 def _record_files(
@@ -106,30 +158,35 @@ def _record_files(
 def _dialog(
     rows: Iterator[tuple[Any, ...]], reader: MessageReader, options: ReadOptions
 ) -> tuple[int, int, Any]:
-    turns: list[tuple[str, list[str]]] = []
+    turns: list[tuple[str, list[str], int]] = []
     rejection, first, last, size, before = None, 0, 0, 0, (0, 0)
-    for _, number, line, last_line, orphans, speaker, text, fault in rows:
+    kinds = set()
+    for _, number, line, last_line, orphans, speaker, text, fault, weight, kind in rows:
+        kinds.add(kind)
+        if not fault and (kind == "nothing" or len(kinds) > 1):
+            fault = "a message's --order-column is empty, or unlike the others'"
         role = reader.roles.get(speaker.strip().casefold(), speaker)
         same_speaker = bool(turns) and turns[-1][0] == role
         # An orphan probably belongs here if only orphans lie between two of the dialog's messages,
         # or if one speaker would follow itself. An answer would then follow the wrong prompt.
-        missed, between = orphans - before[1], number - before[0] - 1
+        missed, between = abs(orphans - before[1]), abs(number - before[0]) - 1
         if first and missed and (same_speaker or missed == between):
             fault = fault or f"a message between lines {last} and {line} can't be read"
-        first, last, size = first or line, last_line, size + len(text.encode())
+        first, last = min(first or line, line), max(last, last_line)
+        size += len(text.encode())
         before = number, orphans
         if fault:
             rejection = rejection or Rejection(fault, preview(text))
         elif size > options.max_row_bytes:
             rejection = rejection or too_large(text.encode(), options.max_row_bytes)
-        elif same_speaker:
+        elif same_speaker and (role != "assistant" or turns[-1][2] == weight):
             turns[-1][1].append(text)
         else:
-            turns.append((role, [text]))
+            turns.append((role, [text], weight))
     # Empty turns are left out at both ends. One in the middle gets the dialog rejected later.
-    filled = [index for index, (_, texts) in enumerate(turns) if any(texts)] or [0]
+    filled = [index for index, (_, texts, _) in enumerate(turns) if any(texts)] or [0]
     messages = [
-        {"role": role, "content": "\n".join(filter(None, texts))}
-        for role, texts in turns[filled[0] : filled[-1] + 1]
+        {"role": role, "content": "\n".join(filter(None, texts))} | ({} if weight else AS_CONTEXT)
+        for role, texts, weight in turns[filled[0] : filled[-1] + 1]
     ]
     return first, last, rejection or {"messages": messages}

@@ -14,9 +14,11 @@ from dataprep.core.wording import counted, printable, quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources import spool
+from dataprep.sources.formats.prose import PROSE_FILE
 from dataprep.sources.streams import InputFile
 
 _DATA_FILE = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|parquet|xlsx)(\.(gz|zst|zstd))?", re.I)
+_STDIN = Path("/dev/stdin")
 _HUB_PREFIX = "hf:"
 _HUB_NAME = re.compile(r"[\w-]+/[\w.-]+(:[\w.-]+)?")
 
@@ -46,6 +48,7 @@ class InputFinder:
     def __init__(self, options: ReadOptions, scratch: Path) -> None:
         self.warnings: list[str] = []
         self._split = options.dataset_split
+        self._wanted = PROSE_FILE if options.prose else _DATA_FILE
         self._scratch = (scratch / f"input-{number}" for number in count())
 
     def find(self, inputs: Any) -> list[InputFile]:
@@ -57,16 +60,16 @@ class InputFinder:
             raise DataprepError("There is no input. Name a file, a folder or a dataset.")
         return list(files.values())
 
-    def copy(self, name: str, stream: IO[bytes]) -> InputFile:
+    def copy(self, name: str, stream: IO[bytes], origin: Path | None = None) -> InputFile:
         path = next(self._scratch)
         with path.open("wb") as file:
             shutil.copyfileobj(stream, file)
-        return InputFile(name, path, shared=False)
+        return InputFile(name, path, shared=False, origin=origin)
 
-    def _spooled(self, name: str, records: Iterator[Any]) -> InputFile:
+    def _spooled(self, name: str, records: Iterator[Any], origin: Path | None = None) -> InputFile:
         path = next(self._scratch)
         spool.write_records(records, path)
-        return InputFile(name, path, shared=False, holds_records=True)
+        return InputFile(name, path, shared=False, holds_records=True, origin=origin)
 
     def _expand(self, item: Any) -> Iterator[InputFile]:
         if not isinstance(item, str | os.PathLike):
@@ -75,7 +78,7 @@ class InputFinder:
         given = os.fspath(item)
         path, name = Path(given).expanduser(), printable(given)
         if given == "-":
-            yield self.copy("stdin", sys.stdin.buffer)
+            yield self.copy("stdin", sys.stdin.buffer, _STDIN if _STDIN.is_file() else None)
         elif path.is_file():
             yield InputFile(name, path.resolve())
         elif path.is_dir():
@@ -84,8 +87,8 @@ class InputFinder:
             with path.open("rb") as stream:
                 yield self.copy(name, stream)
         elif matches := sorted(glob.glob(str(path), recursive=True)):
-            for match in matches:
-                if "**" not in given or os.path.isfile(match):
+            for match in map(Path, matches):
+                if ("**" not in given or match.is_file()) and not _is_in_output(match, path):
                     yield from self._expand(match)
         elif given.startswith(_HUB_PREFIX) or _names_hub_dataset(given):
             repo = given.removeprefix(_HUB_PREFIX)
@@ -94,25 +97,29 @@ class InputFinder:
             raise DataprepError(f"{name}: no such file or folder. Check the path.")
 
     def _folder(self, folder: Path) -> Iterator[InputFile]:
-        if (folder / "manifest.json").exists() and (folder / "ledger").is_dir():
+        if _is_prepared(folder):
             raise DataprepError(
                 f"{folder}: this is a prepared folder, not an input. Try dataprep report on it."
             )
         if (folder / "state.json").exists() or (folder / "dataset_dict.json").exists():
-            yield self._spooled(printable(str(folder)), spool.saved_dataset(folder, self._split))
+            records = spool.saved_dataset(folder, self._split)
+            yield self._spooled(printable(str(folder)), records, folder.resolve())
             return
         found: list[Path] = []
         others: list[str] = []
         for parent, folders, names in os.walk(folder):
-            folders[:] = [n for n in folders if not re.match(r"\..*|.*\.(prepared|partial)$", n)]
+            folders[:] = [n for n in folders if n[0] != "." and not _is_output(Path(parent, n))]
             for name in (name for name in names if not name.startswith((".", "~$"))):
-                if _DATA_FILE.fullmatch(name):
+                if self._wanted.fullmatch(name):
                     found.append(Path(parent, name))
                 else:
                     others.append(name)
         if not found:
             raise DataprepError(
-                f"{folder}: no CSV, TSV, JSON, Parquet or Excel file in it. Name the files."
+                f"{folder}: no .txt or .md file in it. Name the files, or leave out --prose."
+                if self._wanted is PROSE_FILE
+                else f"{folder}: no CSV, TSV, JSON, Parquet or Excel file in it. Name the files, "
+                "or add --prose for .txt and .md files."
             )
         if others:
             self.warnings.append(
@@ -121,6 +128,23 @@ class InputFinder:
             )
         for path in sorted(found):
             yield InputFile(printable(str(path)), path.resolve())
+
+
+def _is_prepared(folder: Path) -> bool:
+    """A damaged folder may have lost one of its parts."""
+    parts = ("manifest.json", "ledger", "tokenizer/tokenizer.json", "dataset_dict.json")
+    found = {part for part in parts if (folder / part).exists()}
+    return len(found) >= 3 or found >= {"manifest.json", "ledger"}
+
+
+def _is_output(folder: Path) -> bool:
+    return folder.suffix in (".prepared", ".partial") or _is_prepared(folder)
+
+
+def _is_in_output(match: Path, pattern: Path) -> bool:
+    """Whether a glob has found a build's own folder, or a file in one, and doesn't name it."""
+    folders = (folder for folder in (match, *match.parents) if folder not in pattern.parents)
+    return any(folder.is_dir() and _is_output(folder) for folder in folders)
 
 
 def _names_hub_dataset(name: str) -> bool:

@@ -19,6 +19,7 @@ from dataprep.sources.formats.csv import open_table
 from dataprep.sources.formats.excel import open_workbook
 from dataprep.sources.formats.json import open_json
 from dataprep.sources.formats.parquet import open_parquet
+from dataprep.sources.formats.prose import open_prose
 from dataprep.sources.inputs import InputFinder
 from dataprep.sources.parts import too_large
 from dataprep.sources.scratch import scratch_database
@@ -66,6 +67,11 @@ class Source:
     def warnings(self) -> list[str]:
         found = (f"{opened.name}: {text}" for opened in self.inputs for text in opened.warnings)
         return [*self._warnings, *found]
+
+    @property
+    def paths(self) -> list[Path]:
+        """The user's files and folders behind the inputs."""
+        return [file.origin or file.path for file in self.files]
 
     @property
     def size(self) -> int:
@@ -117,24 +123,33 @@ def _open(
     if start.startswith((_PARQUET, *_WORKBOOKS)):
         if file.compression:  # these formats are read from the end
             with file.open() as stream:
-                file = finder.copy(file.name, stream)
+                file = finder.copy(file.name, stream, file.origin or file.path)
         return file, (open_parquet if start.startswith(_PARQUET) else open_workbook)(file, options)
     _refuse_if_not_data(start)
+    named = "utf-8" if file.holds_records else options.encoding
     with file.open() as stream:
-        encoding = "utf-8" if file.holds_records else options.encoding or detect_encoding(stream)
+        encoding, doubts = (named, []) if named else detect_encoding(stream)
+    opened = _open_text(file, encoding, options)
+    opened.warnings = [*doubts, *opened.warnings]
+    return file, opened
+
+
+def _open_text(file: InputFile, encoding: str, options: ReadOptions) -> OpenedInput:
     with open_text(file, encoding) as text:
         head = text.peek(_HEAD_BYTES)
         if not head.strip():
             raise DataprepError("the input is empty. Check that the export finished.")
         _refuse_if_not_data(head[:4096])
+        if options.prose and not file.holds_records:
+            return open_prose(file, encoding, options)
         if file.holds_records or _is_json(head):
-            return file, open_json(file, encoding, head, options)
+            return open_json(file, encoding, head, options)
         if not text.ends_within(_HEAD_BYTES) and not after_last_line(head):
             limit = max(options.max_row_bytes, _HEAD_BYTES)
             head = text.peek(limit)
             if not text.ends_within(limit) and not after_last_line(head):
                 raise DataprepError(f"line 1: {too_large(head, limit).reason}, or check the file.")
-    return file, open_table(file, encoding, head, options)
+    return open_table(file, encoding, head, options)
 
 
 def _is_json(head: bytes) -> bool:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from dataprep.core.hub import raise_if_busy
 from dataprep.core.wording import first_line, quoted
 from dataprep.errors import DataprepError
-from dataprep.sources.formats.parquet import without_nulls
+from dataprep.sources.mapping.cells import without_nulls
 
 _SLICE_ROWS = 2000
 
@@ -89,6 +90,7 @@ def hub_dataset(name: str, split: str | None) -> Iterator[Any]:
     except DataprepError:
         raise
     except Exception as error:  # the Hub's client and each dataset builder have their own
+        raise_if_busy(f"hf:{name}", error)
         raise DataprepError(
             f"hf:{name}: the Hub dataset can't be read ({first_line(error)}). "
             "Check its name, your network and your access."

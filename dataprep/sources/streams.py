@@ -34,6 +34,8 @@ class InputFile:
     shared: bool = True
     # Whether this is JSON Lines that we wrote ourselves, from a dataset or a frame.
     holds_records: bool = False
+    # For a temporary copy, the user's file or folder that it was made from, if there is one.
+    origin: Path | None = None
     # How far reading has come in the file as stored, for the progress bar.
     bytes_read: int = 0
 

@@ -12,7 +12,14 @@ CASES = sorted(path.parent for path in (ROOT / "tests/cases").glob("*/expected.j
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, cli, tmp_path):
     expected = json.loads((case / "expected.json").read_text("utf-8"))
-    run = cli("convert", case / expected["input"], "--out", "out.jsonl", "--json")
+    run = cli(
+        "convert",
+        case / expected["input"],
+        "--out",
+        "out.jsonl",
+        "--json",
+        *expected.get("args", []),
+    )
     if "error" in expected:
         cause = run.err.rpartition(expected["input"])[2].lower()
         assert run.code == 1

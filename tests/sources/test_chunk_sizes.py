@@ -24,7 +24,7 @@ def _chunk_size(monkeypatch):
 
 
 def texts(rows):
-    return [tuple(m["content"] for m in messages) for messages, _ in rows.conversations()]
+    return [tuple(m["content"] for m in messages) for messages, *_ in rows.conversations()]
 
 
 def check(path, **options):

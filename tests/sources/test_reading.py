@@ -113,7 +113,7 @@ def test_one_row(content, options, expected):
         ('[{"q": "hi", "a": "ho"}] and more', "text follows the end"),
         ('{"train": [{"q": "a", "a": "b"}], "test": [{"q": "c", "a": "d"}]}', "--records-key"),
         ("q,a\nhi,\nho,\n", "no usable row among 2 rows. data, line 2: empty answer"),
-        (("q,a\n" + "Привет, как дела у вас сегодня\n" * 9).encode("koi8-r"), "--encoding"),
+        (("q,a\n" + "Привет как дела,У нас всё хорошо\n" * 9).encode("cp949"), "--encoding"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
 )
@@ -130,6 +130,18 @@ def test_refusal(content, said):
         ("english,french\nhi,ho\n", 'took "english" as the prompt and "french" as the answer'),
         ('{"prompt": "Translate", "input": "hi", "output": "ho"}', '"input" is not read'),
         ("context,question,answer\nIt rains.,Wet?,Yes\n", '"context" is not read'),
+        (
+            "q,a\nIs it naïve?,Ask Zoë.\n".encode("cp1252"),
+            'cp1252 is a close guess, and gives "naïve',
+        ),
+        ("q,a,weight\nhi,ho,0.2\n", '"weight" is read only where it is 0'),
+        (
+            '{"q": "a", "a": "b"}\n' * 2 + '{"q": "a", "a": "b", "tool_calls": 1}',
+            '"tool_calls" is not',
+        ),
+        ("prompt,completion,label\na,b,1\nc,d,0\n", 'whether "label" is 0 or 1'),
+        ("prompt,response,chosen,rejected\na,b,c,d\n", "this is preference data"),
+        ("question,answer,history\nhi,ho,Had measles.\n", '"history" is not read'),
         ("Export\nq,a\nhi,ho\n", "skipped 1 title row"),
         ("q,a\nhi,ho\nhi,\n", r"50.0% OF THE ROWS WERE REJECTED"),
         (
@@ -141,6 +153,23 @@ def test_refusal(content, said):
 def test_warning(content, said):
     with pytest.warns(DataprepWarning, match=said):
         dataprep.convert(file(content), out="out.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pair"),
+    [
+        ("koi8-r", ("Где мой заказ?", "Он уже в пути и придёт завтра утром.")),
+        ("cp866", ("Где мой заказ?", "Он уже в пути и придёт завтра утром.")),
+        ("cp1253", ("Πού είναι η παραγγελία μου;", "Θα φτάσει αύριο το πρωί.")),
+        ("cp1254", ("Siparişim ne zaman gelir?", "Yarın öğleden sonra kapınızda olacak.")),
+        ("cp1255", ("איפה ההזמנה שלי?", "היא תגיע מחר בבוקר.")),
+        ("big5hkscs", ("我的包裹什麼時候到？", "通常兩到三個工作天內送達。")),
+    ],
+)
+def test_a_code_page_is_detected_and_printed(encoding, pair, cli):
+    run = cli("convert", file(f"q,a\n{','.join(pair)}\n".encode(encoding)))
+    assert tuple(message["content"] for message in json.loads(run.out)["messages"]) == pair
+    assert f"data: {encoding}, comma-separated" in run.err
 
 
 def test_strict_stops_at_the_first_bad_row():
@@ -228,14 +257,6 @@ def test_a_dialog_that_lost_a_message_is_rejected_and_not_merged(middle):
     assert "Q1" not in str(texts)
 
 
-def test_an_answer_that_must_not_be_trained_is_never_trained():
-    marked = [{**message, "weight": 0} for message in dialog("hi", "wrong")] + dialog("no", "ho")
-    assert read([{"messages": marked}]) == (
-        [],
-        [(1, "an answer has weight 0: remove that key, and use --train-on last")],
-    )
-
-
 def test_a_dialog_in_two_files_is_not_split_in_silence():
     files = [file("id,role,text\n1,user,hi\n1,assistant,ho\n", name) for name in "ab"]
     with pytest.warns(DataprepWarning, match='b: dialog "1" is also in a'):
@@ -275,8 +296,3 @@ def test_deep_nesting_costs_one_row():
     deep = '{"q": "hi", "a": ' + "[" * 50_000 + "]" * 50_000 + "}"
     texts, rejected = read_texts(file('{"q": "hi", "a": "ho"}\n' + deep))
     assert (texts, rejected) == ([("hi", "ho")], [(2, "nested more than 100 levels deep")])
-
-
-def test_convert_never_replaces_its_input():
-    with pytest.raises(DataprepError, match="also an input"):
-        dataprep.convert(file("q,a\nhi,ho\n"), out="data")

@@ -10,12 +10,15 @@ from dataprep.errors import DataprepError
 from dataprep.options import DELIMITER_NAMES, ReadOptions
 from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.formats.csv_cells import Dialect, Table, TablePart
-from dataprep.sources.formats.headers import known_header, read_header, usual_width
+from dataprep.sources.formats.headers import known_header, read_header, reads_like_data, usual_width
 from dataprep.sources.formats.line_parts import cut_at_records
+from dataprep.sources.formats.prose import PROSE_FILE, looks_like_prose
 from dataprep.sources.parts import Part
 from dataprep.sources.streams import InputFile, open_text, with_lf
 
 _SAMPLE_ROWS = 200
+_EVEN_SHARE = 0.8
+_MARKDOWN_RULE = re.compile(r"\|? ?:?-{3,}:? ?\|")
 _SEP_LINE = re.compile(r'"?sep=([\t!#-~])"?[,;\t ]*', re.I)
 # With one column there is nothing to separate, and a comma is text.
 _NO_DELIMITER = "\x1f"
@@ -26,6 +29,8 @@ def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions
     hint = _SEP_LINE.fullmatch(lines[0])
     first = 1 if hint else 0
     given = options.delimiter or (hint[1] if hint else None)
+    if not given and PROSE_FILE.fullmatch(file.name) and _is_prose(lines, options):
+        raise looks_like_prose()
     dialect = _find_dialect(lines[first:], [given] if given else None, options)
     records = list(islice(dialect.split(lines, first), _SAMPLE_ROWS))
     header = read_header([cells or [] for _, _, cells in records], options)
@@ -55,6 +60,24 @@ def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions
 
 def _sample(dialect: Dialect, lines: list[str]) -> list[list[str]]:
     return [cells or [] for _, _, cells in islice(dialect.split(lines), _SAMPLE_ROWS)]
+
+
+def _is_prose(lines: list[str], options: ReadOptions) -> bool:
+    """Whether no flag speaks of columns, and no delimiter gives known names or an even table."""
+    if options.no_header or any(name.endswith("_column") for name in options.non_defaults()):
+        return False
+    if any(_MARKDOWN_RULE.match(line) for line in lines[:_SAMPLE_ROWS]):
+        return True
+    for delimiter in DELIMITER_NAMES.values():
+        dialect = _with_quoting(delimiter, lines, options)
+        rows = _sample(dialect, lines)
+        (width, share), top = usual_width(rows), next(filter(None, rows), [])
+        is_even = width > 1 and share >= _EVEN_SHARE and sum(map(bool, top)) > 1
+        if delimiter in ",;":  # sentences have these too, mostly with a space after them
+            is_even &= not dialect.skips_spaces and not reads_like_data(top)
+        if is_even or known_header(rows, options) is not None:
+            return False
+    return True
 
 
 def _find_dialect(lines: list[str], delimiters: list[str] | None, options: ReadOptions) -> Dialect:

@@ -8,13 +8,8 @@ from dataclasses import dataclass
 from dataprep.core.wording import counted, quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.mapping.columns import (
-    Columns,
-    UnknownColumns,
-    find_columns,
-    guess_columns,
-    normalized,
-)
+from dataprep.sources.mapping.columns import Columns, UnknownColumns, find_columns, normalized
+from dataprep.sources.mapping.guessing import guess_columns
 
 MAX_TITLE_ROWS = 30
 _SENTENCE = re.compile(r".{41}|\w[?!.。？]$|(\S+\s+){3}\S", re.S)
@@ -53,6 +48,10 @@ def usual_width(rows: Sequence[list[str]]) -> tuple[int, float]:
     return width, widths[width] / max(widths.total(), 1)
 
 
+def reads_like_data(cells: Sequence[str]) -> bool:
+    return any(_SENTENCE.search(cell.strip()) for cell in cells)
+
+
 def read_header(rows: Sequence[list[str]], options: ReadOptions) -> Header:
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
     if not any(filled):
@@ -68,7 +67,7 @@ def read_header(rows: Sequence[list[str]], options: ReadOptions) -> Header:
             row = next(index for index, count in enumerate(filled) if count >= least)
         names = rows[row]
         named = options.prompt_column or options.text_column or options.dialog_column
-        if not is_known and not named and any(_SENTENCE.search(name.strip()) for name in names):
+        if not is_known and not named and reads_like_data(names):
             raise DataprepError(
                 f"the first row reads like data, not column names: {quoted(names, 3)}. "
                 "Add --no-header, or name the columns with --prompt-column and --response-column."

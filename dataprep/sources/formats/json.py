@@ -4,7 +4,7 @@ holds the records."""
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
@@ -19,12 +19,13 @@ from dataprep.sources.formats.json_scan import elements, members, next_char, ski
 from dataprep.sources.formats.line_parts import cut_at_records
 from dataprep.sources.mapping.columns import (
     Columns,
+    PreferenceColumns,
     UnknownColumns,
-    check_optional_columns,
     find_columns,
-    guess_columns,
-    unread_prompt_parts,
 )
+from dataprep.sources.mapping.dialects import is_dialog_item
+from dataprep.sources.mapping.guessing import check_optional_columns, column_warnings, guess_columns
+from dataprep.sources.mapping.names import CONTENTS, WEAK_MESSAGES
 from dataprep.sources.parts import ParsedPart, Part, in_parts
 from dataprep.sources.scratch import scratch_database
 from dataprep.sources.streams import InputFile, TextStream, after_last_line, open_text, with_lf
@@ -75,13 +76,20 @@ def _is_record(value: Json, options: ReadOptions) -> bool:
     """Whether an object is one example, and not a wrapper around many."""
     try:
         columns = find_columns(list(value), options)
+    except PreferenceColumns as pair:
+        columns = Columns(messages=pair.chosen)
     except DataprepError:
-        return not any(isinstance(item, dict | list) for item in value.values())
-    held = value[columns.names[0]]
-    first = held[0] if isinstance(held, list) and held else None
-    if isinstance(first, dict):
-        return bool({"role", "from", "speaker", "type"} & set(first))
-    return not isinstance(held, dict | list)
+        is_flat = not any(isinstance(item, dict | list) for item in value.values())
+        return is_flat or any(_is_dialog(key, value.get(key)) for key in (CONTENTS, *WEAK_MESSAGES))
+    held = value[name := columns.names[0]]
+    is_dialog = _is_dialog(name, held.get("messages", [held]) if isinstance(held, dict) else held)
+    return is_dialog or not isinstance(held, dict | list)
+
+
+def _is_dialog(key: str, items: Any) -> bool:
+    """In a file of one object, a list of pairs is its records, unless it is "a conversation"."""
+    first = items[0] if isinstance(items, list) and items else None
+    return is_dialog_item(first, or_exchange=key == "conversation")
 
 
 def _sample(parts: Callable[[], Iterator[Part]]) -> list[Any]:
@@ -104,11 +112,24 @@ def _columns(sample: Sequence[Any], options: ReadOptions) -> tuple[Columns, list
     for keys, _ in Counter(tuple(record) for record in records).most_common():
         try:
             columns = find_columns(keys, options)
-        except UnknownColumns:
+        except (UnknownColumns, PreferenceColumns):
             continue
         check_optional_columns(names, options)
-        return columns, unread_prompt_parts(keys, records, columns, options)
+        return columns, list(_warnings(records[:_SAMPLE_RECORDS], options))
     return guess_columns(names, records[:_SAMPLE_RECORDS], options)
+
+
+def _warnings(records: list[Json], options: ReadOptions) -> dict[str, None]:
+    """The warnings of each set of keys, once each. A key that matters may be in few records."""
+    by_keys: dict[tuple[str, ...], list[Json]] = {}
+    for record in records:
+        by_keys.setdefault(tuple(record), []).append(record)
+    found: dict[str, None] = {}
+    for keys, alike in by_keys.items():
+        with suppress(DataprepError):
+            columns = find_columns(keys, options)
+            found |= dict.fromkeys(column_warnings(keys, alike, columns, options))
+    return found
 
 
 class _JsonFile:

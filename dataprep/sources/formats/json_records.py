@@ -14,7 +14,7 @@ import pyarrow.json
 
 from dataprep.core.conversation import Rejection
 from dataprep.core.wording import preview
-from dataprep.sources.mapping.by_row import BadRow, parse_json
+from dataprep.sources.mapping.cells import BadRow, parse_json
 from dataprep.sources.parts import LazyRecords, ParsedPart, too_large
 from dataprep.sources.streams import FileRange, line_ends, load, with_lf
 

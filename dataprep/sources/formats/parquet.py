@@ -15,7 +15,8 @@ from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.chunks import OpenedInput
-from dataprep.sources.mapping.columns import guess_columns
+from dataprep.sources.mapping.cells import without_nulls
+from dataprep.sources.mapping.guessing import guess_columns
 from dataprep.sources.parts import LazyRecords, ParsedPart, Part, chunk_bytes, too_large
 from dataprep.sources.streams import InputFile
 
@@ -36,13 +37,6 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
             f"the Parquet file is cut off or damaged ({first_line(error)}). "
             "Download or export it again."
         ) from None
-
-
-def without_nulls(value: Any) -> Any:
-    """Drop the null keys of nested objects. Arrow gives each struct the keys of all the others."""
-    if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
-    return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Map records to messages a column at a time, which is much faster than row by row.
 
 This takes only plain rows: those that hold nothing but text, and nothing to reject. All the others
-are left to `MessageReader`, which defines what a record means.
+are left to `RecordReader`, which defines what a record means.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,13 +14,19 @@ import pyarrow.compute as pc
 from dataprep.core.arrays import Strings
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Messages
-from dataprep.sources.mapping.by_row import CONTENT_KEYS, SPEAKER_KEYS, MessageReader
+from dataprep.sources.mapping.by_row import FALSE_LABELS
 from dataprep.sources.mapping.columns import Columns
+from dataprep.sources.mapping.dialects import CONTENT_KEYS, SPEAKER_KEYS
+from dataprep.sources.mapping.messages import MessageReader
+from dataprep.sources.mapping.weights import truth
+from dataprep.sources.mapping.written import WRITTEN
 
 _MESSAGE_KEYS = {*SPEAKER_KEYS, *CONTENT_KEYS}
 _DIALOG = pa.list_(pa.struct(dict.fromkeys(sorted(_MESSAGE_KEYS), pa.large_string())))
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 _OTHER_ROLE = -1
+# A row is plain only if these columns are empty in it.
+_BEYOND_TEXT = {"history", "tools", "reasoning", "template_args", "media", "chosen"}
 
 
 class PlainRows(NamedTuple):
@@ -36,16 +42,23 @@ class PlainRows(NamedTuple):
 
 def as_table(records: Iterable[Any], columns: Columns) -> pa.Table | None:
     """Records as a table. One that holds more than text becomes a row of nulls."""
-    names = [name for name in columns.names if name != columns.messages]
+    names = [
+        name
+        for name in columns.names
+        if name not in (columns.messages, columns.label, columns.weight)
+    ]
+    types = dict.fromkeys(names, pa.large_string())
+    types |= {columns.messages: _DIALOG} if columns.messages else {}
 
     def is_plain(record: Any) -> bool:
         return (
             type(record) is dict
+            and not (columns.label and str(record.get(columns.label)).strip() in FALSE_LABELS)
+            and not (columns.weight and truth(record.get(columns.weight)) is False)
             and all(type(record.get(name, "")) is str or record[name] is None for name in names)
             and (columns.messages is None or _is_plain_dialog(record.get(columns.messages)))
         )
 
-    types = {n: _DIALOG if n == columns.messages else pa.large_string() for n in columns.names}
     try:
         rows = pa.array([item if is_plain(item) else {} for item in records], pa.struct(types))
     except UnicodeError:
@@ -64,15 +77,25 @@ def _is_plain_dialog(items: Any) -> bool:
 
 def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system: str) -> PlainRows:
     """`system` is the system message for rows that have none."""
+    if columns.instances:
+        return PlainRows.none_of(len(table))
     taken, cells = np.ones(len(table), bool), {}
+    if columns.label in table.column_names:
+        taken &= ~_is_false(table[columns.label].combine_chunks())
+    if columns.weight in table.column_names:
+        taken &= np.array(
+            [truth(weight) is not False for weight in table[columns.weight].to_pylist()], bool
+        )
     for purpose, name in vars(columns).items():
-        if name is not None and purpose != "messages":
+        if name is not None and purpose not in ("messages", "label", "weight"):
             cells[purpose], is_text = _texts(table[name].combine_chunks())
             taken &= is_text
-    for purpose in cells.keys() & {"history", "tools"}:
+    for purpose in cells.keys() & _BEYOND_TEXT:
         taken &= cells[purpose].byte_counts == 0
     for purpose in cells.keys() & {"text", "prompt", "answer"}:
         taken &= cells[purpose].byte_counts > 0
+    for purpose in cells.keys() & {"prompt", "answer", "system"}:
+        taken &= ~_may_spell_a_list(cells[purpose])
     lacks_system = np.full(len(table), columns.text is None)
     if columns.messages:
         messages, is_plain = _dialogs(table[columns.messages].combine_chunks(), reader.roles)
@@ -97,6 +120,19 @@ def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system:
         copies = Strings.of([system]).take(np.zeros(len(table), np.int64))
         parts.insert(0, _one_message_each(needs_system, SYSTEM, copies))
     return PlainRows(taken, parts)
+
+
+def _is_false(labels: pa.Array) -> Mask:
+    if pa.types.is_boolean(labels.type):
+        return ~np.asarray(labels.fill_null(True))
+    return np.asarray(pc.is_in(_texts(labels)[0].array, pa.array(FALSE_LABELS, pa.large_string())))
+
+
+def _may_spell_a_list(texts: Strings) -> Mask:
+    """The look at each text's first byte spares most chunks the search."""
+    firsts = texts.data[texts.offsets[:-1][texts.byte_counts > 0]]
+    may_hold_one = np.isin(firsts, list(b"[{")).any()
+    return texts.matches(WRITTEN) if may_hold_one else np.zeros(len(texts), bool)
 
 
 def _one_message_each(chosen: Mask, role: int, texts: Strings) -> Messages:

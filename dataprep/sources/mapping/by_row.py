@@ -1,258 +1,201 @@
 """Turn one record into a conversation, or say why it isn't one."""
 
-import ast
-import datetime
-import json
-import math
 import re
-import warnings
-from collections.abc import Mapping
-from decimal import Decimal
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from dataprep.core.aliases import Json
-from dataprep.core.conversation import TEXT_ROLE, Conversation, Message
+from dataprep.core.conversation import AS_CONTEXT, TEXT_ROLE, Conversation, Message
 from dataprep.core.wording import quoted
-from dataprep.options import ROLES, ReadOptions
-from dataprep.sources.mapping.columns import Columns
+from dataprep.options import OWN_TEMPLATE_VARIABLES, ReadOptions
+from dataprep.sources.mapping import written
+from dataprep.sources.mapping.cells import (
+    BadRow,
+    as_json,
+    as_list,
+    first_of,
+    is_blank,
+    parse_nested,
+    without_nulls,
+)
+from dataprep.sources.mapping.columns import Columns, normalized
+from dataprep.sources.mapping.dialects import ROLE_NAMES, SPEAKER_KEYS, is_dialog_item, transcript
+from dataprep.sources.mapping.messages import MessageReader
+from dataprep.sources.mapping.tools import tool_definitions
+from dataprep.sources.mapping.weights import truth
 
-MAX_NESTING = 100
-TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
-# Where a message may name its role, and hold its text. The first that isn't null counts.
-SPEAKER_KEYS = ("role", "from", "speaker")
-CONTENT_KEYS = ("content", "value", "text")
-_TOOL_CALL = "function_call"
-_ROLE_NAMES = {
-    **{role: role for role in ROLES},
-    **dict.fromkeys(("human", "prompter", "customer", "client", "клиент", "고객"), "user"),
-    **dict.fromkeys(("gpt", "chatgpt", "bot", "model", "ai"), "assistant"),
-    **dict.fromkeys(("observation", "function", "function_response", "ipython"), "tool"),
-    **dict.fromkeys((_TOOL_CALL, "tool_call"), _TOOL_CALL),
-    "developer": "system",
-}
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class BadRow(Exception):
-    """The reason why a record is rejected."""
-
-
-class _SpelledFloat(float):
-    """A JSON number that remembers its spelling: 1.50 stays 1.50 in a cell."""
-
-    def __init__(self, spelling: str) -> None:
-        self.spelling = spelling
+# How a KTO row says that its answer is bad. A 0 is more often a class's number.
+FALSE_LABELS = ("false", "False", "FALSE")
+# Some data has a column "reasoning" that only says whether, or how hard, the model thought.
+_SETTINGS = ("on", "off", "true", "false", "yes", "no", "none", "low", "medium", "high", "0", "1")
+_DIALOG_NAMES = ("prompt", "messages", "conversations", "context")
+Cell = Callable[[str | None], Any]
 
 
-# Not strict, since a raw tab in a string can mean only one thing.
-_DECODER = json.JSONDecoder(parse_float=_SpelledFloat, strict=False)
-
-
-def parse_json(text: str) -> Any:
-    try:
-        return _DECODER.decode(text)
-    except json.JSONDecodeError as error:
-        raise BadRow(f"invalid JSON ({error.msg.removesuffix(' at').lower()})") from None
-    except ValueError:
-        raise BadRow("invalid JSON (a number is too long)") from None
-    except RecursionError:
-        raise BadRow(TOO_DEEP) from None
-
-
-class MessageReader:
+class RecordReader:
     """Defines what a record means. Reading by column must give the same messages."""
 
-    def __init__(self, options: ReadOptions) -> None:
-        self.roles = _ROLE_NAMES | options.role_names
-        self._options = options
+    def __init__(self, options: ReadOptions, is_table: bool) -> None:
+        """A table's cells may spell lists and objects, which JSON would hold as such."""
+        self._parsed = written.parsed if is_table else lambda value: value
+        self._reader, self._system = MessageReader(options), options.system
+        self._text = self._reader.text
 
     def conversation(self, record: Mapping[str, Any], columns: Columns) -> Conversation:
         def cell(name: str | None) -> Any:
             return None if name is None else record.get(name)
 
+        is_untrained = truth(cell(columns.weight)) is False
+        if columns.text and is_untrained:
+            raise BadRow(
+                f"{quoted([columns.weight])} is false, which marks it as not to be trained"
+            )
         if columns.text:
             return Conversation([self._required(TEXT_ROLE, cell(columns.text), "text")])
+        if str(cell(columns.label)).strip() in FALSE_LABELS:
+            raise BadRow(f"{quoted([columns.label])} is false, which marks a bad answer")
+        if not is_blank(media := cell(columns.media)) and truth(media) is not False:
+            raise BadRow(f"the column {quoted([columns.media])} holds what is not text")
         if columns.messages:
-            messages = self._messages(cell(columns.messages))
-        elif _is_dialog(cell(columns.prompt)) or _is_dialog(cell(columns.answer)):
-            sides = {"user": cell(columns.prompt), "assistant": cell(columns.answer)}
-            lists = (v if _is_dialog(v) else [{"role": r, "content": v}] for r, v in sides.items())
-            messages = self._messages([item for items in lists for item in items])
+            messages = self._dialog(cell(columns.messages))
+            is_unanswered = messages[-1]["role"] != "assistant"
+            if columns.chosen and is_unanswered and not is_blank(cell(columns.chosen)):
+                raise BadRow(preference_reason(columns.chosen))
+        elif columns.instances:
+            messages = self._instance(cell(columns.prompt), cell(columns.instances))
         else:
-            parts = (self.text(cell(columns.prompt)), self.text(cell(columns.input)))
-            messages = [
-                *self._history(cell(columns.history)),
-                self._required("user", "\n\n".join(filter(str.strip, parts)), "prompt"),
-                self._required("assistant", cell(columns.answer), "answer"),
-            ]
-        system = self.text(cell(columns.system)) or self.text(self._options.system)
+            messages = self._history(cell, columns) + self._pair(cell, columns)
+        roles = {message["role"] for message in messages}
+        for role in (role for role in ("assistant", "user") if roles.isdisjoint({role, TEXT_ROLE})):
+            raise BadRow(f"no {role} message")
+        if is_untrained:
+            messages = _as_context(messages)
+        system = self._text(self._parsed(cell(columns.system))) or self._text(self._system)
         if system.strip() and messages[0]["role"] not in ("system", TEXT_ROLE):
             messages.insert(0, {"role": "system", "content": system})
-        return Conversation(messages, _tools(cell(columns.tools)))
-
-    def text(self, value: Any) -> str:
-        """A cell as a message's text: with LF line ends, and stripped unless told otherwise."""
-        text = _as_text(value)
-        if _SURROGATE.search(text):
-            raise BadRow("invalid text: a byte that the encoding lacks, or half a surrogate pair")
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-        return text if self._options.keep_whitespace else text.strip()
+        request = self._parsed(cell(columns.prompt))  # OpenAI's preference data nests its tools
+        nested = request.get("tools") if isinstance(request, dict) else None
+        tools = tool_definitions(cell(columns.tools) or nested)
+        return Conversation(messages, tools, _template_args(cell(columns.template_args)))
 
     def _required(self, role: str, value: Any, what: str) -> Message:
         """A message that may not be empty. `what` names it in the rejection."""
-        text = self.text(value)
+        text = self._text(value)
         if not text.strip():
             raise BadRow(f"empty {what}")
         return {"role": role, "content": text}
 
-    def _history(self, value: Any) -> list[Message]:
-        pairs = _parse_nested(value, "history") or []
-        if not isinstance(pairs, list) or not all(type(p) is list and len(p) == 2 for p in pairs):
-            raise BadRow("history is not a list of [prompt, answer] pairs")
-        roles = ("user", "assistant")
-        turns = (zip(roles, pair, strict=True) for pair in pairs)
-        return [self._required(*turn, "turn in history") for pair in turns for turn in pair]
+    def _question(self, *parts: Any) -> Message:
+        joined = "\n\n".join(filter(str.strip, map(self._text, parts)))
+        return self._required("user", joined, "prompt")
 
-    def _messages(self, value: Any) -> list[Message]:
-        items = _parse_nested(value, "messages")
-        if not items:
-            raise BadRow("no messages")
-        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+    def _dialog(self, value: Any) -> list[Message]:
+        items = transcript(value) or parse_nested(value, "messages")
+        if items and not isinstance(items, list):
             raise BadRow("messages are not a list of objects")
-        if len(items) == 1 and items[0].get("role") == TEXT_ROLE:
+        if items and len(items) == 1 and _is_dialog(items) and items[0].get("role") == TEXT_ROLE:
             return [self._required(TEXT_ROLE, items[0].get("content"), "text")]
-        messages = [message for item in items if (message := self._message(item))]
-        roles = {message["role"] for message in messages}
-        if "assistant" not in roles:
-            raise BadRow("no assistant message")
-        if "user" not in roles:
-            raise BadRow("no user message")
+        if not (messages := self._reader.messages(items or [])):
+            raise BadRow("no messages")
         return messages
 
-    def _message(self, item: Json) -> Message | None:
-        speaker = _first(item, *SPEAKER_KEYS)
-        role = self.roles.get(str(speaker).strip().casefold())
-        if speaker is None:
-            raise BadRow("a message has no role")
-        if role is None:
-            raise BadRow(f"unknown role {quoted([speaker])}: map it with --role NAME=ROLE")
-        content = _first(item, *CONTENT_KEYS)
-        calls = _first(item, "tool_calls", "function_call")
-        if role == _TOOL_CALL:
-            role, calls, content = "assistant", content, ""
-        if role == "tool" and isinstance(content, dict | list) and not _is_text_parts(content):
-            content = json.dumps(_as_json(content), ensure_ascii=False)
-        message: Message = {"role": role, "content": self.text(content)}
-        if role == "assistant":
-            if item.get("weight") == 0:
-                raise BadRow("an answer has weight 0: remove that key, and use --train-on last")
-            if calls := _parse_nested(calls, "tool call"):
-                message["tool_calls"] = [_tool_call(call) for call in _as_list(calls)]
-            if reasoning := self.text(_first(item, "reasoning_content", "thinking", "reasoning")):
-                message["reasoning_content"] = reasoning
-        if role == "tool":
-            message |= {k: self.text(item[k]) for k in ("name", "tool_call_id") if item.get(k)}
-        elif not message["content"].strip() and "tool_calls" not in message:
-            if role == "system":
-                return None
-            raise BadRow(f"empty {role} message")
-        return message
+    def _pair(self, cell: Cell, columns: Columns) -> list[Message]:
+        """Either side may be a list of messages. The answers in the prompt's are context."""
+        prompt, answer = cell(columns.prompt), self._parsed(cell(columns.answer))
+        # An instruction may quote a dialog, to have it rated or summarized.
+        if answer is not cell(columns.answer) or normalized(columns.prompt or "") in _DIALOG_NAMES:
+            prompt = self._parsed(prompt)
+        prompts, answers = _as_messages(prompt), _as_messages(answer)
+        if answers and not prompts and not columns.chosen and _opens_a_dialog(answers[0]):
+            answer = cell(columns.answer)  # a dialog that the model is to write
+            answers = _as_messages(answer)
+        if prompts:
+            asked = self._reader.messages(prompts)
+        else:
+            asked = [self._question(prompt, cell(columns.input))]
+        if answers:
+            answered = self._reader.messages(answers)
+        else:
+            answered = [self._required("assistant", answer, "answer")]
+        if reasoning := self._reasoning(cell(columns.reasoning)):
+            first = next((m for m in answered if m["role"] == "assistant"), None)
+            if first and "</think>" not in first["content"]:
+                first.setdefault("reasoning_content", reasoning)
+        if answered[: len(asked)] == asked:  # preference data often repeats the prompt
+            answered = answered[len(asked) :]
+        elif asked and asked[-1] in answered and _opens_a_dialog(answered[0]):
+            cut = len(answered) - answered[::-1].index(asked[-1])
+            asked, answered = answered[:cut], answered[cut:]
+        return _as_context(asked) + answered
+
+    def _reasoning(self, value: Any) -> str:
+        is_steps = isinstance(value, list) and all(isinstance(step, str) for step in value)
+        text = self._text("\n".join(value) if is_steps else value)
+        return "" if text.strip().casefold() in _SETTINGS else text
+
+    def _history(self, cell: Cell, columns: Columns) -> list[Message]:
+        value = cell(columns.history)
+        is_alpaca = normalized(columns.prompt or "") in ("instruction", "query")
+        if is_blank(value) or not (is_alpaca or is_history(value)):
+            return []
+        items = parse_nested(value, "history") or []
+        if not isinstance(items, list):
+            raise BadRow("history is not a list of [prompt, answer] pairs")
+        try:
+            return self._reader.messages(items)
+        except BadRow as error:
+            raise BadRow(f"history: {error}") from None
+
+    def _instance(self, instruction: Any, value: Any) -> list[Message]:
+        """Self-Instruct's layout. A record with several instances has been made into several."""
+        match as_list(parse_nested(value, "instances")):
+            case [dict() as instance]:
+                question = self._question(instruction, instance.get("input"))
+                return [question, self._required("assistant", instance.get("output"), "answer")]
+        raise BadRow("instances are not one input with its output")
 
 
-def _first(item: Mapping[str, Any], *keys: str) -> Any:
-    return next((item[key] for key in keys if item.get(key) is not None), None)
+def preference_reason(chosen: str) -> str:
+    return f"a preference pair, whose better answer is {quoted([chosen])}"
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+def is_history(value: Any) -> bool:
+    """Whether a cell holds earlier turns, and not some other history, such as a patient's."""
+    if isinstance(value, str) and re.match(r"\s*\[\s*(\[|\(|array)", value):
+        return True  # also if it is cut off, so that its row is rejected
+    with suppress(BadRow):
+        items = parse_nested(value, "history")
+        first = items[0] if isinstance(items, list) and items else None
+        return isinstance(first, list | tuple) or is_dialog_item(first)
+    return False
 
 
-def _is_dialog(value: Any) -> bool:
-    first = value[0] if isinstance(value, list) and value else None
+def _as_context(messages: list[Message]) -> list[Message]:
+    return [m | AS_CONTEXT if m["role"] == "assistant" else m for m in messages]
+
+
+def _opens_a_dialog(message: Json) -> bool:
+    return ROLE_NAMES.get(str(first_of(message, *SPEAKER_KEYS)).casefold()) in ("system", "user")
+
+
+def _is_dialog(items: list[Any]) -> bool:
+    first = items[0] if items else None
     return isinstance(first, dict) and ("role" in first or "from" in first)
 
 
-def _is_text_parts(value: Any) -> bool:
-    return isinstance(value, list) and all(
-        isinstance(part, dict) and isinstance(part.get("text"), str) for part in value
-    )
-
-
-def _as_text(value: Any) -> str:
-    match value:
-        case str():
-            return value
-        case None:
-            return ""
-        case bool():
-            return json.dumps(value)
-        case _SpelledFloat():
-            return value.spelling
-        case float():
-            return repr(value) if math.isfinite(value) else ""
-        case int() | Decimal() | datetime.date() | datetime.time() | datetime.timedelta():
-            return str(value)
-        case bytes():
-            return value.decode(errors="surrogateescape")
-        case list() if _is_text_parts(value):
-            return "".join(part["text"] for part in value)
-        case [str() as only]:
-            return only
-        case list() if all(isinstance(part, dict) and "type" in part for part in value):
-            raise BadRow("content has a part that is not text")
-    raise BadRow(f"{'a list' if isinstance(value, list) else 'an object'} stands where text should")
-
-
-def _parse_nested(value: Any, what: str) -> Any:
-    """A list or an object. A table's cell holds one as JSON text, or from pandas as a repr."""
-    if isinstance(value, float) and math.isnan(value):
-        return None
-    if not isinstance(value, str):
-        return value
-    if not value.strip():
-        return None
-    try:
-        return parse_json(value)
-    except BadRow as error:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return ast.literal_eval(value.strip())
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            raise BadRow(f"{what}: {error}") from None
-
-
-def _as_json(value: Any, depth: int = 0) -> Any:
-    """A copy made of JSON's own types."""
-    if depth > MAX_NESTING:
-        raise BadRow(TOO_DEEP)
+def _as_messages(value: Any) -> list[Json] | None:
+    """A cell's messages, or None if it holds something else."""
     if isinstance(value, dict):
-        return {_as_json(str(key)): _as_json(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_json(item, depth + 1) for item in value]
-    if value is None or isinstance(value, int):
-        return value
-    if isinstance(value, float):
-        return float(value)
-    text = _as_text(value)
-    if _SURROGATE.search(text):
-        raise BadRow("invalid text in a tool or a tool call")
-    return text
+        value = value.get("messages", [value])  # OpenAI's preference data nests its prompt
+    return value if isinstance(value, list) and _is_dialog(value) else None
 
 
-def _tool_call(call: Any) -> Json:
-    """A call as transformers expects it: arguments are an object, not a string of JSON."""
-    function = call.get("function") or call if isinstance(call, dict) else None
-    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-        raise BadRow("a tool call has no name")
-    arguments = _parse_nested(_first(function, "arguments", "parameters"), "tool arguments") or {}
-    named = {"id": call["id"]} if call.get("id") else {}
-    body = {"name": function["name"], "arguments": arguments}
-    return dict(_as_json({**named, "type": "function", "function": body}))
-
-
-def _tools(value: Any) -> list[Json] | None:
-    tools = _as_list(_as_json(_parse_nested(value, "tools (see --tools-column)")) or [])
-    if not all(isinstance(tool, dict) for tool in tools):
-        raise BadRow("tools are not a list of objects")
-    wrapped = [t if "function" in t else {"type": "function", "function": t} for t in tools]
-    return wrapped or None
+def _template_args(value: Any) -> Json | None:
+    arguments = as_json(parse_nested(value, "chat_template_kwargs"))
+    if arguments and not isinstance(arguments, dict):
+        raise BadRow("chat_template_kwargs is not an object")
+    for name in (name for name in OWN_TEMPLATE_VARIABLES if name in (arguments or ())):
+        raise BadRow(f"chat_template_kwargs can't set {quoted([name])}")
+    # A frame gives each row the keys of all the others, as nulls.
+    return without_nulls(arguments or {}) or None

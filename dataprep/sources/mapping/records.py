@@ -13,9 +13,20 @@ from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.core.wording import preview
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.mapping import by_column
-from dataprep.sources.mapping.by_row import BadRow, MessageReader
-from dataprep.sources.mapping.columns import Columns, UnknownColumns, find_columns
+from dataprep.sources.mapping import by_column, names
+from dataprep.sources.mapping.by_row import RecordReader, preference_reason
+from dataprep.sources.mapping.cells import BadRow, parse_nested
+from dataprep.sources.mapping.columns import (
+    ColumnLookup,
+    Columns,
+    PreferenceColumns,
+    UnknownColumns,
+    find_columns,
+    normalized,
+    plain_text,
+    with_optional,
+)
+from dataprep.sources.mapping.messages import MessageReader
 from dataprep.sources.parts import ParsedPart
 
 
@@ -24,10 +35,12 @@ class RecordMapper:
 
     def __init__(self, columns: Columns, keys_vary: bool, options: ReadOptions) -> None:
         self._columns, self._keys_vary, self._options = columns, keys_vary, options
-        self._reader = MessageReader(options)
-        self._by_keys: dict[tuple[str, ...], Columns] = {}
+        self._reader = RecordReader(options, is_table=not keys_vary)
+        self._by_keys: dict[tuple[str, ...], Columns | str] = {}
 
     def rows(self, parsed: ParsedPart, file: str, unit: str) -> Rows:
+        if self._columns.instances:
+            parsed = ParsedPart.of(_one_record_an_instance(parsed, self._columns.instances))
         taken, messages = self._by_column(parsed)
         conversations, rejected = {}, {}
         for index in np.flatnonzero(~taken).tolist():
@@ -63,7 +76,8 @@ class RecordMapper:
             and (table := by_column.as_table(self._matching_records(parsed), columns)) is None
         ):
             return by_column.PlainRows.none_of(len(parsed.records))
-        return by_column.plain_rows(table, columns, self._reader, self._reader.text(options.system))
+        reader = MessageReader(options)
+        return by_column.plain_rows(table, columns, reader, reader.text(options.system))
 
     def _matching_records(self, parsed: ParsedPart) -> Iterator[Any]:
         """The records, with None for each that has other columns than the file's."""
@@ -80,7 +94,8 @@ class RecordMapper:
             optional = set(columns.names) - set(required.names)
             without = find_columns([key for key in keys if key not in optional], options)
         except UnknownColumns:  # so the file's columns were guessed from their values
-            return self._columns if set(self._columns.names) <= set(keys) else None
+            is_whole = set(self._columns.names) <= set(keys)
+            return self._columns if is_whole and self._find(tuple(keys)) == self._columns else None
         except DataprepError:
             return None
         return columns if columns.required == without == required else None
@@ -91,22 +106,53 @@ class RecordMapper:
         try:
             if isinstance(record, list):
                 return self._reader.conversation({"m": record}, Columns(messages="m"))
-            if isinstance(record, Mapping):
-                return self._reader.conversation(record, self._columns_of(record))
-            raise BadRow("not a JSON object")
+            if not isinstance(record, Mapping):
+                raise BadRow("not a JSON object")
+            if isinstance(columns := self._columns_of(record), str):
+                raise BadRow(columns)
+            return self._reader.conversation(record, columns)
         except BadRow as error:
             return Rejection(str(error), _preview(record))
 
-    def _columns_of(self, record: Mapping[str, Any]) -> Columns:
+    def _columns_of(self, record: Mapping[str, Any]) -> Columns | str:
+        """A record's columns, or the reason to reject any record that has its keys."""
         keys = tuple(record)
         if keys not in self._by_keys:
-            columns = self._columns
-            if self._keys_vary:
-                # With no known keys, the file's columns apply, and the rejection names one of them.
-                with suppress(DataprepError):
-                    columns = find_columns(keys, self._options)
-            self._by_keys[keys] = columns
+            self._by_keys[keys] = self._find(keys) if self._keys_vary else self._columns
         return self._by_keys[keys]
+
+    def _find(self, keys: tuple[str, ...]) -> Columns | str:
+        try:
+            return find_columns(keys, self._options)
+        except PreferenceColumns as pair:
+            return preference_reason(pair.chosen)
+        except UnknownColumns:
+            known = {normalized(key): key for key in keys}
+            of_a_dialog = (*names.PROMPTS, *names.ANSWERS, *names.SPEAKERS, *names.PROMPT_PARTS)
+            is_own = not set(keys).isdisjoint(self._columns.required.names)
+            is_text = not is_own or self._columns.text
+            if "text" in known and known.keys().isdisjoint(of_a_dialog) and is_text:
+                return plain_text(known["text"], ColumnLookup(keys, self._options))
+            if is_own and self._columns.messages:
+                header = ColumnLookup(keys, self._options)
+                return with_optional(self._columns.required, header, self._options)
+        except DataprepError:
+            pass
+        return self._columns  # so that the rejection names one of the file's columns
+
+
+def _one_record_an_instance(parsed: ParsedPart, column: str) -> Iterator[tuple[int, int, Any]]:
+    """Self-Instruct lists an instruction's examples in one record. Each is a row here."""
+    for *lines, record in zip(parsed.lines, parsed.last_lines, parsed.records, strict=True):
+        instances = None
+        with suppress(BadRow):
+            instances = (
+                parse_nested(record.get(column), column) if isinstance(record, dict) else None
+            )
+        if isinstance(instances, list) and instances:
+            yield from ((lines[0], lines[1], {**record, column: [one]}) for one in instances)
+        else:
+            yield lines[0], lines[1], record
 
 
 def _preview(record: Any) -> str:

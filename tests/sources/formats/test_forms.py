@@ -100,7 +100,7 @@ def saved(records, path):
 FORMS = {
     **{
         name: table(encoding=name)
-        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1251", "cp949", "cp1252")
+        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1251", "cp1252")
     },
     **{f"delimiter {char!r}": table(delimiter=char) for char in ";\t|"},
     "all quoted": table(quoting=csv.QUOTE_ALL),

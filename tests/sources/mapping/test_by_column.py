@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from dataprep import DataprepError
 from dataprep.sources.mapping import by_column
 from dataprep.sources.mapping.by_column import PlainRows
-from dataprep.sources.mapping.by_row import MessageReader
+from dataprep.sources.mapping.by_row import RecordReader
 from dataprep.sources.mapping.records import RecordMapper
 from tests.helpers import dialog, read, read_texts, write_csv, write_jsonl
 
@@ -38,6 +38,11 @@ LAYOUTS = [
     {"messages": MESSAGES},
     {"conversations": MESSAGES, "system": TEXT, "tools": st.sampled_from(["", '[{"name": "f"}]'])},
     {"text": TEXT},
+    {"q": TEXT, "a": TEXT, "label": st.sampled_from([True, False, None])},
+    {"q": TEXT, "a": TEXT, "label": st.sampled_from(["FALSE", " false", "0"]), "reasoning": TEXT},
+    {"prompt": TEXT | st.just(json.dumps(dialog("a"))), "completion": TEXT, "images": TEXT},
+    {"q": TEXT, "a": TEXT, "weight": st.sampled_from([0, 1, 0.5, None])},
+    {"messages": MESSAGES, "chosen": TEXT, "rejected": TEXT},
 ]
 
 
@@ -135,10 +140,11 @@ def test_a_record_that_lacks_a_column_is_read_by_its_own_keys(record, prompt, tm
             ("a", "b"),
         ),
         ({"text": " a "}, ("a",)),
+        ({"q": "a", "a": "b", "label": 0}, ("a", "b")),
     ],
 )
 def test_usual_layouts_are_read_by_column(record, texts, tmp_path, monkeypatch):
-    monkeypatch.setattr(MessageReader, "conversation", None)
+    monkeypatch.setattr(RecordReader, "conversation", None)
     paths = [write_jsonl(tmp_path / "data.jsonl", [record] * 2), tmp_path / "data.parquet"]
     pq.write_table(pa.Table.from_pylist([record] * 2), paths[1])
     if not any(isinstance(value, list) for value in record.values()):

@@ -1,0 +1,132 @@
+"""Read one value of a record: as text, or as the JSON that it holds."""
+
+import ast
+import datetime
+import json
+import math
+import re
+import warnings
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+MAX_NESTING = 100
+TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+SURROGATE = re.compile("[\ud800-\udfff]")
+_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+# In NumPy's repr no commas stand between items, and an inner list is `array([…], dtype=…)`.
+_NUMPY_SYNTAX = re.compile(
+    rf"""({_STRING}|[\]}})])(\s+(?=['"\[{{]|array\())?|\barray(?=\()|,\s*dtype=[^()]*""", re.S
+)
+
+
+class BadRow(Exception):
+    """The reason why a record is rejected."""
+
+
+class _SpelledFloat(float):
+    """A JSON number that remembers its spelling: 1.50 stays 1.50 in a cell."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+
+# Not strict, since a raw tab in a string can mean only one thing.
+_DECODER = json.JSONDecoder(parse_float=_SpelledFloat, strict=False)
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise BadRow(f"invalid JSON ({error.msg.removesuffix(' at').lower()})") from None
+    except ValueError:
+        raise BadRow("invalid JSON (a number is too long)") from None
+    except RecursionError:
+        raise BadRow(TOO_DEEP) from None
+
+
+def first_of(item: Mapping[str, Any], *keys: str) -> Any:
+    """The value of the first of the keys that isn't null."""
+    return next((item[key] for key in keys if item.get(key) is not None), None)
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def is_blank(value: Any) -> bool:
+    """Whether a cell holds nothing, in any of the ways that formats and pandas have for that."""
+    if isinstance(value, str):
+        return value.strip() in ("", "[]", "{}", "null", "None")
+    return value is None or value in ([], {}) or (isinstance(value, float) and math.isnan(value))
+
+
+def as_text(value: Any) -> str:
+    match value:
+        case str():
+            return value
+        case None | []:
+            return ""
+        case bool():
+            return json.dumps(value)
+        case _SpelledFloat():
+            return value.spelling
+        case float():
+            return repr(value) if math.isfinite(value) else ""
+        case int() | Decimal() | datetime.date() | datetime.time() | datetime.timedelta():
+            return str(value)
+        case bytes():
+            return value.decode(errors="surrogateescape")
+        case [str() as only]:
+            return only
+    raise BadRow(f"{'a list' if isinstance(value, list) else 'an object'} stands where text should")
+
+
+def parse_nested(value: Any, what: str) -> Any:
+    """A list or an object. A table's cell holds one as JSON text, or from pandas as a repr."""
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    if not isinstance(value, str):
+        return value
+    if not value.strip():
+        return None
+    try:
+        return parse_json(value)
+    except BadRow as error:
+        try:
+            return _parse_repr(value.strip())
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            raise BadRow(f"{what}: {error}") from None
+
+
+def _parse_repr(text: str) -> Any:
+    python = _NUMPY_SYNTAX.sub(lambda m: (m[1] or "") + ("," if m[2] else ""), text)
+    with warnings.catch_warnings(action="ignore"):
+        value = ast.literal_eval(python)
+    return value if python == text else without_nulls(value)  # an array comes from Arrow
+
+
+def without_nulls(value: Any) -> Any:
+    """Drop the null keys of nested objects. Arrow gives each struct the keys of all the others."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def as_json(value: Any, depth: int = 0) -> Any:
+    """A copy made of JSON's own types."""
+    if depth > MAX_NESTING:
+        raise BadRow(TOO_DEEP)
+    if isinstance(value, dict):
+        return {as_json(str(key)): as_json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item, depth + 1) for item in value]
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return float(value)
+    text = as_text(value)
+    if SURROGATE.search(text):
+        raise BadRow("invalid text in a tool or a tool call")
+    return text

@@ -1,0 +1,145 @@
+"""The ways in which tools write a dialog's list. Each dialect rewrites one item of that list as
+messages that have a speaker and content, or returns None if the item is not in that dialect."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dataprep.core.aliases import Json
+from dataprep.core.wording import quoted
+from dataprep.options import ROLES
+from dataprep.sources.mapping.cells import BadRow, as_list, first_of
+
+# Where a message may name its role, and hold its text. The first that isn't null counts.
+SPEAKER_KEYS = ("role", "from", "speaker")
+CONTENT_KEYS = ("content", "value", "text")
+# The roles of messages that hold only a part of the assistant's turn.
+CALL, REASONING = "function_call", "reasoning"
+ROLE_NAMES = {
+    **{role: role for role in ROLES},
+    **dict.fromkeys(("human", "prompter", "customer", "client", "клиент", "고객"), "user"),
+    **dict.fromkeys(("gpt", "chatgpt", "bot", "chatbot", "model", "ai"), "assistant"),
+    **dict.fromkeys(("observation", "function", "ipython", "environment"), "tool"),
+    **dict.fromkeys(("function_response", "function-response", "tool_response"), "tool"),
+    **dict.fromkeys((CALL, "function-call", "tool_call"), CALL),
+    REASONING: REASONING,
+    "developer": "system",
+}
+# The keys of an item that holds a whole exchange, as in XTuner's and Firefly's data.
+EXCHANGE_KEYS = (
+    ("input", "output"),
+    ("human", "assistant"),
+    ("user", "assistant"),
+    ("human", "gpt"),
+    ("human", "bot"),
+    ("user", "bot"),
+    ("prompt", "response"),
+    ("query", "response"),
+    ("question", "answer"),
+    ("instruction", "output"),
+)
+_TRANSCRIPT_TURN = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")
+
+
+def _pair(item: Any) -> list[Json] | None:
+    """["Hi", "Hello"], as in a `history` column."""
+    if not isinstance(item, list | tuple) or len(item) != 2:
+        return None
+    return [{"role": "user", "content": item[0]}, {"role": "assistant", "content": item[1]}]
+
+
+def _exchange(item: Json) -> list[Json] | None:
+    """{"input": "Hi", "output": "Hello"}. Its other keys, such as `weight`, go with the answer."""
+    for keys in (keys for keys in EXCHANGE_KEYS if item.keys() >= set(keys)):
+        if keys[0] != "instruction" and item.get("instruction"):
+            continue
+        if item.get("context"):
+            raise BadRow('an exchange has a "context", whose place in it is unknown')
+        prompt = item[keys[0]]
+        if keys[0] == "instruction" and item.get("input"):
+            prompt = [{"text": prompt}, {"text": "\n\n"}, {"text": item["input"]}]
+        return [
+            {"role": "system", "content": item.get("system")},
+            {"role": "user", "content": prompt},
+            {**item, "role": "assistant", "content": item[keys[1]]},
+        ]
+    return None
+
+
+def _gemini(item: Json) -> list[Json] | None:
+    """{"role": "model", "parts": […]}, where a missing role is the user's."""
+    if item.get("parts") is None or first_of(item, *CONTENT_KEYS) is not None:
+        return None
+    parts = [{"text": part} if isinstance(part, str) else part for part in as_list(item["parts"])]
+    return [{**item, "role": item.get("role") or "user", "content": parts}]
+
+
+def _responses_api(item: Json) -> list[Json] | None:
+    """The items of OpenAI's Responses API that aren't messages."""
+    match item.get("type"):
+        case "function_call":
+            return [{"role": CALL, "content": item}]
+        case "function_call_output":
+            return [
+                {"role": "tool", "content": item.get("output"), "tool_call_id": item.get("call_id")}
+            ]
+        case "reasoning":
+            return [{"role": REASONING, "content": item.get("content") or item.get("summary")}]
+    return None
+
+
+def _langchain(item: Json) -> list[Json] | None:
+    """{"type": "human", "content": …}, or the same with its fields under `data`."""
+    if str(item.get("type")) not in ("system", "human", "ai", "tool"):
+        return None
+    fields = item["data"] if isinstance(item.get("data"), dict) else item
+    return [{**fields, "role": item["type"]}]
+
+
+def _chatglm_tool(item: Json) -> list[Json] | None:
+    """ChatGLM3's tool turn holds both the call and its result."""
+    if item.get("role") != "tool" or item.get("observation") is None:
+        return None
+    call = {"name": item.get("name"), "arguments": item.get("parameters")}
+    result = {"role": "tool", "content": item["observation"], "name": item.get("name")}
+    return [{"role": CALL, "content": call}, result]
+
+
+def _harmony(item: Json) -> list[Json] | None:
+    """gpt-oss's own format gives reasoning a message of its own, in the channel "analysis"."""
+    return [{**item, "role": REASONING}] if item.get("channel") == "analysis" else None
+
+
+_WITH_SPEAKER: tuple[Callable[[Json], list[Json] | None], ...] = (_gemini, _chatglm_tool, _harmony)
+_WITHOUT_SPEAKER = (_gemini, _responses_api, _langchain, _exchange)
+
+
+def is_dialog_item(item: Any, or_exchange: bool = True) -> bool:
+    keys = set(item) if isinstance(item, dict) else set()
+    is_exchange = or_exchange and any(keys.issuperset(pair) for pair in EXCHANGE_KEYS)
+    return is_exchange or not keys.isdisjoint((*SPEAKER_KEYS, "type", "parts"))
+
+
+def standard_messages(items: list[Any]) -> Iterator[Json]:
+    for item in items:
+        if not isinstance(item, dict):
+            if (pair := _pair(item)) is None:
+                raise BadRow("messages are not a list of objects")
+            yield from pair
+            continue
+        has_speaker = first_of(item, *SPEAKER_KEYS) is not None
+        rewritten = (
+            dialect(item) for dialect in (_WITH_SPEAKER if has_speaker else _WITHOUT_SPEAKER)
+        )
+        messages = next(filter(None, rewritten), None)
+        if messages is None and not has_speaker:
+            raise BadRow(f"a message has no role, only {quoted(item, 4) or 'nothing'}")
+        yield from messages or [item]
+
+
+def transcript(value: Any) -> list[Json] | None:
+    """One text of "Human:" and "Assistant:" paragraphs, as in Anthropic's hh-rlhf."""
+    if not isinstance(value, str) or not _TRANSCRIPT_TURN.match(value):
+        return None
+    _, *parts = _TRANSCRIPT_TURN.split(value)
+    return [{"role": r, "content": t} for r, t in zip(parts[::2], parts[1::2], strict=True)]

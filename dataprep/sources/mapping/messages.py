@@ -1,0 +1,141 @@
+"""Turn a dialog's list into messages in the form that transformers takes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dataprep.core.aliases import Json
+from dataprep.core.conversation import AS_CONTEXT, BareCalls, Message, is_context
+from dataprep.core.wording import quoted
+from dataprep.options import ReadOptions
+from dataprep.sources.mapping.cells import SURROGATE, BadRow, first_of
+from dataprep.sources.mapping.content_parts import Content, read_content, result_text, text_of
+from dataprep.sources.mapping.dialects import (
+    CALL,
+    CONTENT_KEYS,
+    REASONING,
+    ROLE_NAMES,
+    SPEAKER_KEYS,
+    standard_messages,
+)
+from dataprep.sources.mapping.tools import tool_calls
+from dataprep.sources.mapping.weights import check_untrained, is_marked_untrained
+
+_MEDIA_KEYS = ("image", "images", "audio", "audios", "video", "videos")
+# Single templates print these keys, which hold calls, results or tools in a form of their own.
+_UNREAD_KEYS = ("function_calls", "functions", "tool_responses", "tools", "recipient")
+
+
+class MessageReader:
+    """Reads messages and texts under the user's roles and white space."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.roles = ROLE_NAMES | options.role_names
+        self._keeps_whitespace = options.keep_whitespace
+
+    def text(self, value: Any) -> str:
+        """A cell as a message's text: with LF line ends, and stripped unless told otherwise."""
+        text = text_of(value)
+        if SURROGATE.search(text):
+            raise BadRow("invalid text: a byte that the encoding lacks, or half a surrogate pair")
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        return text if self._keeps_whitespace else text.strip()
+
+    def messages(self, items: list[Any]) -> list[Message]:
+        messages: list[Message] = []
+        for item in standard_messages(items):
+            speaker = first_of(item, *SPEAKER_KEYS)
+            role = self.roles.get(str(speaker).strip().casefold())
+            if role is None:
+                raise BadRow(f"unknown role {quoted([speaker])}: map it with --role NAME=ROLE")
+            for key in (key for key in _MEDIA_KEYS if item.get(key)):
+                raise BadRow(f"a message has {quoted([key])}, which is not text")
+            for key in (key for key in _UNREAD_KEYS if item.get(key) not in (None, "", [], "all")):
+                raise BadRow(f"a message has {quoted([key])}, which dataprep can't read")
+            for message in self._read(item, role):
+                if messages and _continues(messages[-1], message, role):
+                    message = _joined(messages.pop(), message)
+                messages.append(message)
+        for message in messages:
+            if message["role"] != "tool" and _is_empty(message):
+                raise BadRow(f"empty {message['role']} message")
+        return messages
+
+    def _read(self, item: Json, role: str) -> Iterator[Message]:
+        value = first_of(item, *CONTENT_KEYS)
+        if role == CALL:
+            inline = {key: item[key] for key in item.keys() - {*SPEAKER_KEYS, *CONTENT_KEYS}}
+            calls = tool_calls(value or item.get("tool_calls") or [inline])
+            yield self._answer(item, Content(calls=calls), is_bare=True)
+        elif role == REASONING:
+            yield self._answer(item, Content(reasoning=text_of(value)), is_bare=True)
+        elif role == "assistant":
+            yield self._answer(item, read_content(value), is_bare=not isinstance(value, str))
+        else:
+            check_untrained(item, role)
+            yield from self._prompts(item, role, value)
+
+    def _answer(self, item: Json, content: Content, is_bare: bool) -> Message:
+        if content.results:
+            raise BadRow("an answer holds a tool's result")
+        message: Message = {"role": "assistant", "content": self.text(content.text)}
+        # LangChain has each call both in its own key and among the parts.
+        if calls := tool_calls(first_of(item, "tool_calls", "function_call")) or tool_calls(
+            content.calls
+        ):
+            message["tool_calls"] = (
+                BareCalls(calls) if is_bare and not message["content"] else calls
+            )
+        reasoning = (
+            first_of(item, "reasoning_content", "thinking", "reasoning") or content.reasoning
+        )
+        if reasoning := self.text(reasoning):
+            message["reasoning_content"] = reasoning
+        return message | AS_CONTEXT if is_marked_untrained(item) else message
+
+    def _prompts(self, item: Json, role: str, value: Any) -> Iterator[Message]:
+        """Anthropic and Gemini put tool results among a message's parts."""
+        if role == "tool" and not _holds_results(value):
+            yield self._result({**item, "content": value})
+            return
+        content = read_content(value)
+        if content.calls or content.reasoning or first_of(item, "tool_calls", "function_call"):
+            raise BadRow(f"a {role} message holds reasoning or a tool call")
+        yield from map(self._result, content.results)
+        text = self.text(content.text)
+        if text.strip() or (role == "user" and not content.results):
+            yield {"role": role, "content": text}
+
+    def _result(self, item: Json) -> Message:
+        named = {key: self.text(item[key]) for key in ("name", "tool_call_id") if item.get(key)}
+        return {"role": "tool", "content": self.text(result_text(item["content"])), **named}
+
+
+def _holds_results(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    keys = {*first, str(first.get("type"))} if isinstance(first, dict) else set()
+    return not keys.isdisjoint(
+        ("functionResponse", "function_response", "tool_result", "toolResult")
+    )
+
+
+def _is_empty(message: Message) -> bool:
+    return not message["content"].strip() and "tool_calls" not in message
+
+
+def _continues(earlier: Message, later: Message, later_role: str) -> bool:
+    """Whether two messages are one turn: a call of its own, or what follows bare reasoning."""
+    if not earlier["role"] == later["role"] == "assistant":
+        return False
+    if _is_empty(earlier) and "reasoning_content" in earlier:
+        return True
+    return later_role == CALL and is_context(earlier) == is_context(later)
+
+
+def _joined(earlier: Message, later: Message) -> Message:
+    text = earlier["content"] if earlier["content"].strip() else later["content"]
+    joined: Message = {"role": "assistant", "content": text}
+    if calls := [*earlier.get("tool_calls", ()), *later.get("tool_calls", ())]:
+        joined["tool_calls"] = calls if joined["content"] else BareCalls(calls)
+    if thoughts := [m["reasoning_content"] for m in (earlier, later) if "reasoning_content" in m]:
+        joined["reasoning_content"] = "\n\n".join(thoughts)
+    return joined | AS_CONTEXT if is_context(earlier) or is_context(later) else joined

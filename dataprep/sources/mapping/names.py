@@ -1,0 +1,68 @@
+"""The names that columns go by, as `columns.normalized` spells them."""
+
+import re
+
+
+def _words(text: str) -> list[str]:
+    return text.split()
+
+
+def _pairs(text: str) -> list[list[str]]:
+    return [pair.split("/") for pair in _words(text)]
+
+
+# Names that belong together, and so win over any other column.
+PAIRS = _pairs(
+    "question/answer prompt/completion prompt/response instruction/output instruction/response "
+    "q/a вопрос/ответ 질문/답변"
+)
+PROMPTS = _words("instruction question questions prompt query вопрос вопросы запрос 질문 문의")
+ANSWERS = _words("output answer answers completion response reply ответ ответы 답변 대답 응답")
+# These count only in pairs: alone, "source" is often an origin, and "user" a name.
+WEAK_PAIRS = _pairs(
+    "source/target src/tgt source_text/target_text input/output input/target inputs/targets "
+    "input_text/target_text input/response input/answer user/assistant human/assistant "
+    "problem/solution"
+)
+# These count only where no other names do, since a file may hold translations beside its pairs.
+TRANSLATED_PAIRS = _pairs(
+    "问题/答案 问题/回答 问题/回复 问/答 提问/回答 指令/输出 指令/回答 問題/答案 問題/回答 問/答 "
+    "質問/回答 質問/答え 指示/出力 指示/応答 pregunta/respuesta preguntas/respuestas "
+    "instrucción/respuesta pergunta/resposta perguntas/respostas question/réponse question/reponse "
+    "questions/réponses frage/antwort fragen/antworten domanda/risposta vraag/antwoord "
+    "pytanie/odpowiedź otázka/odpověď питання/відповідь запитання/відповідь soru/cevap soru/yanıt "
+    "fråga/svar kysymys/vastaus kérdés/válasz întrebare/răspuns ερώτηση/απάντηση سؤال/جواب "
+    "السؤال/الجواب السؤال/الإجابة سوال/جواب سوال/پاسخ שאלה/תשובה प्रश्न/उत्तर सवाल/जवाब "
+    "câu_hỏi/câu_trả_lời câu_hỏi/trả_lời pertanyaan/jawaban คำถาม/คำตอบ"
+)
+# For Alpaca's instruction, the columns that continue it.
+INPUTS = {"instruction": ["input", "context"], "指令": ["输入"], "指示": ["入力"]}
+# The better and the worse answer of a preference pair.
+PREFERENCES = _pairs(
+    "chosen/rejected chosen_response/rejected_response response_chosen/response_rejected "
+    "chosen_messages/rejected_messages chosen_answer/rejected_answer accepted/rejected "
+    "preferred_output/non_preferred_output"
+)
+MESSAGES = ["messages", "conversations"]
+WEAK_MESSAGES = ["conversation", "dialog", "dialogue", "chat"]
+# Gemini's name for its messages, which elsewhere is a document's text.
+CONTENTS = "contents"
+SYSTEM = ["system", "system_prompt", "systeminstruction", "system_instruction"]
+TOOLS = ["tools", "functions", "toolconfig"]
+REASONING = _words("reasoning_content reasoning thinking chain_of_thought cot complex_cot")
+WEIGHTS = _words("weight loss_weight loss_scale loss_mask loss train training trainable")
+LABELS = ["label", "kto_tag"]
+# Beside a pair, a column "image" is more often a product's picture than a part of the prompt.
+MEDIA, ONE_MEDIUM = ["images", "videos", "audios"], ["image", "video", "audio"]
+SPEAKERS = ["role", "speaker", "author", "sender", "from"]
+UTTERANCES = ["text", "content", "message", "body", "value"]
+# Leaving one of these unread gets a warning: the first may belong to the prompt, and the second
+# may say how the row is to be trained.
+PROMPT_PARTS = ["input", "context", "instruction", "passage", "history", "contexto", "контекст"]
+TRAINING_HINTS = [*_words("sample_weight mask documents tool_calls function_call"), *ONE_MEDIUM]
+IDENTIFIER = re.compile(r"(.*_)?(id|index|idx|no|№|date|time|url)|unnamed:?_\d+|")
+# What says something about a row, and is never guessed to be its answer.
+METADATA = re.compile(
+    r".*name|(.*_)?(uu?id|guid|key|slug|author|e?_?mail|file|path|link|split|lang|language|category"
+    r"|type|topic|tags?|status|timestamp|source|dataset)|.*_at"
+)

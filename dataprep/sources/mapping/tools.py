@@ -1,0 +1,63 @@
+"""Tool calls and tool definitions, from each provider's form into that of transformers."""
+
+from typing import Any
+
+from dataprep.core.aliases import Json
+from dataprep.core.conversation import SpelledArguments
+from dataprep.core.wording import quoted
+from dataprep.sources.mapping.cells import BadRow, as_json, as_list, first_of, parse_nested
+
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "params")
+_ID_KEYS = ("call_id", "id", "toolUseId")
+# Keys under which Bedrock and Gemini hold one definition, or a list of them.
+_DEFINITION_KEYS = ("toolSpec", "functionDeclarations", "function_declarations")
+_SCHEMA_KEYS = ("input_schema", "inputSchema")
+
+
+def tool_calls(value: Any) -> list[Json]:
+    return [_tool_call(call) for call in as_list(parse_nested(value, "tool call") or [])]
+
+
+def _tool_call(call: Any) -> Json:
+    """Its arguments become an object, also where they come as a string of JSON."""
+    call = parse_nested(call, "tool call")
+    function = call.get("function") or call if isinstance(call, dict) else None
+    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+        raise BadRow("a tool call has no name")
+    given = first_of(function, *_ARGUMENT_KEYS)
+    known = ("name", "type", "index", "status", *_ID_KEYS)
+    if given is None and (
+        others := [key for key in function if key not in known and function[key]]
+    ):
+        raise BadRow(f"a tool call has no arguments, but a key {quoted(others[:1])}")
+    arguments = as_json(parse_nested(given, "tool arguments") or {}, depth=2)
+    if isinstance(arguments, dict) and isinstance(given, str) and given.lstrip().startswith('{"'):
+        arguments = SpelledArguments(arguments)
+        arguments.spelling = given
+    named = {"id": as_json(id_)} if (id_ := first_of(call, *_ID_KEYS)) else {}
+    body = {"name": as_json(function["name"]), "arguments": arguments}
+    return {**named, "type": "function", "function": body}
+
+
+def tool_definitions(value: Any) -> list[Json] | None:
+    given = as_json(parse_nested(value, "tools (see --tools-column)")) or []
+    if isinstance(given, dict):
+        # Bedrock's toolConfig holds the tools, and Gemini's only says when to call them.
+        given = [] if "functionCallingConfig" in given else given.get("tools", given)
+    tools = [parse_nested(tool, "tools") for tool in as_list(given)]
+    if all(isinstance(tool, dict) for tool in tools):
+        tools = [
+            one for tool in tools for one in as_list(first_of(tool, *_DEFINITION_KEYS) or tool)
+        ]
+    if not all(isinstance(tool, dict) for tool in tools):
+        raise BadRow("tools are not a list of objects")
+    return list(map(_definition, tools)) or None
+
+
+def _definition(tool: Json) -> Json:
+    if "function" in tool:
+        return tool
+    if isinstance(schema := first_of(tool, *_SCHEMA_KEYS), dict):
+        others = {key: value for key, value in tool.items() if key not in _SCHEMA_KEYS}
+        tool = {**others, "parameters": schema.get("json", schema)}
+    return {"type": "function", "function": tool}

@@ -1,0 +1,47 @@
+"""The keys by which data says whether a message is to be trained."""
+
+from typing import Any
+
+from dataprep.core.aliases import Json
+from dataprep.core.wording import preview
+from dataprep.sources.mapping.cells import BadRow, is_blank
+
+# The keys of OpenAI, Axolotl, ms-swift, XTuner and LLaMA-Factory. False or 0 means "not trained".
+_SWITCHES = ("train", "training", "trainable", "loss", "loss_mask", "loss_weight")
+# Tools write these as 1 on every message, so only on an answer do they say anything.
+_WEIGHTS = ("weight", "loss_scale")
+# torchtune's key means the opposite.
+_MASKED = "masked"
+# Axolotl's keys for training some characters of a message.
+_PARTIAL = ("train_detail", "training_detail", "message_field_training_detail")
+_KEYS = {*_SWITCHES, *_WEIGHTS, _MASKED, *_PARTIAL}
+_SPELLINGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+
+
+def truth(value: Any) -> bool | None:
+    """True or false, as JSON, Python or a spreadsheet spells it. None if it is neither."""
+    return _SPELLINGS.get(str(value).strip().lower()) if value is not None else None
+
+
+def _switch(item: Json, key: str) -> bool | None:
+    if is_blank(item.get(key)):
+        return None
+    if (value := truth(item[key])) is None:
+        shown = "a list" if isinstance(item[key], list) else preview(str(item[key]), 20)
+        raise BadRow(f"{key} is {shown}, but a message is trained in full or not at all")
+    return value
+
+
+def is_marked_untrained(answer: Json) -> bool:
+    if _KEYS.isdisjoint(answer):
+        return False
+    for key in (key for key in _PARTIAL if answer.get(key)):
+        raise BadRow(f"{key} names parts, but a message is trained in full or not at all")
+    switches = [_switch(answer, key) for key in (*_SWITCHES, *_WEIGHTS)]
+    return False in switches or _switch(answer, _MASKED) is True
+
+
+def check_untrained(message: Json, role: str) -> None:
+    """Reject a message that is no answer, and asks to be trained."""
+    for key in (key for key in _SWITCHES if key in message and _switch(message, key)):
+        raise BadRow(f"{key} asks to train a {role} message, and only answers are trained")
