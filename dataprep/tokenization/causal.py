@@ -1,5 +1,6 @@
 """Encode conversations for a decoder-only model."""
 
+import difflib
 from functools import reduce
 from itertools import islice
 from operator import or_
@@ -11,7 +12,10 @@ from dataprep.core.conversation import Conversation
 from dataprep.core.ragged import Mask
 from dataprep.core.rows import Messages, Rows, Turns
 from dataprep.errors import DataprepError
+from dataprep.tokenization.cutting import Cutter
 from dataprep.tokenization.encoder import (
+    ALL_CONTEXT,
+    LAST_IS_CONTEXT,
     BulkResult,
     Encoder,
     FastPathMismatch,
@@ -35,7 +39,8 @@ class CausalEncoder(Encoder):
     def __init__(self, spec: TokenizationSpec) -> None:
         super().__init__(spec)
         self.reference = ReferenceEncoder(spec, self.vocabulary)
-        self._check_max_len()
+        self._header_tokens = self._check_max_len()
+        self._check_template_args()
         if not self.reference.masker.has_final_end_token:
             self.warnings.append(
                 f"No end token follows the last answer in {self.reference.template.name}, so the "
@@ -47,7 +52,17 @@ class CausalEncoder(Encoder):
             self.reference, self.vocabulary, self.run_engine, not spec.keeps_whitespace
         )
 
-    def _check_max_len(self) -> None:
+    def _check_template_args(self) -> None:
+        template = self.reference.template
+        for name in sorted(self.spec.options.template_args.keys() - template.variables):
+            close = difflib.get_close_matches(name, template.variables, n=1)
+            self.warnings.append(
+                f"--template-arg {name} changes nothing: {template.name} has no such variable. "
+                + (f"Did you mean {close[0]}?" if close else "Leave it out.")
+            )
+
+    def _check_max_len(self) -> int:
+        """Returns how many of the template's tokens the model writes before an answer's text."""
         [tokens] = self.reference.encode([Conversation.of(("user", "assistant"), ("a", "a"))])
         if isinstance(tokens, UnusableRow):
             raise tokens
@@ -58,16 +73,18 @@ class CausalEncoder(Encoder):
                 f"takes {needed} tokens with a one-word question and answer. "
                 f"Raise --max-len to well over {needed}."
             )
+        return tokens.answers[0].stop - tokens.answers[0].start - 1
 
     def _encode_each(
         self, conversations: list[Conversation], fast: bool
     ) -> list[Tokens | UnusableRow]:
         found: dict[int, Tokens | UnusableRow] = {}
-        if plain := {i: c for i, c in enumerate(conversations) if fast and c.is_plain}:
+        if plain := {i: c for i, c in enumerate(conversations) if fast and c.renders_as_plain}:
             turns = Turns.gather(len(conversations), [Messages.of(plain)])
             encoded = self._bulk.encode(turns, np.ones(len(turns), bool))
             for index in np.flatnonzero(encoded.trusted).tolist():
                 tokens = encoded.tokens(index, turns.roles_of(index))
+                tokens = tokens.weighted(conversations[index].messages)
                 found[index] = tokens._replace(ids=tokens.ids.copy())  # a view would keep them all
         left = [index for index in range(len(conversations)) if index not in found]
         by_reference = self.reference.encode([conversations[index] for index in left])
@@ -80,17 +97,18 @@ class CausalEncoder(Encoder):
         in_bulk, slow = BulkResult.empty(len(rows)), wanted
         searches: dict[int, TrimSearch[RowResult]] = {}
         if fast:
-            is_plain = wanted.copy()
-            is_plain[list(rows.extras)] = False
+            is_plain, has_extras = wanted.copy(), np.zeros(len(rows), bool)
+            has_extras[list(rows.extras)] = True
+            for row in rows.extras:
+                is_plain[row] &= rows.conversation(row).renders_as_plain
             encoded = self._bulk.encode(rows.turns, is_plain)
             labels, answer_lengths = encoded.labels(self.spec.options.train_on)
-            fits = encoded.ids.lengths <= self.spec.max_len
-            in_bulk = BulkResult(encoded.ids, labels, encoded.trusted & fits, answer_lengths)
+            is_done = (encoded.ids.lengths <= self.spec.max_len) & ~has_extras
+            in_bulk = BulkResult(encoded.ids, labels, encoded.trusted & is_done, answer_lengths)
             self._check_sample(rows, encoded, in_bulk)
             slow = wanted & ~encoded.trusted
-            for row in np.flatnonzero(encoded.trusted & ~fits).tolist():
-                long = encoded.tokens(row, rows.turns.roles_of(row))
-                searches[row] = self._apply_overflow(rows, row, long)
+            for row in np.flatnonzero(encoded.trusted & ~is_done).tolist():
+                searches[row] = self._apply_overflow(rows, row, _tokens_of(rows, row, encoded))
         left = np.flatnonzero(slow).tolist()
         results = self.reference.encode([rows.conversation(row) for row in left])
         for row, tokens in zip(left, results, strict=True):
@@ -121,11 +139,12 @@ class CausalEncoder(Encoder):
         sample = self._sample(encoded.trusted, encoded.ids.lengths)
         results = self.reference.encode([rows.conversation(row) for row in sample])
         for row, expected in zip(sample, results, strict=True):
-            got = encoded.tokens(row, rows.turns.roles_of(row))
+            got = _tokens_of(rows, row, encoded)
             if isinstance(expected, UnusableRow) or got[1:] != expected[1:]:
                 raise FastPathMismatch
             check_same(got.ids, expected.ids)
-            check_same(in_bulk.labels.row(row), expected.labels(self.spec.options.train_on))
+            if not expected.context:
+                check_same(in_bulk.labels.row(row), expected.labels(self.spec.options.train_on))
 
     def _apply_overflow(
         self, rows: Rows, row: int, tokens: Tokens | UnusableRow
@@ -136,11 +155,17 @@ class CausalEncoder(Encoder):
         options, max_len, length = self.spec.options, self.spec.max_len, len(tokens.ids)
         result = RowResult([], length, sum(a.end - a.start for a in tokens.answers), tokens.notes)
         parts = [tokens]
+        last_context = max((span.message for span in tokens.context), default=-1)
+        if not tokens.answers:
+            return result._replace(reason=ALL_CONTEXT)
+        if options.train_on == "last" and last_context > max(a.message for a in tokens.answers):
+            return result._replace(reason=LAST_IS_CONTEXT)
         if length > max_len:
             excess = f"{length:,} tokens, over --max-len {max_len}"
             if reason := self._drop_reason(rows, row, excess):
                 return result._replace(reason=reason)
-            truncator = Truncator(max_len, self.vocabulary.starts_mid_char)
+            mid_char, only_last = self.vocabulary.starts_mid_char, options.train_on == "last"
+            truncator = Truncator(Cutter(max_len, mid_char, self._header_tokens, only_last))
             conversation = rows.conversation(row)
             try:
                 if options.overflow == "split" and options.train_on != "last":
@@ -154,3 +179,8 @@ class CausalEncoder(Encoder):
             examples=[(part.ids, part.labels(options.train_on)) for part in parts],
             notes=reduce(or_, (part.notes for part in parts), tokens.notes),
         )
+
+
+def _tokens_of(rows: Rows, row: int, encoded: bulk.BulkTokens) -> Tokens:
+    tokens = encoded.tokens(row, rows.turns.roles_of(row))
+    return tokens.weighted(rows.extras[row].fields) if row in rows.extras else tokens

@@ -17,6 +17,8 @@ from dataprep.tokenization.fast.engines import REFERENCE_ENGINE, Engine
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.vocabulary import Vocabulary
 
+ALL_CONTEXT = "nothing to learn: the data marks every answer as not to be trained"
+LAST_IS_CONTEXT = "nothing to learn: the data marks the last answer as not to be trained"
 _SAMPLE_ROWS = 12
 # The reference needs 100 bytes of memory a token, so a longer row is sampled as a last resort.
 _SAMPLE_MAX_TOKENS = 8192

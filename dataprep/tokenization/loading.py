@@ -8,9 +8,8 @@ from typing import Any
 
 import xxhash
 
+from dataprep.core import hub
 from dataprep.core.model_config import (
-    DEFAULT_MODEL,
-    hub_is_reachable,
     is_seq2seq,
     position_limit,
     read_config,
@@ -21,6 +20,7 @@ from dataprep.errors import DataprepError, UsageError
 from dataprep.options import DEFAULT_MAX_LEN, ContentOptions
 
 BYTES = "bytes"
+_TOKENIZER_FILES = ["config.json", "tokenizer_config.json", "tokenizer.json", "chat_template.jinja"]
 _CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
     "{% for call in m.tool_calls or [] %}{{ call.function | tojson }}{% endfor %}<|im_end|>\n"
@@ -53,6 +53,7 @@ def _pretrained(name: str, what: str, offline: bool) -> Any:
             name, local_files_only=offline, trust_remote_code=False
         )
     except Exception as error:  # transformers raises a dozen kinds for one missing folder
+        hub.raise_if_busy(name, error)
         if os.path.isdir(name):
             cause = f"the folder holds no tokenizer that loads ({first_line(error)})"
         elif offline:
@@ -70,15 +71,17 @@ def _pretrained(name: str, what: str, offline: bool) -> Any:
 
 def load_tokenizer(options: ContentOptions, folder: Path, given: Any = None) -> TokenizerFacts:
     """Save the tokenizer that the options name, or the `given` one, into `folder`."""
-    name = options.tokenizer or options.model or DEFAULT_MODEL
+    name = options.tokenizer or options.model or hub.DEFAULT_MODEL
     is_default = not (options.tokenizer or options.model)
-    remote = [options.model, None if given is not None or name == BYTES else name]
-    offline = not any(n and not os.path.isdir(n) for n in remote) or not hub_is_reachable()
+    wanted = [(name, _TOKENIZER_FILES)] if given is None and name != BYTES else []
+    if options.model and options.model != BYTES:
+        wanted.append((options.model, ["config.json"]))
+    offline = hub.fetch(wanted)
     try:
         what = "Tokenizer" if options.tokenizer else "Model"
         tokenizer = _pretrained(name, what, offline) if given is None else deepcopy(given)
-    except DataprepError:
-        if not is_default:
+    except DataprepError as error:
+        if not is_default or isinstance(error, hub.HubIsBusy):
             raise
         name, tokenizer = BYTES, byte_tokenizer()
     if not hasattr(tokenizer, "backend_tokenizer"):
@@ -191,6 +194,8 @@ def with_model_defaults(options: ContentOptions, facts: TokenizerFacts) -> Conte
             "Seq2seq trains on the target, with no chat template. "
             "Leave out --chat-template and --train-on, or add --task causal."
         )
+    if options.template_arg and (is_seq2seq_task or not facts.templates):
+        raise UsageError("--template-arg is for a chat template, and none is used. Leave it out.")
     return replace(
         options,
         task="seq2seq" if is_seq2seq_task else "causal",

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from dataprep.core.codes import IGNORED_LABEL, Note
-from dataprep.core.conversation import TEXT_ROLE, Conversation
+from dataprep.core.conversation import TEXT_ROLE, Conversation, Message, is_context
 from dataprep.core.ragged import Ints
-from dataprep.tokenization.masking import Masker, Rendered, Span
+from dataprep.tokenization.masking import Masker, Rendered, Span, without_end
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.special_tokens import SpecialTokenGuard
 from dataprep.tokenization.templates import Template, UnusableRow
@@ -26,22 +27,33 @@ class Tokens(NamedTuple):
     ids: Ints
     prompts: list[Span]
     answers: list[Span]
+    # The answers that the data marks as context.
+    context: list[Span]
     notes: int = 0
 
     @classmethod
-    def of(
-        cls, ids: Ints, roles: Sequence[str], spans: dict[int, Span], notes: int = 0
-    ) -> "Tokens":
-        prompts = [span for i, span in spans.items() if roles[i] not in TRAINED_ROLES]
-        answers = [span for i, span in spans.items() if roles[i] in TRAINED_ROLES]
-        return cls(ids, sorted(prompts), sorted(answers), notes)
+    def of(cls, ids: Ints, roles: Sequence[str], spans: list[Span], notes: int = 0) -> "Tokens":
+        prompts = [span for span in spans if roles[span.message] not in TRAINED_ROLES]
+        answers = [span for span in spans if roles[span.message] in TRAINED_ROLES]
+        return cls(ids, sorted(prompts), sorted(answers), [], notes)
+
+    def weighted(self, messages: list[Message]) -> "Tokens":
+        """With the answers that are context set apart."""
+        context = [span for span in self.answers if is_context(messages[span.message])]
+        answers = [span for span in self.answers if not is_context(messages[span.message])]
+        return self._replace(answers=answers, context=context)
 
     def labels(self, train_on: str) -> Ints:
         if train_on == "all":
-            return self.ids
+            labels = self.ids.copy() if self.context else self.ids
+            for start, _, end, _ in self.context:
+                labels[start:end] = IGNORED_LABEL
+            return labels
         labels = np.full_like(self.ids, IGNORED_LABEL)
-        for start, _, end in self.answers[-1:] if train_on == "last" else self.answers:
-            labels[start:end] = self.ids[start:end]
+        last = max(span.message for span in self.answers)
+        for start, _, end, message in self.answers:
+            if train_on != "last" or message == last:
+                labels[start:end] = self.ids[start:end]
         return labels
 
 
@@ -51,10 +63,10 @@ class ReferenceEncoder:
     def __init__(self, spec: TokenizationSpec, vocabulary: Vocabulary) -> None:
         self.template = Template(spec)
         added = [token.content for token in vocabulary.added.values()]
-        self.masker = Masker(self.template, added, spec.facts.special_tokens.get("eos_token", ""))
         self._bos = np.array(spec.facts.source_wrap[0], np.int32)
-        self._bos_text = spec.facts.special_tokens.get("bos_token")
-        self._format = spec.options.prompt_format or ""
+        self._bos_text = spec.facts.special_tokens.get("bos_token", "")
+        self._eos_text = spec.facts.special_tokens.get("eos_token", "")
+        self.masker = Masker(self.template, added, self._bos_text, self._eos_text)
         # Tags that the template itself reads in messages, like <think>, are meant as tokens.
         exempt = [*self.triggers, *(["<think>"] if "</think>" in self.triggers else [])]
         self.guard = SpecialTokenGuard(vocabulary, not spec.options.allow_special, exempt)
@@ -87,18 +99,31 @@ class ReferenceEncoder:
         except UnusableRow:
             return ""
 
-    def prefix(self, roles: Sequence[str]) -> Ints:
-        """The tokenizer's own BOS, unless a template or the prompt format writes it."""
-        in_format = self._bos_text and self._format.startswith(self._bos_text)
-        written = self.template.is_chat or in_format
-        return self._bos[:0] if written and roles[0] != TEXT_ROLE else self._bos
+    def prefix(self, roles: Sequence[str], text: str) -> Ints:
+        """The tokenizer's own BOS, unless a chat template or the rendered text sees to it."""
+        is_templated = self.template.is_chat and roles[0] != TEXT_ROLE
+        has_its_own = self._bos_text and text.startswith(self._bos_text)
+        return self._bos[:0] if is_templated or has_its_own else self._bos
+
+    def _locate(self, conversation: Conversation) -> Rendered:
+        conversation = self.template.adapted(conversation)
+        hidden = Conversation(*map(self.guard.hide, conversation))
+        if not self.template.is_chat:  # the prompt format ends each answer with EOS
+            for answer in (m for m in hidden.messages if m["role"] == "assistant"):
+                answer["content"] = without_end(answer["content"], self._eos_text)
+        rendered = self.masker.locate(hidden)
+        # A template that prints arguments as Python does would spell out what hides a token.
+        may_be_escaped = "\\ud8" in rendered.text and hidden != conversation
+        if may_be_escaped and self.guard.shown(rendered.text) != self.template.render(conversation):
+            raise UnusableRow("the chat template rewrites a special token that the row spells")
+        return rendered
 
     def encode(self, conversations: Sequence[Conversation]) -> Iterator[Tokens | UnusableRow]:
         batch: list[tuple[Conversation, Rendered | UnusableRow]] = []
         chars = 0
         for conversation in conversations:
             try:
-                rendered = self.masker.locate(Conversation(*map(self.guard.hide, conversation)))
+                rendered = self._locate(conversation)
                 batch.append((conversation, rendered))
                 chars += len(rendered.text)
             except UnusableRow as reason:
@@ -118,15 +143,16 @@ class ReferenceEncoder:
                 continue
             ids, offsets = next(encoded)
             roles = [message["role"] for message in conversation.messages]
-            prefix = self.prefix(roles)
+            prefix = self.prefix(roles, rendered.text)
             # A token belongs to a span if it overlaps it.
-            chars = np.array(list(rendered.spans.values()))
+            chars = np.array(rendered.spans).reshape(-1, 4)
             starts = np.searchsorted(offsets[:, 1], chars[:, :1], "right")
-            ends = np.searchsorted(offsets[:, 0], chars[:, 1:], "left")
-            places = (np.hstack([starts, ends]) + len(prefix)).tolist()
-            spans = {i: Span(*place) for i, place in zip(rendered.spans, places, strict=True)}
+            ends = np.searchsorted(offsets[:, 0], chars[:, 1:3], "left")
+            places = np.hstack([starts + len(prefix), ends + len(prefix), chars[:, 3:]])
+            spans = list(starmap(Span, places.tolist()))
             notes = rendered.notes | Note.SPECIAL_TEXT * self.guard.has_hidden(rendered.text)
             tokens = Tokens.of(np.concatenate([prefix, ids]), roles, spans, notes)
+            tokens = tokens.weighted(conversation.messages)
             if all(answer.stop > answer.start for answer in tokens.answers):
                 yield tokens
             else:

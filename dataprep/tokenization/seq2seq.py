@@ -1,17 +1,20 @@
 """Encode pairs for an encoder-decoder model: exactly `tokenizer(source, text_target=target)`."""
 
+import re
+
 import numpy as np
 
 from dataprep.core.arrays import Strings, surround
 from dataprep.core.codes import Note
+from dataprep.core.conversation import Message, is_context
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import Roles, Rows, TextFormat, Turns
 from dataprep.errors import DataprepError
-from dataprep.tokenization.encoder import BulkResult, Encoder, RowResult, check_same
+from dataprep.tokenization.cutting import char_start, middle_cut
+from dataprep.tokenization.encoder import BulkResult, EncodedRows, Encoder, RowResult, check_same
 from dataprep.tokenization.fast.engines import choose_engine
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.special_tokens import SpecialTokenGuard
-from dataprep.tokenization.truncation import char_start, middle_cut
 
 _BATCH_ROWS = 256
 
@@ -31,6 +34,15 @@ def _pairs(turns: Turns) -> tuple[Strings, Strings]:
         if last:
             sources[roles] = [piece for index in range(last) for piece in ("\n", index)][1:]
     return turns.formatted(sources), turns.formatted(targets)
+
+
+def _fault(messages: list[Message]) -> str | None:
+    if any("tool_calls" in message for message in messages):
+        return "seq2seq has no place for a tool call"
+    answers = [message for message in messages if message["role"] == "assistant"]
+    if answers and is_context(answers[-1]):
+        return "nothing to learn: the data marks the target as not to be trained"
+    return None
 
 
 class Seq2SeqEncoder(Encoder):
@@ -62,14 +74,21 @@ class Seq2SeqEncoder(Encoder):
         if spec.use_fast_path:
             self.engine = choose_engine(self.vocabulary)
 
+    def encode(self, rows: Rows) -> EncodedRows:
+        encoded = super().encode(rows)
+        for row, (fields, tools, _) in rows.extras.items():
+            if tools or any("reasoning_content" in message for message in fields):
+                encoded.notes[row] |= Note.CONTENT_DISCARDED
+        return encoded
+
     def _encode(
         self, rows: Rows, wanted: Mask, fast: bool
     ) -> tuple[BulkResult, dict[int, RowResult], int]:
-        prompts, answers = _pairs(rows.turns)
+        prompts, answers = map(self._without_own_wrap, _pairs(rows.turns))
         results = {
-            row: RowResult([], reason="seq2seq has no place for a tool call")
-            for row, extras in rows.extras.items()
-            if wanted[row] and any("tool_calls" in fields for fields in extras.fields)
+            row: RowResult([], reason=reason)
+            for row in rows.extras
+            if wanted[row] and (reason := _fault(rows.conversation(row).messages))
         }
         for row in np.flatnonzero(wanted & (prompts.byte_counts == 0)).tolist():
             results[row] = RowResult([], reason="seq2seq needs a source before the target")
@@ -92,6 +111,15 @@ class Seq2SeqEncoder(Encoder):
                 spelled = Note.SPECIAL_TEXT * any(map(self._guard.finds, pairs[index]))
                 results[row] = result._replace(notes=result.notes | spelled)
         return bulk, results, len(left)
+
+    def _without_own_wrap(self, texts: Strings) -> Strings:
+        """Under --allow-special, take off the BOS and the EOS that the tokenizer adds again."""
+        if not self.spec.options.allow_special:
+            return texts
+        spelled = self.vocabulary.tokenizer.id_to_token
+        before, after = ([re.escape(spelled(i)) for i in s] for s in self.spec.facts.source_wrap)
+        ends = [*(rf"^{token}\s*" for token in before), *(rf"\s*{token}$" for token in after)]
+        return texts.without("|".join(ends)) if ends else texts
 
     def _by_reference(self, pairs: list[tuple[str, str]]) -> tuple[Ragged, Ragged]:
         hide, facts = self._guard.hide, self.spec.facts

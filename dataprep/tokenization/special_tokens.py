@@ -49,6 +49,9 @@ class SpecialTokenGuard:
             return {self.hide(key): self.hide(item) for key, item in value.items()}
         return [self.hide(item) for item in value] if isinstance(value, list) else value
 
+    def shown(self, text: str) -> str:
+        return text.translate(self._shown)
+
     def has_hidden(self, text: str) -> bool:
         return any(mark in text for mark in self._hidden.values())
 

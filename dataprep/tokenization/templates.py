@@ -2,8 +2,11 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
-from typing import Any, NoReturn
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple, NoReturn
 
 import jinja2
 import jinja2.ext
@@ -11,11 +14,14 @@ from jinja2 import nodes
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from dataprep.core.conversation import Conversation
+from dataprep.core.aliases import Json
+from dataprep.core.conversation import BareCalls, Conversation, Message
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.tokenization.spec import TokenizationSpec
 
+# The key of a message whose empty content the template gets as null.
+_NULL_CONTENT = "has_null_content"
 _DEFAULT_FORMAT = "{prompt}\n"
 _PROMPT_FORMAT = (
     "{% for m in messages %}"
@@ -28,6 +34,14 @@ _PROMPT_FORMAT = (
 
 class UnusableRow(Exception):
     """The reason why a conversation can't be trained on with this template."""
+
+
+class CallForm(NamedTuple):
+    """What a template needs of a tool call, and what it prints of it."""
+
+    needs_strings: bool = False
+    needs_null_content: bool = False
+    prints_argument_names: bool = True
 
 
 class _Generation(jinja2.ext.Extension):
@@ -59,7 +73,7 @@ class Template:
         facts = spec.facts
         self.is_chat = bool(facts.templates)
         self.name = f"the chat template {facts.template_name}"
-        self._variables = dict(facts.special_tokens)
+        self._variables = facts.special_tokens | spec.options.template_args
         sources = facts.templates
         if not self.is_chat:
             prompt_format = spec.options.prompt_format or _DEFAULT_FORMAT
@@ -82,29 +96,56 @@ class Template:
         )
         try:
             self._compiled = {name: environment.from_string(text) for name, text in sources.items()}
-            self._tree = environment.parse(sources["default"])
+            trees = {name: environment.parse(text) for name, text in sources.items()}
+            self._tree = trees["default"]
         except (jinja2.TemplateError, KeyError) as error:
             raise DataprepError(
                 f"Can't use {self.name}: it is not valid ({first_line(error)}). "
                 "Give another with --chat-template."
             ) from None
+        names = (name for tree in trees.values() for name in tree.find_all(nodes.Name))
+        # The names that the template reads, such as `tools` and `enable_thinking`.
+        self.variables = {name.name for name in names if name.ctx == "load"}
+        self.splits_thinking = any("</think>" in text for text in sources.values())
 
     def render(self, conversation: Conversation, generation_prompt: bool = False) -> str:
         name = "tool_use" if conversation.tools and "tool_use" in self._compiled else "default"
-        messages = [
-            {"thinking": m["reasoning_content"], **m} if "reasoning_content" in m else m
-            for m in conversation.messages
-        ]
+        given = {"documents": None, **self._variables, **(conversation.template_args or {})}
         try:
             return self._compiled[name].render(
-                messages=messages,
+                given,
+                messages=list(map(_for_template, conversation.messages)),
                 tools=conversation.tools,
-                documents=None,
                 add_generation_prompt=generation_prompt,
-                **self._variables,
             )
         except Exception as error:  # a template is code, and can raise anything
             raise UnusableRow(f"the chat template refuses it: {first_line(error)}") from None
+
+    def adapted(self, conversation: Conversation) -> Conversation:
+        """With its tool calls in the form that the data gave, where the template needs that."""
+        messages = [self._adapted(m) if "tool_calls" in m else m for m in conversation.messages]
+        return conversation._replace(messages=messages)
+
+    def _adapted(self, message: Message) -> Message:
+        calls, form = message["tool_calls"], self.call_form
+        is_null = form.needs_null_content and isinstance(calls, BareCalls)
+        calls = list(map(_with_string_arguments, calls)) if form.needs_strings else calls
+        return {**message, "tool_calls": calls, **({_NULL_CONTENT: True} if is_null else {})}
+
+    @cached_property
+    def call_form(self) -> CallForm:
+        """The first form in which the template prints a call's arguments, and not as Python."""
+        arguments = {"whereabouts": "Somewhere"}
+        function = {"name": "find", "arguments": arguments}
+        call = {"id": "call00001", "type": "function", "function": function}
+        for is_null, as_string in product((False, True), repeat=2):
+            probe = Conversation.of(("user", "assistant"), ("Question", ""))
+            calls = [_with_string_arguments(call) if as_string else call]
+            probe.messages[1] |= {"tool_calls": calls, _NULL_CONTENT: is_null}
+            with suppress(UnusableRow):
+                if "Somewhere" in (text := self.render(probe)) and str(arguments) not in text:
+                    return CallForm(as_string, is_null, "whereabouts" in text)
+        return CallForm()
 
     def constants(self) -> set[str]:
         """Every string literal in the template."""
@@ -120,6 +161,19 @@ class Template:
             if getattr(call.node, "attr", "") in ("startswith", "endswith"):
                 found = found.union(*map(_strings, call.args))
         return found
+
+
+def _for_template(message: Message) -> Message:
+    if "reasoning_content" in message:  # gpt-oss's template has its own name for it
+        message = {"thinking": message["reasoning_content"], **message}
+    return {**message, "content": None} if message.get(_NULL_CONTENT) else message
+
+
+def _with_string_arguments(call: Json) -> Json:
+    arguments = call["function"]["arguments"]
+    if not isinstance(arguments, str):
+        arguments = getattr(arguments, "spelling", "") or _to_json(arguments)
+    return {**call, "function": {**call["function"], "arguments": arguments}}
 
 
 def _strings(node: nodes.Node) -> set[str]:

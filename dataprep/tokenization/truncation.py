@@ -1,7 +1,4 @@
-"""Make a row fit: oldest exchanges first, then the middle of the prompt, then the answer's tail.
-
-Cuts are made in tokens, so the length is exact and all that stays keeps its ids.
-"""
+"""Make a row fit: leave out its oldest exchanges and then cut it, or split it into several rows."""
 
 from collections.abc import Callable, Generator
 from itertools import chain, pairwise
@@ -10,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from dataprep.core.codes import Note
-from dataprep.core.conversation import TEXT_ROLE, Conversation, Message
-from dataprep.core.ragged import Ints, Mask
+from dataprep.core.conversation import TEXT_ROLE, Conversation, Message, is_trained
+from dataprep.tokenization.cutting import Cutter, char_start, roles_of
 from dataprep.tokenization.masking import Span
 from dataprep.tokenization.reference import Tokens
 from dataprep.tokenization.templates import UnusableRow
@@ -22,40 +19,22 @@ T = TypeVar("T")
 TrimSearch = Generator[Conversation, Tokens, T]
 
 
-def char_start(ids: Ints, at: int, starts_mid_char: Mask, step: int = -1) -> int:
-    """The nearest place from `at`, in the direction of `step`, that splits no character."""
-    while 0 < at < len(ids) and starts_mid_char[ids[at]]:
-        at += step
-    return at
-
-
-def middle_cut(
-    ids: Ints, start: int, stop: int, keep: int, starts_mid_char: Mask
-) -> tuple[int, int]:
-    """The range to remove from [start, stop) to leave `keep` tokens, or a few fewer. A character
-    stays at each end, since the token there may be shared with the template."""
-    head = char_start(ids, start + (keep + 1) // 2, starts_mid_char)
-    head = max(head, char_start(ids, start + 1, starts_mid_char, 1))
-    tail = char_start(ids, min(stop - (keep - (head - start)), stop), starts_mid_char, 1)
-    tail = min(tail, char_start(ids, stop - 1, starts_mid_char))
-    return (head, tail) if head < tail else (start, start)
-
-
 class Truncator:
     """Shortens causal rows to `max_len`, by --overflow trim or split."""
 
-    def __init__(self, max_len: int, starts_mid_char: Mask) -> None:
-        self._max_len, self._mid_char = max_len, starts_mid_char
+    def __init__(self, cutter: Cutter) -> None:
+        self._cutter, self._max_len, self._mid_char = cutter, cutter.max_len, cutter.starts_mid_char
 
     def trim(self, conversation: Conversation, tokens: Tokens) -> TrimSearch[Tokens]:
         system, exchanges = _exchanges(conversation.messages)
         answered = len(system) + sum(map(len, exchanges)) == len(conversation.messages)
-        if len(exchanges) > 1 or not answered:
-            window = _Windows(conversation, system, exchanges, self._max_len)
-            first = yield from window.earliest_start(len(exchanges), len(exchanges) - 1)
-            tokens = yield from window.encode(first, len(exchanges))
-            tokens = tokens._replace(notes=tokens.notes | Note.TURNS_DROPPED)
-        return self._cut(tokens)
+        if len(exchanges) == 1 and answered:
+            return self._cutter.cut(tokens, conversation.messages)
+        window, end = _Windows(conversation, system, exchanges, self._max_len), len(exchanges)
+        first = yield from window.earliest_start(end, end - 1)
+        tokens = yield from window.encode(first, end)
+        tokens = tokens._replace(notes=tokens.notes | Note.TURNS_DROPPED)
+        return self._cutter.cut(tokens, window.messages(first, end))
 
     def split(
         self, conversation: Conversation, tokens: Tokens, with_context: bool
@@ -68,15 +47,25 @@ class Truncator:
             return [(yield from self.trim(conversation, tokens))]
         window = _Windows(conversation, system, exchanges, self._max_len)
         parts, done = [], 0
+        left_out = set(range(len(system), len(conversation.messages)))
         while done < len(exchanges):
+            if not any(map(is_trained, exchanges[done])):
+                done += 1
+                continue
             end = yield from window.latest_end(done)
             start = (yield from window.earliest_start(end, done)) if with_context else done
             part = yield from window.encode(start, end)
             window.forget()
-            new = sum(m["role"] == "assistant" for m in chain(*exchanges[done:end]))
-            part = self._cut(part._replace(answers=part.answers[-new:]))
+            first_new = len(system) + sum(map(len, exchanges[start:done]))
+            part = part._replace(answers=[a for a in part.answers if a.message >= first_new])
+            messages = window.messages(start, end)
+            part = self._cutter.cut(part, messages)
+            first = len(system) + sum(map(len, exchanges[:start]))
+            left_out -= set(range(first, first + len(messages) - len(system)))
             parts.append(part._replace(notes=part.notes | Note.SPLIT))
             done = end
+        if left_out:  # what teaches nothing, and found no room as context
+            parts[0] = parts[0]._replace(notes=parts[0].notes | Note.TURNS_DROPPED)
         return parts
 
     def _split_text(self, tokens: Tokens) -> list[Tokens]:
@@ -90,76 +79,36 @@ class Truncator:
                 raise UnusableRow("--max-len leaves no room for a character")
             part = np.concatenate([prefix, ids[context:end]])
             span = Span(len(part) - (end - done), len(part), len(part))
-            parts.append(Tokens(part, [], [span], tokens.notes | Note.SPLIT))
+            parts.append(Tokens(part, [], [span], [], tokens.notes | Note.SPLIT))
             done, context = end, char_start(ids, end - 1, self._mid_char)
         return parts
-
-    def _cut(self, tokens: Tokens) -> Tokens:
-        """Cut the middle of the prompts and then, if need be, the end of the answer."""
-        if len(tokens.ids) <= self._max_len:
-            return tokens
-        # Prompts keep a quarter of the row, unless that leaves no room for an answer.
-        floor = self._max_len // 4
-        while True:
-            shorter = self._cut_prompts(tokens, floor)
-            if cut := shorter if len(shorter.ids) <= self._max_len else self._cut_answer(shorter):
-                return cut
-            if not floor:
-                raise UnusableRow("the template and tools leave no room for an answer in --max-len")
-            floor //= 2
-
-    def _cut_prompts(self, tokens: Tokens, floor: int) -> Tokens:
-        """Cut the longest prompts to one length, so that a short system message stays whole.
-        Together the prompts keep at least `floor` tokens."""
-        sizes = [span.stop - span.start for span in tokens.prompts]
-        budget = max(sum(sizes) - (len(tokens.ids) - self._max_len), floor)
-        keep = np.ones(len(tokens.ids), bool)
-        for rank, (size, span) in enumerate(sorted(zip(sizes, tokens.prompts, strict=True))):
-            share = max(budget, 0) // (len(sizes) - rank)
-            if size > share:
-                head, tail = middle_cut(tokens.ids, span.start, span.stop, share, self._mid_char)
-                keep[head:tail] = False
-                size -= tail - head
-            budget -= size
-        if keep.all():
-            return tokens
-        place = np.r_[0, np.cumsum(keep)]
-        prompts, answers = (
-            [Span(*place[list(span)].tolist()) for span in spans]
-            for spans in (tokens.prompts, tokens.answers)
-        )
-        return Tokens(tokens.ids[keep], prompts, answers, tokens.notes | Note.PROMPT_CUT)
-
-    def _cut_answer(self, tokens: Tokens) -> Tokens | None:
-        """End the row inside an answer, with no end token, or after a whole earlier one."""
-        for index in reversed(range(len(tokens.answers))):
-            start, stop, end = answer = tokens.answers[index]
-            if index == len(tokens.answers) - 1 or end > self._max_len:
-                end = char_start(tokens.ids, min(self._max_len, stop - 1), self._mid_char)
-                answer = Span(start, end, end)
-            if end > max(start, 1):
-                prompts = [span for span in tokens.prompts if span.stop <= end]
-                answers = [*tokens.answers[:index], answer]
-                return Tokens(tokens.ids[:end], prompts, answers, tokens.notes | Note.ANSWER_CUT)
-        return None
 
 
 def _exchanges(messages: list[Message]) -> tuple[list[Message], list[list[Message]]]:
     """Split a dialog into its opening system messages and its exchanges, each a user's turn with
-    its replies. Messages after the last answer teach nothing, and are left out."""
-    roles = [message["role"] for message in messages]
+    its replies. What follows the last trained answer teaches nothing, and is left out."""
+    roles = roles_of(messages)
     if roles == [TEXT_ROLE]:
         return [], [messages]
     start = next(index for index, role in enumerate(roles) if role != "system")
-    stop = len(roles) - roles[::-1].index("assistant")
+    stop = _last_needed(messages) + 1
     edges, asked, answered = [start], False, False
     for index in range(start, stop):
-        if roles[index] == "user" and answered:
+        # A user may speak while a tool runs, and its result must stay with the call.
+        if roles[index] == "user" and answered and roles[index + 1] != "tool":
             edges.append(index)
             answered = False
         asked |= roles[index] == "user"
         answered |= asked and roles[index] == "assistant"
     return messages[:start], [messages[a:b] for a, b in pairwise([*edges, stop])]
+
+
+def _last_needed(messages: list[Message]) -> int:
+    """The index of the last trained answer or, if that is a call, of its last result."""
+    last = max(index for index, message in enumerate(messages) if is_trained(message))
+    while roles_of(messages[last + 1 : last + 2]) == ["tool"]:
+        last += 1
+    return last
 
 
 class _Windows:
@@ -177,11 +126,13 @@ class _Windows:
         self._max_len = max_len
         self._encoded: dict[tuple[int, int], Tokens] = {}
 
+    def messages(self, start: int, end: int) -> list[Message]:
+        messages = list(chain(self._system, *self._exchanges[start:end]))
+        return messages[: _last_needed(messages) + 1]
+
     def encode(self, start: int, end: int) -> TrimSearch[Tokens]:
         if (start, end) not in self._encoded:
-            messages = list(chain(self._system, *self._exchanges[start:end]))
-            while messages[-1]["role"] != "assistant":
-                messages.pop()
+            messages = self.messages(start, end)
             self._encoded[start, end] = yield self._conversation._replace(messages=messages)
         return self._encoded[start, end]
 

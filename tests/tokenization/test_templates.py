@@ -1,11 +1,13 @@
 """Every chat template that trl ships."""
 
+import json
 import re
-from dataclasses import replace
 from datetime import datetime
 from importlib.util import find_spec
+from itertools import groupby
 from pathlib import Path
 
+import jinja2
 import pytest
 import transformers
 from transformers.utils.chat_template_utils import render_jinja_template
@@ -31,7 +33,53 @@ DIALOGS = [
     dialog("Question nine?", THINKING),
     dialog("Question eight?", THINKING.replace("nine", "eight"), "Question nine?", THINKING),
 ]
+
+
+def calling(*ports, said="", **more):
+    """A turn that calls one tool for each port, and the results."""
+    calls = [
+        {
+            "id": f"call{port:0>5}",
+            "type": "function",
+            "function": {"name": "track", "arguments": {"port": port}},
+        }
+        for port in ports
+    ]
+    results = [
+        {
+            "role": "tool",
+            "content": "Result" * (port != "Rye"),
+            "name": "track",
+            "tool_call_id": call["id"],
+        }
+        for port, call in zip(ports, calls, strict=True)
+    ]
+    return [{"role": "assistant", "content": said, "tool_calls": calls, **more}, *results]
+
+
+ASKED, ANSWERED = dialog("Question?", "Answer.")
+REASONED = {"reasoning_content": "Weigh it."}
+RICH = [
+    Conversation([ASKED, ANSWERED | REASONED] * 2),
+    *(
+        Conversation([ASKED, *steps], WITH_TOOLS["tools"])
+        for steps in (
+            [*calling("Hull"), ANSWERED],
+            [*calling("Hull", "Leith"), ANSWERED],
+            calling("Hull", "Leith")[:1],
+            # The first result is empty.
+            [*calling("Rye"), *calling("Hull"), ANSWERED, ASKED, ANSWERED],
+            [*calling("Hull", said="Answer soon.", **REASONED), ANSWERED | REASONED],
+        )
+    ),
+]
+# Where we differ from the {% generation %} blocks on purpose. docs/tokens.md gives the reasons.
+ONLY_THEIRS = re.compile(
+    r"(<assistant>|<\|start\|>assistant)?\s*(<think>|<\|channel>thought)?\s*(</think>)?\s*(<eos>)?"
+)
+ONLY_OURS = re.compile(r" |(<think>\n?)?(Weigh it\.\n</think>\s*)?")
 TAG = r"<[^<>\s]+>|\[/?[A-Z_]+\]"
+PORT = re.compile(r"\b(?:Hull|Leith|Rye)\b")
 DATE = "2024-07-26"
 BACKEND = tiny.byte_level().backend_tokenizer
 
@@ -62,8 +110,8 @@ def _fixed_date(monkeypatch):
     monkeypatch.setattr(transformers.utils.chat_template_utils, "datetime", frozen)
 
 
-def encode(spec, conversations):
-    encoded = CausalEncoder(spec).encode(rows_of(*conversations))
+def encode(encoder, conversations):
+    encoded = encoder.encode(rows_of(*conversations))
     assert not encoded.redone
     found = {
         row: (encoded.input_ids.row(index).tolist(), encoded.labels.row(index).tolist())
@@ -79,15 +127,68 @@ def rendered(tokenizer, messages, tools=None):
         return None
 
 
-def marked_by_trl(tokenizer, messages):
-    """The text of the template's own {% generation %} blocks."""
-    [text], [spans] = render_jinja_template(
-        [messages],
-        chat_template=tokenizer.chat_template,
-        return_assistant_tokens_mask=True,
-        **tokenizer.special_tokens_map,
-    )
-    return "".join(text[start:end] for start, end in spans)
+def differences_from_trl(path, tokenizer, conversation, text, labels):
+    """The stretches that only we train, and those that only trl's twin of this template marks."""
+    twin = path.with_stem(path.stem + "_training")
+    template = (twin if twin.exists() else path).read_text("utf-8")
+    if "endgeneration" not in template:
+        return [], []
+    try:
+        [theirs], [spans] = render_jinja_template(
+            [conversation.messages],
+            conversation.tools,
+            chat_template=template,
+            return_assistant_tokens_mask=True,
+            **tokenizer.special_tokens_map,
+        )
+    except jinja2.TemplateError:
+        return [], []
+    if theirs != text:  # the twin renders otherwise, and is compared in its own test
+        return [], []
+    offsets = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True).offset_mapping
+    ours = [span for span, label in zip(offsets, labels, strict=True) if label != -100]
+    ours, theirs = ({at for span in side for at in range(*span)} for side in (ours, spans))
+    return [
+        [
+            "".join(text[at] for at in run)
+            for on, run in groupby(range(len(text)), only.__contains__)
+            if on
+        ]
+        for only in (ours - theirs, theirs - ours)
+    ]
+
+
+def with_thinking_key(conversation):
+    """gpt-oss's template reads reasoning under this name."""
+    messages = conversation.messages
+    named = [m | {"thinking": "Weigh it."} if "reasoning_content" in m else m for m in messages]
+    return conversation._replace(messages=named)
+
+
+def with_string_arguments(conversation):
+    messages = json.loads(json.dumps(conversation.messages))
+    for call in (call for message in messages for call in message.get("tool_calls", ())):
+        call["function"]["arguments"] = json.dumps(call["function"]["arguments"])
+    return conversation._replace(messages=messages)
+
+
+def check_plain(tokenizer, messages, text, runs):
+    answers = [m["content"] for m in messages if m["role"] == "assistant"]
+    prompt = tokenizer.apply_chat_template([ASKED], tokenize=False, add_generation_prompt=True)
+    own_header = rendered(tokenizer, [ASKED, ANSWERED]).removeprefix(prompt).partition("Answer.")[0]
+    for run, answer in zip(runs, answers, strict=True):
+        before, said, after = run.partition(answer.rpartition("\n")[2])
+        assert said
+        if "</think>" not in answer:
+            is_given = "Question?" in own_header or "think" in own_header
+            assert before in (("", " ") if is_given else (own_header,))
+        else:
+            assert (
+                re.sub(rf"{TAG}|Weigh it\.|thought|\s", "", before.replace(own_header.strip(), ""))
+                == ""
+            )
+        is_open_ended = run is runs[-1] and text.endswith(said)
+        assert is_open_ended or re.fullmatch(rf"(\s*({TAG}))+", after)
 
 
 @pytest.mark.parametrize("path", TEMPLATES, ids=lambda path: path.stem)
@@ -97,40 +198,35 @@ def test_template(path, tmp_path):
         with pytest.raises(DataprepError, match=f"Can't mask the chat template of {path.stem}"):
             CausalEncoder(spec)
         return
-    conversations = [*map(Conversation, DIALOGS), Conversation(**WITH_TOOLS)]
-    found, encoded = encode(spec, conversations)
-    assert encoded.reference_rows <= 4  # the rows that think or call, and one that loses its system
-    for row, (messages, tools) in enumerate(conversations):
-        text = rendered(tokenizer, messages, tools)
-        if text is None or (
-            tools and not re.search("track.*depot", text.partition("Where?")[2], re.S)
-        ):
-            assert row not in found or "track" in "".join(trained_texts(tokenizer, *found[row]))
+    conversations = [*map(Conversation, DIALOGS), *RICH]
+    encoder = CausalEncoder(spec)
+    found, encoded = encode(encoder, conversations)
+    assert (
+        encoded.reference_rows <= len(RICH) + 3
+    )  # those that think, and one that loses its system
+    for row, conversation in enumerate(conversations):
+        conversation = with_thinking_key(conversation)
+        if rendered(tokenizer, *conversation[:2]) is None:
+            conversation = with_string_arguments(conversation)
+        messages, tools, _ = conversation
+        text, ports = rendered(tokenizer, messages, tools), PORT.findall(str(messages))
+        if text is None or not set(ports) <= set(PORT.findall(text)):
+            assert row not in found
             continue
         ids, labels = found[row]
         assert ids == tokenizer.apply_chat_template(messages, tools=tools)["input_ids"]
         runs = trained_texts(tokenizer, ids, labels)
-        answers = [m["content"] for m in messages if m["role"] == "assistant"]
-        assert len(runs) == len(answers)
-        if tools:
-            assert "track" in runs[0]
-            assert "1.5" in runs[0]
-            assert '"at"' not in "".join(runs)
-            runs, answers = runs[1:], answers[1:]
-        for run, answer in zip(runs, answers, strict=True):
-            before, said, after = run.partition(answer.rpartition("\n")[2])
-            assert said
-            if "</think>" not in answer:
-                assert before in ("", " ")
-            else:
-                assert re.sub(rf"{TAG}|Weigh it\.|thought|\s", "", before) == ""
-            is_open_ended = run is runs[-1] and text.endswith(said)
-            assert is_open_ended or re.fullmatch(rf"(\s*({TAG}))+", after)
-        assert "".join(runs).count("Weigh it.") == text.count("Weigh it.")
-        if "generation %}" in tokenizer.chat_template and not tools:
-            theirs = marked_by_trl(tokenizer, messages)
-            assert all(run.strip()[run.strip().rfind("Answer") :] in theirs for run in runs)
-    assert encode(replace(spec, use_fast_path=False), conversations)[0] == found
+        trained = "".join(runs)
+        assert PORT.findall(trained) == ports
+        assert not re.search("Question|Result", trained)
+        assert all(trained.count(said) == text.count(said) for said in ("Weigh it.", "Answer "))
+        if conversation.is_plain:
+            check_plain(tokenizer, messages, text, runs)
+        ours, theirs = differences_from_trl(path, tokenizer, conversation, text, labels)
+        assert [part for part in ours if not ONLY_OURS.fullmatch(part)] == []
+        assert [part for part in theirs if not ONLY_THEIRS.fullmatch(part)] == []
+    encoder.engine = None
+    assert encode(encoder, conversations)[0] == found
 
 
 def test_trl_ships_many_templates():

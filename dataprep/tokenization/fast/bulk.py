@@ -9,7 +9,6 @@ to the reference.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import starmap
 
 import numpy as np
 
@@ -32,13 +31,14 @@ class BulkTokens:
 
     ids: Ragged
     trusted: Mask
-    # For each pattern of roles: its rows, and their spans, indexed by [row, message, Span field].
+    # For each pattern of roles: its rows, and their spans, indexed by [row, message, edge].
     groups: dict[Roles, tuple[Ints, Ints]]
 
     def tokens(self, row: int, roles: Roles) -> Tokens:
         rows, spans = self.groups[roles]
-        found = starmap(Span, spans[np.searchsorted(rows, row)].tolist())
-        return Tokens.of(self.ids.row(row), roles, dict(enumerate(found)))
+        edges = enumerate(spans[np.searchsorted(rows, row)].tolist())
+        found = [Span(start, stop, end, index) for index, (start, stop, end) in edges]
+        return Tokens.of(self.ids.row(row), roles, found)
 
     def labels(self, train_on: str) -> tuple[Ragged, Ints]:
         """The labels, and the number of tokens in each row's answers."""

@@ -41,7 +41,8 @@ def make_layout(
         check = reference.masker.locate(Conversation.of(roles, probes))
     except UnusableRow:
         return None
-    if rendered.notes or any(rendered.text.count(slot) != 1 for slot in slots):
+    is_once_each = all(rendered.text.count(slot) == 1 for slot in slots)
+    if rendered.notes or not is_once_each or len(rendered.spans) != len(roles):
         return None
     pieces = filter(None, re.split(f"({'|'.join(slots)})", rendered.text))
     text_format = [slots.index(piece) if piece in slots else piece for piece in pieces]
@@ -50,7 +51,7 @@ def make_layout(
     # Spans are measured in token widths, since the tokenizer may add or strip a space.
     [(ids, offsets)] = reference.guard.encode([rendered.text])
     widths = vocabulary.widths[ids]
-    chars = np.array([rendered.spans[index] for index in range(len(roles))])
+    chars = np.array([span[:3] for span in sorted(rendered.spans, key=lambda span: span.message)])
     fixed = _fixed_opening(reference, vocabulary, rendered.text, ids, offsets, chars.min())
     if fixed:
         text_format[0], widths[:fixed] = str(text_format[0])[offsets[fixed, 0] :], 0
@@ -63,7 +64,7 @@ def make_layout(
     sizes = np.array([[len(slot) for slot in slots]])
     spans -= text_before(sizes, order)[0]
     width = int(ends[-1] - sizes.sum())
-    prefix = np.concatenate([reference.prefix(roles), ids[:fixed]])
+    prefix = np.concatenate([reference.prefix(roles, rendered.text), ids[:fixed]])
     return TemplateLayout(text_format, order, spans, width, prefix)
 
 
