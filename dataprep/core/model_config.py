@@ -1,34 +1,10 @@
 """Read a model's config.json, from a folder or the Hub."""
 
 import json
-import threading
 from pathlib import Path
 
 from dataprep.core.aliases import Json
-
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_HUB_WAIT_SECONDS = 4
-
-
-def hub_is_reachable() -> bool:
-    """Whether the Hub answers within seconds. Its own client would retry for minutes."""
-    from huggingface_hub import constants, get_session
-
-    answered = threading.Event()
-
-    def ask() -> None:
-        url = f"{constants.ENDPOINT}/{DEFAULT_MODEL}/resolve/main/config.json"
-        try:
-            get_session().head(url, timeout=_HUB_WAIT_SECONDS)
-        except Exception:  # whichever HTTP library this version of the client uses
-            return
-        answered.set()
-
-    if not constants.HF_HUB_OFFLINE:
-        thread = threading.Thread(target=ask, daemon=True)  # a name look-up ignores the timeout
-        thread.start()
-        thread.join(_HUB_WAIT_SECONDS)
-    return answered.is_set()
+from dataprep.core.hub import raise_if_busy
 
 
 def read_config(name: str, offline: bool) -> Json:
@@ -38,7 +14,8 @@ def read_config(name: str, offline: bool) -> Json:
     try:
         path = cached_file(name, "config.json", local_files_only=offline)
         config = json.loads(Path(path).read_text(encoding="utf-8")) if path else {}
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        raise_if_busy(name, error)
         return {}
     return {**(config.get("text_config") or {}), **config}
 

@@ -12,8 +12,9 @@ from typing import Any
 import loky
 import numpy as np
 
+from dataprep.core import hub
 from dataprep.core.aliases import Json
-from dataprep.core.model_config import hub_is_reachable, read_config
+from dataprep.core.model_config import read_config
 from dataprep.core.processes import local_pool, start_worker_hiding
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
@@ -35,7 +36,7 @@ def _config(name: str) -> Json:
         if path.is_file():
             config = json.loads(path.read_bytes())
         else:
-            config = read_config(name, offline=path.is_dir() or not hub_is_reachable())
+            config = read_config(name, offline=hub.fetch([(name, ["config.json"])]))
     except ValueError as error:
         raise DataprepError(
             f"{name} is not JSON ({first_line(error)}). Name a config.json."

@@ -1,0 +1,76 @@
+"""Reach the Hugging Face Hub, and say so when it is too busy to answer."""
+
+import os
+import threading
+from collections.abc import Sequence
+
+from dataprep.core.wording import quoted
+from dataprep.errors import DataprepError
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_WAIT_SECONDS = 4
+_TOO_MANY_REQUESTS = 429
+_BUSY = (_TOO_MANY_REQUESTS, 500, 502, 503, 504)
+
+
+class HubIsBusy(DataprepError):
+    """The Hub refused for now, also when its client tried again."""
+
+
+def hub_status() -> int | None:
+    """The status that the Hub answers with within seconds, or None. Where it can't be reached,
+    its own client would retry for minutes."""
+    from huggingface_hub import constants, get_session
+
+    statuses = []
+
+    def ask() -> None:
+        url = f"{constants.ENDPOINT}/{DEFAULT_MODEL}/resolve/main/config.json"
+        try:
+            statuses.append(get_session().head(url, timeout=_WAIT_SECONDS).status_code)
+        except Exception:  # whichever HTTP library this version of the client uses
+            return
+
+    if not constants.HF_HUB_OFFLINE:
+        thread = threading.Thread(target=ask, daemon=True)  # a name look-up ignores the timeout
+        thread.start()
+        thread.join(_WAIT_SECONDS)
+    return statuses[0] if statuses else None
+
+
+def fetch(wanted: Sequence[tuple[str, Sequence[str]]]) -> bool:
+    """Put these models' files into the cache, and return whether to load from the cache alone.
+
+    The Hub's client waits and retries as the Hub asks. transformers would take a file that is still
+    refused for a missing one, and load a tokenizer without its chat template.
+    """
+    remote = [(name, files) for name, files in wanted if not os.path.isdir(name)]
+    if not remote or (status := hub_status()) is None:
+        return True
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    has_asked = False
+    for name, file in ((name, file) for name, files in remote for file in files):
+        try:
+            if try_to_load_from_cache(name, file) is None:
+                has_asked = True
+                hf_hub_download(name, file)
+        except Exception as error:  # transformers reports the other failures when it meets them
+            raise_if_busy(name, error)
+    return status in _BUSY and not has_asked
+
+
+def raise_if_busy(name: str, error: BaseException | None) -> None:
+    """Raise `HubIsBusy` if that is what lies behind a library's error."""
+    while error is not None:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in _BUSY:
+            cause, remedy = f"is unavailable (HTTP {status})", "Try again later"
+            if status == _TOO_MANY_REQUESTS:
+                cause = f"has refused too many requests (HTTP {status}, its rate limit)"
+                remedy = "Wait some minutes, raise the limit with hf auth login"
+            raise HubIsBusy(
+                f"{quoted([name])} can't be downloaded: the Hub {cause}, also on retrying. "
+                f"{remedy}, or name a local copy."
+            ) from None
+        error = error.__cause__ or error.__context__
