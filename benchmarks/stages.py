@@ -10,7 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 import dataprep
-from dataprep.core.model_config import DEFAULT_MODEL
+from dataprep.core.hub import DEFAULT_MODEL
 from dataprep.pipeline import ledger_columns, task
 from dataprep.pipeline.row_stats import RowStats
 from dataprep.sources.chunks import Chunk

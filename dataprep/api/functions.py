@@ -45,7 +45,9 @@ def build(
         **options: The flags of `dataprep build` as keywords, such as `model`, `max_len` and
             `max_tokens`. `tokenizer` may also be a loaded tokenizer. A failed gate is a warning.
     """
-    planner, gates, _ = operations.build_folder(inputs, options, out, overwrite, executor, progress)
+    planner, gates, _ = operations.build_folder(
+        inputs, options, out, overwrite, html or None, executor, progress
+    )
     if html or gates:
         _warn(_with_page(Report(planner.report(gates)), html).failed_gates)
     _warn(planner.folder.manifest.all_warnings)
@@ -64,15 +66,15 @@ def audit(
     **options: Unpack[keywords.BuildKeywords],
 ) -> Report:
     """Read and tokenize as `build` does, and return the report without writing shards. The gates
-    that fail, of `max_truncated` and `max_rejected`, are in `Report.failed_gates`."""
-    report = operations.audit_inputs(inputs, options, executor, progress)
+    that fail, such as `max_truncated`, are in `Report.failed_gates`."""
+    report = operations.audit_inputs(inputs, options, html or None, executor, progress)
     _warn(report.figures["warnings"])
     return _with_page(Report(report), html)
 
 
 @checked
 def load(path: PathLike) -> Prepared:
-    """Open a prepared folder. Checks that every file is there at its size; `verify` reads them."""
+    """Open a prepared folder. A shard's hash is checked before its rows are first used."""
     return Prepared(operations.open_folder(path))
 
 

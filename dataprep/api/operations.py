@@ -5,13 +5,15 @@ import os
 import sys
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataprep.api import fitting
 from dataprep.api.planner import Planner
 from dataprep.core.aliases import Json, PathLike, Progress
-from dataprep.core.wording import counted
+from dataprep.core.outputs import Output
+from dataprep.core.wording import counted, printable_json
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions, FitOptions, ReadOptions, split_keywords
 from dataprep.pipeline import conversion, driver
@@ -20,6 +22,7 @@ from dataprep.reporting.views.progress import progress_bar
 from dataprep.sources.inputs import as_list, stem
 from dataprep.store.files import atomic_file
 from dataprep.store.folder import PreparedFolder
+from dataprep.store.manifest import is_prepared_folder, partial_folder
 
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures
@@ -42,11 +45,12 @@ def build_folder(
     options: Mapping[str, Any],
     out: PathLike | None,
     overwrite: bool,
+    html: PathLike | None,
     executor: Executor | None = None,
     progress: bool = True,
 ) -> BuildResult:
     path = Path(out).expanduser() if out else Path(f"{stem(inputs)}.prepared")
-    spec, planner = _spec(inputs, options, executor), None
+    spec, planner = _spec(_without_outputs(inputs, path, html), options, html, executor), None
 
     def choose_batching(folder: PreparedFolder) -> BatchOptions:
         nonlocal planner
@@ -64,15 +68,35 @@ def build_folder(
 
 
 def audit_inputs(
-    inputs: Any, options: Mapping[str, Any], executor: Executor | None = None, progress: bool = True
+    inputs: Any,
+    options: Mapping[str, Any],
+    html: PathLike | None,
+    executor: Executor | None = None,
+    progress: bool = True,
 ) -> "ReportFigures":
-    spec = _spec(inputs, options, executor)
+    spec = _spec(inputs, options, html, executor)
     with progress_bar(progress) as update, driver.audit(spec, update) as folder:
         return _make_planner(folder, spec, update).report(spec.gates.non_defaults(), is_audit=True)
 
 
-def _spec(inputs: Any, options: Mapping[str, Any], executor: Executor | None) -> BuildSpec:
+def _without_outputs(inputs: Any, out: Path, html: PathLike | None) -> Any:
+    """The inputs without what the build wrote, which a shell's * adds from the second run on."""
+    own = [out, partial_folder(out.resolve())] if is_prepared_folder(out) else []
+    if own and html and (page := Output.page(html)).path.is_file() and page.holds_its_kind():
+        own.append(page.path)
+    given, paths = as_list(inputs), {path.resolve() for path in own}
+    others = [
+        i for i in given if not isinstance(i, str | os.PathLike) or Path(i).resolve() not in paths
+    ]
+    return others if 0 < len(others) < len(given) else inputs
+
+
+def _spec(
+    inputs: Any, options: Mapping[str, Any], html: PathLike | None, executor: Executor | None
+) -> BuildSpec:
     spec = BuildSpec.from_keywords(inputs, options, executor)
+    if html:
+        spec = replace(spec, page=Output.page(html))
     if spec.recipe:  # a wrong --gpu should fail before the pass, not after it
         fitting.checked_capacity(spec.recipe, spec.content.model)
     return spec
@@ -118,20 +142,29 @@ def convert_inputs(
     reading = ReadOptions(**split_keywords(options, ReadOptions)[0])
     with progress_bar(progress and not (out is None and sys.stdout.isatty())) as update:
         if out is None:
-            return conversion.convert(inputs, reading, _Stdout(), update)
-        path = Path(out).expanduser()
-        named = (Path(i).resolve() for i in as_list(inputs) if isinstance(i, str | os.PathLike))
-        if path.resolve() in named:
-            raise UsageError(
-                f"{out} is also an input, whose rejected rows would be lost. Change --out."
-            )
+            stdout = _Terminal(_Stdout()) if sys.stdout.isatty() else _Stdout()
+            return conversion.convert(inputs, reading, stdout, update)
+        output = Output.conversations(out)
+        path = output.path
         try:
-            # A device or a pipe is written to, never replaced.
-            is_device = path.exists() and not path.is_file()
-            with path.open("wb") if is_device else atomic_file(path.resolve()) as sink:
-                return conversion.convert(inputs, reading, sink, update)
+            if path.exists() and not path.is_file():  # a device or a pipe is never replaced
+                with path.open("wb") as device:
+                    sink = _Terminal(device) if device.isatty() else device
+                    return conversion.convert(inputs, reading, sink, update)
+            with atomic_file(path.resolve()) as file:
+                return conversion.convert(inputs, reading, file, update, output)
         except OSError as error:
             raise DataprepError(f"{out}: {error.strerror}. Check --out.") from None
+
+
+class _Terminal:
+    """A sink that escapes what a terminal would act on."""
+
+    def __init__(self, sink: conversion.Sink) -> None:
+        self._sink = sink
+
+    def write(self, data: bytes) -> int:
+        return self._sink.write(printable_json(data.decode()).encode())
 
 
 class _Stdout:

@@ -49,6 +49,7 @@ class Prepared:
         import datasets
 
         self._folder.check_split(split)
+        self._folder.check_shards(split)
         return datasets.Dataset.load_from_disk(str(self.path / split))
 
     def tokenizer(self) -> Any:
@@ -64,7 +65,7 @@ class Prepared:
 
     @checked
     def report(self, **options: Unpack[ReportKeywords]) -> Report:
-        """The report under any batching options, and the gates `max_truncated`, `max_rejected`."""
+        """The report under any batching options, and gates such as `max_truncated`."""
         return Report(self._planner.report(options))
 
     @checked

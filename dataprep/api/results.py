@@ -56,7 +56,7 @@ class Report:
     """Figures about a dataset and its plan. It prints as text, and a notebook shows its page.
 
     Attributes:
-        failed_gates: A sentence for each of `max_truncated` and `max_rejected` that is exceeded.
+        failed_gates: A sentence for each gate, such as `max_truncated`, that is exceeded.
     """
 
     def __init__(self, figures: "ReportFigures") -> None:

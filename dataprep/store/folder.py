@@ -1,6 +1,7 @@
 """A prepared folder: its manifest, the paths of its files, and the check that they are whole."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +11,10 @@ from dataprep.options import BatchOptions
 from dataprep.store.files import checksum
 from dataprep.store.manifest import Manifest, ledger_name, shard_name
 from dataprep.store.shards import ShardReader
+
+_MEND = "Run the same build again to mend the folder."
+_HASHING_THREADS = 4
+_known_whole: set[tuple[int, int, int, str]] = set()
 
 
 @dataclass(frozen=True)
@@ -24,12 +29,16 @@ class PreparedFolder:
         path = Path(path).expanduser()
         folder = cls(path.absolute(), Manifest.read(path))
         for fault in folder.faults(by_content=False):
-            raise DataprepError(f"{path}: {fault}. Run the build again to mend the folder.")
+            raise DataprepError(f"{path}: {fault}. {_MEND}")
         return folder
 
     @property
     def ledger_parts(self) -> list[Path]:
-        return [self.path / ledger_name(chunk) for chunk in range(len(self.manifest.chunks))]
+        """Each is checked, since wrong lengths would break the cap."""
+        parts = [self.path / ledger_name(chunk) for chunk in range(len(self.manifest.chunks))]
+        for part in parts:
+            self.check_hash(part)
+        return parts
 
     def with_batching(self, batching: BatchOptions) -> "PreparedFolder":
         return replace(self, manifest=replace(self.manifest, batching=batching))
@@ -41,12 +50,31 @@ class PreparedFolder:
                 "A validation split comes from --val-size."
             )
 
-    def shard_reader(self, split: str) -> ShardReader:
+    def _shard_sizes(self, split: str) -> dict[Path, int]:
         # The manifest names the shards. A glob would also find the cache files that trl writes.
         chunks = enumerate(self.manifest.chunks)
-        counts = {index: chunk[split] for index, chunk in chunks if chunk.get(split)}
-        paths = [self.path / shard_name(split, index) for index in counts]
-        return ShardReader(paths, list(counts.values()))
+        return {self.path / shard_name(split, i): c[split] for i, c in chunks if c.get(split)}
+
+    def shard_reader(self, split: str) -> ShardReader:
+        """It reads the shards as they are. Check them first."""
+        sizes = self._shard_sizes(split)
+        return ShardReader(list(sizes), list(sizes.values()))
+
+    def check_shards(self, split: str) -> None:
+        with ThreadPoolExecutor(_HASHING_THREADS) as threads:
+            list(threads.map(self.check_hash, self._shard_sizes(split)))
+
+    def check_hash(self, path: Path) -> None:
+        """Raise if a file is damaged. A process reads each once, unless it changes."""
+        name = path.relative_to(self.path).as_posix()
+        try:
+            status, expected = path.stat(), self.manifest.files[name]
+        except FileNotFoundError:
+            raise DataprepError(f"{self.path}: {name} is missing. {_MEND}") from None
+        stamp = status.st_ino, status.st_mtime_ns, status.st_ctime_ns, expected["xxh3"]
+        if stamp not in _known_whole and checksum(path) != expected:
+            raise DataprepError(f"{self.path}: {name} is damaged: its hash differs. {_MEND}")
+        _known_whole.add(stamp)
 
     def faults(self, by_content: bool) -> Iterator[str]:
         """A line for each file that is missing or has changed. `by_content` compares hashes too."""

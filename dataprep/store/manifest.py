@@ -1,13 +1,14 @@
 """The manifest describes a prepared folder. It is written last, so a folder with one is whole."""
 
 import json
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from dataprep.core.codes import SPLITS
+from dataprep.core.remedies import alarm
 from dataprep.core.tokenizer_facts import TokenizerFacts
-from dataprep.core.wording import first_line, rejection_alarm
+from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.options import BatchOptions, ContentOptions, Options, ReadOptions
 from dataprep.store.files import Checksum, write_json
@@ -15,6 +16,7 @@ from dataprep.store.files import Checksum, write_json
 FORMAT = 1
 NAME = "manifest.json"
 TOKENIZER_FOLDER = "tokenizer"
+FOLDERS = (*SPLITS, "ledger", TOKENIZER_FOLDER)
 _MAKER = "dataprep"
 
 
@@ -87,6 +89,8 @@ class Manifest:
     # For each chunk, its examples in each split.
     chunks: list[dict[str, int]]
     files: dict[str, Checksum]
+    # By outcome: "rejected" and "dropped".
+    commonest_reasons: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -141,7 +145,10 @@ class Manifest:
 
     @property
     def all_warnings(self) -> list[str]:
-        return [*self.warnings, *rejection_alarm(self.rows.rejected, self.rows.read)]
+        rows, reasons = self.rows, self.commonest_reasons
+        rejected = alarm("rejected", rows.rejected, rows.read, reasons.get("rejected"))
+        dropped = alarm("dropped", rows.dropped, rows.read, reasons.get("dropped"))
+        return [*self.warnings, *rejected, *(dropped if "dropped" in reasons else [])]
 
 
 def _from_json(kind: Any, value: Any) -> Any:

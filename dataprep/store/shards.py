@@ -58,6 +58,9 @@ class ShardReader:
         """Leave the mapped shards out of a pickle, so that a DataLoader's worker maps its own."""
         return {**vars(self), "_open": {}}
 
+    def path_of(self, index: int) -> Path:
+        return self._paths[bisect_right(self._starts, index) - 1]
+
     def example(self, index: int) -> tuple[Ints, Ints]:
         shard = bisect_right(self._starts, index) - 1
         if shard not in self._open:

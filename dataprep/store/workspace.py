@@ -8,6 +8,7 @@ NAME.partial/
 """
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,14 +16,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from dataprep.core.codes import SPLITS
 from dataprep.errors import DataprepError
 from dataprep.store import manifest
 from dataprep.store.files import TEMPORARY_SUFFIX, sync
+from dataprep.store.own_files import move_users_files
 
 _LOCK = "dataprep.lock"
-_FOLDERS = (*SPLITS, "ledger", manifest.TOKENIZER_FOLDER)
-_OUR_ENTRIES = (*_FOLDERS, manifest.NAME, "dataset_dict.json")
+_BUILD_NAME = re.compile("[0-9a-f]{16}")
 
 
 class Workspace:
@@ -31,12 +31,12 @@ class Workspace:
     def __init__(self, root: Path) -> None:
         self.data, self.receipts = root / "data", root / "receipts"
         self.receipts.mkdir(parents=True, exist_ok=True)
-        for name in _FOLDERS:
+        for name in manifest.FOLDERS:
             (self.data / name).mkdir(parents=True, exist_ok=True)
 
     def seal(self) -> None:
         """Clear away what killed workers left, and make the rest durable."""
-        for folder in (self.data / name for name in (*_FOLDERS, ".")):
+        for folder in (self.data / name for name in (*manifest.FOLDERS, ".")):
             for leftover in folder.glob(f".*{TEMPORARY_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
             for path in (*folder.iterdir(), folder):
@@ -72,9 +72,7 @@ class Destination:
         if not self.out.exists():
             self._replaced.rename(self.out)
             return
-        for entry in self._replaced.iterdir():
-            if entry.name not in _OUR_ENTRIES:  # the user's own files move along
-                entry.rename(self.out / entry.name)
+        move_users_files(self._replaced, self.out)
         shutil.rmtree(self._replaced)
 
     def workspace(self, build: str) -> Workspace:
@@ -84,7 +82,7 @@ class Destination:
 
     def clear(self, keep: str = "") -> None:
         for entry in self.partial.iterdir():
-            if entry.name not in (_LOCK, keep, self._replaced.name):
+            if entry.name != keep and _BUILD_NAME.fullmatch(entry.name):
                 shutil.rmtree(entry, ignore_errors=True)
 
     def publish(self, workspace: Workspace) -> None:

@@ -55,6 +55,8 @@ class Feed:
         self.accumulation, self.worst_first = accumulation, worst_first
         padder = Padder.for_folder(folder.manifest, plan.options.pad_to_multiple_of, model)
         flatten = model is not None and uses_flash_attention(model)
+        # Now, so that damage stops a run before it starts, and no worker hashes the shards again.
+        folder.check_shards(split)
         self.maker = BatchMaker(folder.shard_reader(split), padder, flatten)
         # A saved loader state carries this, and is refused under other data or another order.
         files = folder.manifest.files

@@ -9,6 +9,7 @@ import pytest
 
 import dataprep
 from dataprep import DataprepError
+from dataprep.store.files import checksum
 from tests.helpers import FIXTURES, folder_bytes, stored
 
 
@@ -43,6 +44,42 @@ def test_verify_names_each_damaged_file_and_a_rerun_mends_them(build, table, cli
     with pytest.raises(DataprepError, match="is missing"):
         dataprep.load("out")
     assert folder_bytes(build(table, out="out").path) == clean
+
+
+def zero_a_block(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 256] = bytes(256)
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data: data.dataset(),
+        lambda data: data.loader(),
+        lambda data: dataprep.show(data.path, row=0),
+    ],
+    ids=["dataset", "loader", "show"],
+)
+@pytest.mark.parametrize("name", ["train/000000.arrow", "ledger/000000.parquet"])
+def test_a_damaged_file_is_never_used_and_the_same_build_mends_it(name, use, build, table):
+    clean = folder_bytes(build(table, out="out").path)
+    use(dataprep.load("out"))
+    zero_a_block(Path("out", name))
+    with pytest.raises(DataprepError, match=f"{name} is damaged.*Run the same build again"):
+        use(dataprep.load("out"))
+        dataprep.load("out").plan()  # a dataset alone needs no ledger
+    assert folder_bytes(build(table, out="out").path) == clean
+
+
+def test_a_process_hashes_each_shard_once(build, table, monkeypatch):
+    data, hashed = build(table), []
+    monkeypatch.setattr(
+        "dataprep.store.folder.checksum", lambda path: hashed.append(path) or checksum(path)
+    )
+    for _ in range(2):
+        list(dataprep.load(data.path).loader())
+    assert sorted(hashed) == sorted(data.path.glob("train/*.arrow"))
 
 
 def test_a_newer_format_is_refused(build):

@@ -30,7 +30,7 @@ def test_it_writes_what_format_1_holds(tmp_path):
     old, new = (json.loads((path / "manifest.json").read_text()) for path in (FORMAT_1, tmp_path))
     for options in ("reading", "encoding"):  # to which later releases add
         assert old.pop(options).items() <= new.pop(options).items()
-    assert json.dumps(new) == json.dumps(old)
+    assert json.dumps({key: new[key] for key in old}) == json.dumps(old)
 
 
 def test_only_the_batching_options_that_were_given_are_stored(build):
