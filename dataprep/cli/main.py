@@ -11,6 +11,7 @@ import typer
 from dataprep import __version__
 from dataprep.cli import output
 from dataprep.cli.flags import given, with_flags
+from dataprep.cli.short_help import ShortHelp
 from dataprep.core.wording import os_failure, printable
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import (
@@ -27,6 +28,8 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    # A command that has a short help takes -h for that.
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
 
 _INPUTS_HELP = "Files, folders, globs, hf:owner/name, or - for stdin."
@@ -77,6 +80,7 @@ def build(
     as_json: AsJson = False,
     html: Html = None,
     details: Details = False,
+    short_help: ShortHelp = False,
     **options: Any,
 ) -> None:
     """Read, tokenize, truncate, write Arrow shards, and print the report."""
@@ -85,7 +89,9 @@ def build(
     with tokenizer_process():
         from dataprep.api import operations
 
-        planner, gates, message = operations.build_folder(inputs, given(options), out, overwrite)
+        planner, gates, message = operations.build_folder(
+            inputs, given(options), out, overwrite, html
+        )
     report = planner.report(gates)
     output.print_report(report, as_json, html, details)
     output.say(message)
@@ -99,6 +105,7 @@ def audit(
     as_json: AsJson = False,
     html: Html = None,
     details: Details = False,
+    short_help: ShortHelp = False,
     **options: Any,
 ) -> None:
     """Say what is in the data and what to set. Tokenizes as build does, but writes no shards."""
@@ -107,7 +114,7 @@ def audit(
     with tokenizer_process():
         from dataprep.api import operations
 
-        report = operations.audit_inputs(inputs, given(options))
+        report = operations.audit_inputs(inputs, given(options), html)
     output.print_report(report, as_json, html, details)
     output.exit_if_failed(report)
 
@@ -225,7 +232,7 @@ def verify(folder: Folder, as_json: AsJson = False) -> None:
     else:
         print("\n".join(map(printable, faults or [f"{folder} is whole."])))
     if faults:
-        raise DataprepError(f"{folder} is damaged. Copy it again, or build it with --overwrite.")
+        raise DataprepError(f"{folder} is damaged. Copy it again, or run the same build again.")
 
 
 def main() -> None:

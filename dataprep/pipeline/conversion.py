@@ -8,10 +8,12 @@ import numpy as np
 
 from dataprep.core.aliases import Progress
 from dataprep.core.codes import Note
-from dataprep.core.wording import counted, rejection_alarm
+from dataprep.core.outputs import Output
+from dataprep.core.remedies import alarm, with_remedy
+from dataprep.core.wording import counted
 from dataprep.options import ReadOptions
+from dataprep.pipeline.reasons import ReasonCount, commonest, count_reasons
 from dataprep.pipeline.summary import no_usable_row
-from dataprep.pipeline.task import commonest_reason
 from dataprep.sources.open import open_inputs
 from dataprep.store.manifest import RowCounts
 
@@ -32,12 +34,17 @@ class Converted(NamedTuple):
     warnings: list[str]
 
 
-def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -> Converted:
+def convert(
+    inputs: Any, options: ReadOptions, sink: Sink, progress: Progress, output: Output | None = None
+) -> Converted:
+    """`output` is the file that the sink will replace, if it is one."""
     counts: Counter[str] = Counter()
     rejections: list[str] = []
     merged: list[str] = []
-    reason = None
+    reason_counts: list[ReasonCount] = []
     with open_inputs(inputs, options) as source:
+        if output:
+            output.check(source.paths)
         total = source.size
         for _, chunk, bytes_read in source.chunks():
             rows = chunk.read()
@@ -45,13 +52,14 @@ def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -
             sink.write("".join(f"{line}\n" for line in lines).encode())
             counts.update(read=len(rows), rejected=len(rows.rejected))
             reasons = {row: rejection.reason for row, rejection in rows.rejected.items()}
-            reason = reason or commonest_reason(rows, reasons)
+            reason_counts += count_reasons(rows, reasons)
             for row in list(reasons)[: _REJECTIONS_SHOWN - len(rejections)]:
                 rejections.append(f"{rows.place(row)}: rejected, {reasons[row]}.")
             suspects = np.flatnonzero(rows.notes & Note.MERGED_ROWS).tolist()
             merged += map(rows.place, suspects[: _REJECTIONS_SHOWN - len(merged)])
             progress("Converting", bytes_read, total, counts["read"])
         read, rejected = counts["read"], counts["rejected"]
+        reason = commonest(reason_counts)
         if read == rejected:
             raise no_usable_row([file.name for file in source.files], read, reason)
         descriptions = [f"{s.name}: {s.format}; {s.columns.describe()}" for s in source.inputs]
@@ -59,5 +67,7 @@ def convert(inputs: Any, options: ReadOptions, sink: Sink, progress: Progress) -
     if rejected > len(rejections):
         warnings.append(f"And {counted(rejected - len(rejections), 'more rejected row')}.")
     warnings += [f"{place}: a cell looks like rows that a stray quote took in." for place in merged]
-    warnings += rejection_alarm(rejected, read)
+    if reason:
+        advice = [f"The commonest reason: {with_remedy(reason['reason'])}"]
+        warnings += alarm("rejected", rejected, read, reason["reason"]) or advice
     return Converted(RowCounts(read, read - rejected, 0, 0, rejected), descriptions, warnings)

@@ -18,6 +18,7 @@ from dataprep.pipeline.spec import BuildSpec
 from dataprep.store import shards
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import is_prepared_folder
+from dataprep.store.own_files import refuse_own_files
 from dataprep.store.workspace import Workspace, check_replaceable, claim
 
 # Returns the batching options to store in the manifest. Raises if the rows can't be batched.
@@ -52,6 +53,7 @@ def build(
             open_job(spec, progress, look_ahead=overwrite or not is_prepared_folder(out)) as job,
             claim(out.resolve()) as destination,
         ):
+            refuse_own_files(destination.out, job.source.paths)
             if not overwrite and (folder := resume.up_to_date(out, job)):
                 if (batching := choose_batching(folder)) != folder.manifest.batching:
                     folder.with_batching(batching).manifest.write(out)

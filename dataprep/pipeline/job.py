@@ -61,6 +61,8 @@ def open_job(spec: BuildSpec, progress: Progress, look_ahead: bool = True) -> It
         process = stack.enter_context(tokenizer_process())
         loading_facts = process.submit(load) if process else None
         source = stack.enter_context(open_inputs(source_spec.inputs, source_spec.reading))
+        if spec.page:
+            spec.page.check(source.paths)
         is_compressed = any(file.compression for file in source.files)
         text_bytes = source.size * (_COMPRESSION_RATIO if is_compressed else 1)
         # A worker is worth its start-up only if it gets two chunks or more.

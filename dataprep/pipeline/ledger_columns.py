@@ -19,7 +19,7 @@ _LONGEST_PREVIEWS = 10
 
 
 def ledger_columns(rows: Rows, encoded: EncodedRows) -> dict[str, Any]:
-    count, stats = len(rows), RowStats.of(rows.turns)
+    count, stats = len(rows), RowStats.of(rows)
     row_hashes, prompt_hashes = hash_rows(rows)
     notes = encoded.notes | stats.has_mojibake * np.int32(Note.MOJIBAKE)
     stored = np.bincount(encoded.input_rows, minlength=count)

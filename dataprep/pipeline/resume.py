@@ -34,7 +34,7 @@ def up_to_date(out: Path, job: Job) -> PreparedFolder | None:
             f"{out} exists, and its {' and '.join(changed)} differed from this build's. "
             "Add --overwrite to replace it, or name another folder with --out."
         )
-    return None if any(folder.faults(by_content=False)) else folder
+    return None if any(folder.faults(by_content=True)) else folder
 
 
 def workspace_name(job: Job) -> str:

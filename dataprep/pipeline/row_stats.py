@@ -1,12 +1,14 @@
 """What the ledger records of a row's text, whatever the tokenizer."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
 
 from dataprep.core.arrays import Strings
+from dataprep.core.conversation import Message, is_trained
 from dataprep.core.ragged import Ints, Mask
-from dataprep.core.rows import ASSISTANT, TEXT, Turns
+from dataprep.core.rows import ASSISTANT, TEXT, Rows
 
 # How UTF-8's continuation bytes look when read as cp1252, and as cp1251.
 _WESTERN_TAIL = r"[\x{80}-\x{BF}ŒœŠšŸŽžƒˆ˜–—‘’‚“”„†‡•…‰‹›€™]"
@@ -30,13 +32,21 @@ class RowStats:
     has_mojibake: Mask
 
     @classmethod
-    def of(cls, turns: Turns) -> "RowStats":
+    def of(cls, rows: Rows) -> "RowStats":
+        turns = rows.turns
         is_answer = np.isin(turns.roles.values, (ASSISTANT, TEXT))
-        return cls(
-            answer_chars=turns.sum_by_row(turns.texts.char_counts * is_answer),
-            answer_bytes=turns.sum_by_row(turns.texts.byte_counts * is_answer),
-            has_mojibake=turns.sum_by_row(_is_garbled(turns.texts)) > 0,
-        )
+        chars = turns.sum_by_row(turns.texts.char_counts * is_answer)
+        sizes = turns.sum_by_row(turns.texts.byte_counts * is_answer)
+        # They are compared with the trained tokens, which include reasoning and calls.
+        for row in rows.extras:
+            written = "".join(map(_written, filter(is_trained, rows.conversation(row).messages)))
+            chars[row], sizes[row] = len(written), len(written.encode())
+        return cls(chars, sizes, has_mojibake=turns.sum_by_row(_is_garbled(turns.texts)) > 0)
+
+
+def _written(answer: Message) -> str:
+    calls = (json.dumps(call, ensure_ascii=False) for call in answer.get("tool_calls", ()))
+    return "".join([answer["content"], answer.get("reasoning_content", ""), *calls])
 
 
 def _is_garbled(texts: Strings) -> Mask:

@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
+from dataprep.core.outputs import Output
 from dataprep.options import (
     BatchOptions,
     ContentOptions,
@@ -39,6 +40,8 @@ class BuildSpec:
     # A tokenizer that the user loaded. `content` then holds only its name.
     tokenizer: Any
     executor: Executor | None
+    # The report's page, which is checked against the inputs before they are read.
+    page: Output | None = None
 
     @classmethod
     def from_keywords(

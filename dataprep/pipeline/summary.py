@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 from dataprep import __version__
 from dataprep.core.codes import SPLITS
-from dataprep.core.model_config import DEFAULT_MODEL
+from dataprep.core.hub import DEFAULT_MODEL
+from dataprep.core.remedies import with_remedy
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError
 from dataprep.pipeline.job import Job
+from dataprep.pipeline.reasons import ReasonCount, commonest
 from dataprep.pipeline.resume import identity
 from dataprep.pipeline.task import Receipt
 from dataprep.store.files import Checksum
@@ -27,9 +29,9 @@ def summarize(
         input_rows[receipt["input_index"]] += sum(receipt["outcomes"].values())
         checksums |= receipt["files"]
     read, kept = outcomes.total(), outcomes["kept"] + outcomes["truncated"]
+    reasons = [reason for receipt in receipts for reason in receipt["reasons"]]
     if not kept:
-        reason = next(filter(None, (receipt["commonest_reason"] for receipt in receipts)), None)
-        raise no_usable_row([file.name for file in job.source.files], read, reason)
+        raise no_usable_row([file.name for file in job.source.files], read, commonest(reasons))
     if not any("train" in receipt["examples"] for receipt in receipts):
         raise DataprepError(
             "Every row fell to validation, as rows with one first user message go together. "
@@ -66,6 +68,11 @@ def summarize(
         rows=RowCounts(read, **{**outcomes, "kept": kept}),
         chunks=[receipt["examples"] for receipt in receipts],
         files=checksums,
+        commonest_reasons={
+            outcome: found["reason"]
+            for outcome in ("rejected", "dropped")
+            if (found := commonest([r for r in reasons if r["outcome"] == outcome]))
+        },
     )
 
 
@@ -98,10 +105,10 @@ def _warnings(job: Job, receipts: list[Receipt]) -> Iterator[str]:
         )
 
 
-def no_usable_row(names: list[str], read: int, reason: str | None) -> DataprepError:
-    if not read:
+def no_usable_row(names: list[str], read: int, reason: ReasonCount | None) -> DataprepError:
+    if reason is None:
         return DataprepError(f"{', '.join(names[:3])}: no rows. Check that the export finished.")
     return DataprepError(
-        f"There is no usable row among {counted(read, 'row')}. {reason}. "
-        "Mend the rows, or check the options that name their columns and limit their length."
+        f"There is no usable row among {counted(read, 'row')}. {reason['first']}: "
+        + with_remedy(reason["reason"])
     )

@@ -1,7 +1,6 @@
 """The chunk task. Any executor that runs it, once or twice, writes the same bytes."""
 
 import threading
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +10,10 @@ import numpy as np
 
 from dataprep.core.codes import SPLITS, Outcome
 from dataprep.core.ragged import Ints
-from dataprep.core.rows import Rows
 from dataprep.curation.hashing import Hashes, hash_rows
 from dataprep.curation.steps import Step
 from dataprep.pipeline.ledger_columns import ledger_columns
+from dataprep.pipeline.reasons import ReasonCount, count_reasons
 from dataprep.sources.chunks import Chunk
 from dataprep.store import ledger, shards
 from dataprep.store.files import Checksum, write_json
@@ -39,8 +38,7 @@ class Receipt(TypedDict):
     reference_rows: int
     redone: bool
     warnings: list[str]
-    # The commonest reason for setting a row aside, with the place of one such row.
-    commonest_reason: str | None
+    reasons: list[ReasonCount]
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ def run(task: Task) -> Receipt:
         reference_rows=encoded.reference_rows,
         redone=encoded.redone,
         warnings=encoder.warnings,
-        commonest_reason=commonest_reason(rows, encoded.reasons),
+        reasons=count_reasons(rows, encoded.reasons),
     )
     write_json(task.receipt_file, receipt, durable=False)
     return receipt
@@ -115,10 +113,3 @@ def _write_shards(
         name = shard_name(split, task.index)
         written[name] = shards.write_shard(task.folder / name, input_ids, labels)
     return written
-
-
-def commonest_reason(rows: Rows, reasons: dict[int, str]) -> str | None:
-    """The commonest reason, after the place of the first row that has it."""
-    for reason, _ in Counter(reasons.values()).most_common(1):
-        return f"{rows.place(min(row for row in reasons if reasons[row] == reason))}: {reason}"
-    return None

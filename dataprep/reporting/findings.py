@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from dataprep.core import remedies
 from dataprep.core.aliases import Json
 from dataprep.core.codes import Note
 from dataprep.core.wording import counted, percent
@@ -13,6 +14,7 @@ from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_not
 from dataprep.store.manifest import Manifest
 
 EXAMPLES = 5
+_REASONS = 10
 _HIGH_UNKNOWN_SHARE = 0.01
 # Tokens for each UTF-8 byte of answers that aren't in Latin script. A tokenizer that knows
 # Russian or Korean takes 0.15 to 0.35; one that spells it out in bytes, 0.45 to 1.
@@ -34,13 +36,13 @@ class Finding(NamedTuple):
 _BY_CONDITION = {
     "rejected": (
         pl.col("outcome") == "rejected",
-        "rejected as unreadable",
-        "Mend them in the input; dataprep show --rejected lists them all.",
+        "rejected",
+        "dataprep show --rejected lists them all.",
     ),
     "dropped": (
         pl.col("outcome") == "dropped",
         "dropped",
-        "dataprep show --dropped gives each one's reason.",
+        "dataprep show --dropped lists them all.",
     ),
     "truncated": (
         pl.col("outcome") == "truncated",
@@ -91,8 +93,22 @@ def find(ledger: LedgerView, manifest: Manifest) -> list[Json]:
             "summary": f"{counted(count, 'row')} {what}",
             "remedy": remedy,
             "examples": [next(described) for _ in rows],
+            **({"reasons": _reasons(ledger, kind)} if kind in ("rejected", "dropped") else {}),
         }
         for kind, count, what, remedy, rows in found
+    ]
+
+
+def _reasons(ledger: LedgerView, outcome: str) -> list[Json]:
+    """The commonest reasons for an outcome, each with the first row that has it."""
+    by_reason = ledger.rows.filter(pl.col("outcome") == outcome).group_by("reason")
+    counts = by_reason.agg(pl.len(), pl.col("row").min())
+    top = collect(counts.sort("len", "row", descending=[True, False]).head(_REASONS))
+    return [
+        {"reason": reason, "count": count, "remedy": remedies.remedy(reason), "first": first}
+        for (reason, count, _), first in zip(
+            top.rows(), ledger.describe(top["row"].to_list()), strict=True
+        )
     ]
 
 

@@ -1,10 +1,9 @@
 """One report: its figures, the gates that they fail, and the ways to show them."""
 
-from pathlib import Path
-
 from rich.console import Console
 
 from dataprep.core.aliases import Json, PathLike
+from dataprep.core.outputs import Output
 from dataprep.core.wording import percent
 from dataprep.errors import DataprepError
 from dataprep.options import GateOptions, flag
@@ -45,8 +44,10 @@ class ReportFigures:
 
         page = render_page(self.complete())
         if path is not None:
+            output = Output.page(path)
             try:
-                Path(path).write_text(page, encoding="utf-8")
+                output.check()
+                output.path.write_text(page, encoding="utf-8")
             except OSError as error:
                 raise DataprepError(
                     f"{path}: {error.strerror}. Name another file for the page."

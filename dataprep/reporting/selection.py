@@ -44,6 +44,7 @@ def select_rows(folder: PreparedFolder, selection: Selection) -> list[Json]:
     readers = {split: folder.shard_reader(split) for split in manifest.splits}
 
     def example(split: str, index: int) -> Json:
+        folder.check_hash(readers[split].path_of(index))
         ids, labels = readers[split].example(index)
         pieces = _pieces(tokenizer, ids, labels, manifest.is_seq2seq)
         return {

@@ -1,11 +1,14 @@
 import json
+import re
 import socket
 from pathlib import Path
 
 import pytest
+import typer
 
 import dataprep
 from dataprep import DataprepError
+from dataprep.cli.main import app
 from tests.helpers import SAMPLES, python, write_csv
 
 SAMPLE = SAMPLES / "support_en.csv"
@@ -92,6 +95,17 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, code, said, cli, 
     assert (run.code, run.out, run.err.count("\n")) == (code, "", 1)
     assert said in run.err
     assert sorted(path.name for path in Path().iterdir()) == ["empty.csv", "odd.csv"]
+
+
+@pytest.mark.parametrize("command", ["build", "audit"])
+def test_the_short_help_fits_a_screen_and_names_real_flags(command, cli):
+    lines = cli(command, "-h").out.splitlines()
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 80
+    assert sum(line.startswith(f"  dataprep {command} ") for line in lines) == 2
+    real = {flag for p in typer.main.get_command(app).commands[command].params for flag in p.opts}
+    assert set(re.findall(r"--[\w-]+", "\n".join(lines))) - real == {"--help"}
+    assert "--max-row-mib" in cli(command, "--help").out
 
 
 def test_a_misspelled_keyword_gets_a_hint():

@@ -4,6 +4,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from dataprep.core.aliases import Json
+from dataprep.core.remedies import without_hint
 from dataprep.core.wording import counted, percent
 from dataprep.planning.shapes import BatchShape
 
@@ -74,9 +75,10 @@ def facts(figures: Json, most_inputs: int) -> list[tuple[str, str]]:
         made_by += " Name yours with --model."
     ranks = f" on each of {plan['world_size']} ranks" if plan["world_size"] > 1 else ""
     epoch = f"{counted(plan['steps_per_epoch'], 'step')}{ranks}, "
-    epoch += f"{plan['rows_per_step']:,.1f} rows a step. On mixed data, accumulate 4 or more."
+    epoch += f"{plan['rows_per_step']:,.1f} rows a step"
     if plan["repeated_rows"]:
         epoch += f"; {counted(plan['repeated_rows'], 'row')} repeated to fill the last"
+    epoch += ". On mixed data, accumulate 4 or more."
     kept = f"{rows['kept']:,} kept ({rows['truncated']:,} truncated)"
     set_aside = f"{rows['dropped']:,} dropped, {rows['rejected']:,} rejected"
     found = [("" if index else "Input", text) for index, text in enumerate(inputs)]
@@ -153,6 +155,19 @@ def longest_rows(figures: Json, count: int | None = None) -> Table:
         for row in figures["longest_rows"][:count]
     ]
     return Table(["Longest rows", "Tokens", "Start"], "<><", rows)
+
+
+def reasons(finding: Json, figures: Json, most: int | None = None) -> list[str]:
+    """A line for each of the commonest reasons of a finding, and one for the others."""
+    shown = finding.get("reasons", [])[:most]
+    lines = [
+        f"{entry['count']:,} × {without_hint(entry['reason'])} "
+        f"({place(entry['first'], figures)}). {entry['remedy']}"
+        for entry in shown
+    ]
+    if shown and (others := finding["count"] - sum(entry["count"] for entry in shown)):
+        lines.append(f"{others:,} more: see dataprep show --{finding['kind']}.")
+    return lines
 
 
 def example(row: Json, figures: Json) -> str:

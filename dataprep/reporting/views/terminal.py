@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.cells import cell_len
 from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -16,6 +17,7 @@ from dataprep.reporting.views import content
 
 MAX_WIDTH = 100
 _MAX_BINS = 7
+_MOST_REASONS = 3
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
@@ -189,12 +191,18 @@ def _coarse_edges(parts: list[Json], limits: list[int], most_bins: int) -> list[
 def _findings(figures: Json, details: bool) -> Iterator[RenderableType]:
     for finding in figures["findings"]:
         line = Text.assemble(plain("! ", "yellow"), plain(finding["summary"]))
+        reasons = content.reasons(finding, figures, None if details else _MOST_REASONS)
+        indented = [Padding(plain(reason), (0, 0, 0, 4)) for reason in reasons]
         if details:
             yield line + plain(f". {finding['remedy']}")
+            yield from indented
             for row in finding["examples"]:
                 example = plain(f"    {content.example(row, figures)}", "dim")
                 example.no_wrap, example.overflow = True, "ellipsis"
                 yield example
+        elif reasons:
+            yield line
+            yield from indented
         else:
             first = content.place(finding["examples"][0], figures)
             yield line + plain(f" ({'first: ' if finding['count'] > 1 else ''}{first})", "dim")
