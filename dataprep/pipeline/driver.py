@@ -2,12 +2,13 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from dataprep.core.aliases import Progress
+from dataprep.core.launcher import launcher_rank
 from dataprep.core.wording import os_failure
 from dataprep.errors import DataprepError, ResumableError
 from dataprep.options import BatchOptions
@@ -46,15 +47,19 @@ def _explaining_os_errors() -> Iterator[None]:
 def build(
     spec: BuildSpec, out: Path, overwrite: bool, progress: Progress, choose_batching: ChooseBatching
 ) -> BuildOutcome:
+    # Under a launcher every rank builds. The first does the work, and the others find it done.
+    is_rank = launcher_rank()[1] > 1
     with _explaining_os_errors():
         check_replaceable(out)
-        # An existing folder may be up to date, so its build doesn't look ahead for chunks.
-        with (
-            open_job(spec, progress, look_ahead=overwrite or not is_prepared_folder(out)) as job,
-            claim(out.resolve()) as destination,
-        ):
+        with ExitStack() as stack:
+            # A rank takes the lock first, so that it starts no workers while it waits.
+            claimed = stack.enter_context(claim(out.resolve(), wait=True)) if is_rank else None
+            # An existing folder may be up to date, so its build doesn't look ahead for chunks.
+            look_ahead = overwrite or not is_prepared_folder(out)
+            job = stack.enter_context(open_job(spec, progress, look_ahead))
+            destination = claimed or stack.enter_context(claim(out.resolve()))
             refuse_own_files(destination.out, job.source.paths)
-            if not overwrite and (folder := resume.up_to_date(out, job)):
+            if (is_rank or not overwrite) and (folder := resume.up_to_date(out, job, overwrite)):
                 if (batching := choose_batching(folder)) != folder.manifest.batching:
                     folder.with_batching(batching).manifest.write(out)
                 return BuildOutcome(True, 0)

@@ -23,18 +23,27 @@ def identity(job: Job) -> dict[str, str]:
     return {name: files.fingerprint(value) for name, value in hashed.items()}
 
 
-def up_to_date(out: Path, job: Job) -> PreparedFolder | None:
+def up_to_date(out: Path, job: Job, overwrite: bool) -> PreparedFolder | None:
     """The folder at `out`, if it is whole and the job would only write it again."""
     if not is_prepared_folder(out):
         return None
-    folder = PreparedFolder(out, Manifest.read(out))
+    try:
+        folder = PreparedFolder(out, Manifest.read(out))
+        _check_identity(folder, job)
+    except DataprepError:
+        if overwrite:
+            return None
+        raise
+    return None if any(folder.faults(by_content=True)) else folder
+
+
+def _check_identity(folder: PreparedFolder, job: Job) -> None:
     stored = folder.manifest.identity
     if changed := [name for name, value in identity(job).items() if stored.get(name) != value]:
         raise DataprepError(
-            f"{out} exists, and its {' and '.join(changed)} differed from this build's. "
+            f"{folder.path} exists, and its {' and '.join(changed)} differed from this build's. "
             "Add --overwrite to replace it, or name another folder with --out."
         )
-    return None if any(folder.faults(by_content=True)) else folder
 
 
 def workspace_name(job: Job) -> str:

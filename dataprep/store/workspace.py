@@ -10,11 +10,12 @@ NAME.partial/
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from dataprep.errors import DataprepError
 from dataprep.store import manifest
@@ -22,6 +23,7 @@ from dataprep.store.files import TEMPORARY_SUFFIX, sync
 from dataprep.store.own_files import move_users_files
 
 _LOCK = "dataprep.lock"
+_POLL_SECONDS = 0.2
 _BUILD_NAME = re.compile("[0-9a-f]{16}")
 
 
@@ -95,23 +97,36 @@ class Destination:
         self.clear()
 
 
+def _acquire(lock_file: Path) -> BaseFileLock | None:
+    """None if another build holds the lock, or is just clearing its folder away."""
+    lock, partial = FileLock(lock_file, blocking=False), lock_file.parent
+    with suppress(Timeout, FileNotFoundError):
+        # One listing, since the lock's holder may remove it between two looks.
+        entries = [*partial.iterdir()] if partial.is_dir() else [partial] * partial.is_file()
+        if entries and lock_file not in entries:
+            raise DataprepError(
+                f"{partial} is in the way, and dataprep didn't write it. Move it, or change --out."
+            )
+        partial.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+        if lock_file.exists():
+            return lock
+        lock.release()
+    return None
+
+
 @contextmanager
-def claim(out: Path) -> Iterator[Destination]:
+def claim(out: Path, wait: bool = False) -> Iterator[Destination]:
+    """Hold the lock on `out`. With `wait`, wait for the build that has it."""
     check_replaceable(out)
     destination = Destination(out)
     partial, lock_file = destination.partial, destination.partial / _LOCK
-    if _is_occupied(partial) and not lock_file.exists():
-        raise DataprepError(
-            f"{partial} is in the way, and dataprep didn't write it. Move it, or change --out."
-        )
-    partial.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_file, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise DataprepError(
-            f"{out}: another build is writing this folder. Wait for it, or change --out."
-        ) from None
+    while not (lock := _acquire(lock_file)):
+        if not wait:
+            raise DataprepError(
+                f"{out}: another build is writing this folder. Wait for it, or change --out."
+            )
+        time.sleep(_POLL_SECONDS)
     try:
         destination.recover()
         yield destination
