@@ -281,6 +281,9 @@ class BatchOptions(Options):
     batch_size: int | None = option(
         None, "Most rows in a batch. Alone, it sets the cap to that many of --max-len.", minimum=1
     )
+    rows_per_step: int | None = option(
+        None, "Make each optimizer step this many random rows, whatever the budget.", minimum=1
+    )
     pad_to_multiple_of: int = option(8, "Pad lengths up to a multiple of this.", minimum=1)
     pack: bool = option(False, "Pack whole examples into rows of at most --max-len.")
     world_size: int = option(1, "Number of training processes.", minimum=1)

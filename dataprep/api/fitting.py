@@ -13,7 +13,7 @@ from dataprep.memory.estimate import estimate, parse_shape
 from dataprep.memory.predictor import open_predictor
 from dataprep.memory.verdict import FitChecker, Workload
 from dataprep.options import BatchOptions, FitOptions
-from dataprep.planning.shapes import distinct_rows
+from dataprep.planning.shapes import ceil_div, distinct_rows
 
 
 def checked_capacity(recipe: FitOptions, model: str | None) -> int:
@@ -70,6 +70,10 @@ def _workload(planner: Planner, options: BatchOptions) -> Workload:
         for lengths, targets in planner.lengths.values()
     ]
     shapes = shapes_at(options.max_tokens)
-    row_shapes = np.concatenate([*rows, shapes[:, 1:]] if options.pack else rows).astype(np.int64)
-    examples = max(planner.folder.manifest.examples.values())
-    return Workload(shapes, shapes_at, row_shapes, options.batch_size or examples)
+    # These options make batches longer than any one row is.
+    is_joined = options.pack or options.rows_per_step
+    row_shapes = np.concatenate([*rows, shapes[:, 1:]] if is_joined else rows).astype(np.int64)
+    max_rows = options.batch_size or max(planner.folder.manifest.examples.values())
+    if options.rows_per_step:
+        max_rows = min(max_rows, ceil_div(options.rows_per_step, options.world_size))
+    return Workload(shapes, shapes_at, row_shapes, max_rows)

@@ -91,6 +91,7 @@ class RecipeKeywords(TypedDict, total=False):
 class TrainerKeywords(TypedDict, total=False):
     """The batching options that `trainer_kwargs` doesn't name in its signature."""
 
+    rows_per_step: int | None
     pad_to_multiple_of: int | None
     world_size: int | None
     seed: int | None
@@ -103,8 +104,9 @@ class BatchKeywords(TrainerKeywords, total=False):
 
 
 class LoaderKeywords(TypedDict, total=False):
-    """The batching option that `loader` doesn't name in its signature, and DataLoader's own."""
+    """The batching options that `loader` doesn't name in its signature, and DataLoader's own."""
 
+    rows_per_step: int | None
     pad_to_multiple_of: int | None
     num_workers: int
     pin_memory: bool

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from dataprep.core.aliases import Json, PathLike
 from dataprep.core.arguments import checked
+from dataprep.core.wording import quoted
+from dataprep.errors import UsageError
+from dataprep.planning.epoch import batches_of
 from dataprep.planning.plan import BatchPlan
 from dataprep.reporting.views.fit import print_fit
 from dataprep.reporting.views.terminal import as_text
@@ -17,14 +20,14 @@ if TYPE_CHECKING:
 
 
 class Plan:
-    """The batches that training will see. Their shapes hold for every seed and epoch.
+    """The batches that training will see. The worst of them holds for every seed and epoch.
 
     Attributes:
         max_tokens: The cap on rows × padded length.
         worst_batch: The costliest batch of either split; among equals, the longest.
         longest_batch: The batch of the greatest length.
         fixed_batch_bound: The worst case under another sampler with a fixed batch size.
-        batches: Training batches in an epoch, over all ranks.
+        batches: Training batches in an epoch, over all ranks. With `rows_per_step`, in the first.
         padding_fraction: The share of training tokens that are padding.
     """
 
@@ -32,14 +35,19 @@ class Plan:
         self._plan, self.max_tokens = plan, plan.budget.max_tokens
         self.worst_batch, self.longest_batch = plan.worst_batch, plan.longest_batch
         self.fixed_batch_bound = plan.fixed_batch_bound
-        self.batches, self.padding_fraction = plan.batches, plan.padding_fraction
+        self.batches, self.padding_fraction = len(plan.train), plan.train.padding_fraction
 
     @checked
     def rows(self, split: str = "train", epoch: int = 0) -> Iterator[list[Any]]:
         """Each batch's indexes into `dataset(split)`, in the order of a default loader, with the
-        ranks in turn. With packing, a batch is a list of packed rows, each a list of indexes."""
-        batches = self._plan.schedules[split].epoch(self._plan.options.seed, epoch)
-        return (batches[index] for index in range(len(batches)))
+        ranks in turn. With packing, a batch is a list of packed rows, each a list of indexes. A
+        filler under `rows_per_step` is an empty list."""
+        if split not in self._plan.schedules:
+            raise UsageError(
+                f"There is no split {quoted([split])}. Use {quoted(self._plan.schedules)}."
+            )
+        batches = batches_of(self._plan.schedules[split].epoch(self._plan.options.seed, epoch))
+        return ([] if batch.is_filler else batch.rows for batch in batches)
 
     def to_dict(self) -> Json:
         """What `--json` prints under "plan"."""

@@ -1,17 +1,25 @@
 """The plan: a pure function of the stored lengths and the batching options."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
 
 from dataprep.core.aliases import Json
 from dataprep.core.ragged import Ints
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions
 from dataprep.planning.schedule import Schedule
-from dataprep.planning.shapes import BatchShape, Budget, Shapes, batch_cost
+from dataprep.planning.shapes import BatchShape, Budget, Shapes, batch_cost, ceil_div
+from dataprep.planning.steps import StepSchedule
 
 FIXED_BATCH_ROWS = 8
 # Model types whose examples see each other in a packed row, whatever `position_ids` says.
-_LEAKING_MODELS = ("bloom", "mpt", "mamba", "falcon_mamba", "lfm2", "qwen3_5", "qwen3_next", "rwkv")
+_LEAKING_MODELS = (
+    *("bamba", "bloom", "falcon_h1", "falcon_mamba", "granitemoehybrid", "jamba", "lfm2", "mamba"),
+    *("mpt", "nemotron_h", "olmo_hybrid", "qwen3_5", "qwen3_next", "recurrent_gemma", "rwkv"),
+    *("xlstm", "zamba"),
+)
 # A split's stored lengths and, for seq2seq, its target lengths.
 Lengths = tuple[Ints, Ints | None]
 
@@ -19,7 +27,8 @@ Lengths = tuple[Ints, Ints | None]
 def check_packable(model_type: str | None, is_seq2seq: bool) -> None:
     if is_seq2seq:
         raise UsageError("--pack is for causal models: a seq2seq row holds one pair. Leave it out.")
-    if (model_type or "").startswith(_LEAKING_MODELS):
+    # minimax_m2 has full attention throughout, so that name must match whole.
+    if model_type == "minimax" or (model_type or "").startswith(_LEAKING_MODELS):
         raise DataprepError(
             f"In a {model_type} model, packed examples would see each other. Leave out --pack."
         )
@@ -43,17 +52,11 @@ class BatchPlan:
         self, splits: Mapping[str, Lengths], options: BatchOptions, budget: Budget
     ) -> None:
         self.options, self.budget = options, budget
+        self.train = self._training_schedule(splits["train"])
         self.schedules = {
-            split: Schedule(
-                *lengths,
-                budget,
-                world_size=options.world_size,
-                pack=options.pack and split == "train",
-                for_evaluation=split != "train",
-            )
+            split: self.train if split == "train" else self.evaluation_schedule(lengths, budget)
             for split, lengths in splits.items()
         }
-        train = self.schedules["train"]
         self.shapes = Shapes.joined([schedule.shapes for schedule in self.schedules.values()])
         self.worst_batch = self.shapes.worst
         self.longest_batch = self.shapes[self.shapes.longest(1)[0]]
@@ -64,22 +67,45 @@ class BatchPlan:
         self.fixed_batch_bound = BatchShape(
             options.batch_size or FIXED_BATCH_ROWS, *map(int, budget.pad(*longest))
         )
-        self.batches = len(train)
-        self.padding_fraction = 1 - train.real_tokens / int(train.shapes.tokens.sum())
+
+    def _training_schedule(self, lengths: Lengths) -> Schedule | StepSchedule:
+        options = self.options
+        if options.rows_per_step:
+            return StepSchedule(
+                *lengths,
+                self.budget,
+                options.rows_per_step,
+                seed=options.seed,
+                world_size=options.world_size,
+                pack=options.pack,
+            )
+        return Schedule(*lengths, self.budget, world_size=options.world_size, pack=options.pack)
+
+    def evaluation_schedule(self, lengths: Lengths, budget: Budget) -> Schedule:
+        if isinstance(self.train, StepSchedule):
+            # Training may leave part of the budget unused, and its worst batch should stay so.
+            targets = np.zeros_like(lengths[0]) if lengths[1] is None else lengths[1]
+            costliest_row = int(budget.row_costs(lengths[0], targets).max())
+            cap = max(self.train.bound.worst.tokens, costliest_row)
+            budget = replace(budget, max_tokens=min(cap, budget.max_tokens))
+        return Schedule(*lengths, budget, world_size=self.options.world_size, for_evaluation=True)
 
     def to_dict(self) -> Json:
-        train = self.schedules["train"]
-        steps = self.batches // self.options.world_size
+        train, options = self.train, self.options
+        fixed_rows = self.fixed_batch_bound.rows * options.world_size
+        is_by_step = isinstance(train, StepSchedule)
         return {
             "max_tokens": self.budget.max_tokens,
-            "batches": self.batches,
-            "padding_fraction": self.padding_fraction,
+            "batches": len(train),
+            "padding_fraction": train.padding_fraction,
             "worst_batch": self.worst_batch.to_dict(),
             "longest_batch": self.longest_batch.to_dict(),
             "fixed_batch_bound": self.fixed_batch_bound.to_dict(),
-            "world_size": self.options.world_size,
-            "pack": bool(self.options.pack),
-            "steps_per_epoch": steps,
-            "rows_per_step": train.examples / steps,
+            "world_size": options.world_size,
+            "pack": bool(options.pack),
+            "steps_per_epoch": train.steps,
+            "rows_per_step": options.rows_per_step or train.examples / train.steps,
+            "random_steps": is_by_step,
+            "fixed_batch_steps": ceil_div(train.examples, fixed_rows),
             "repeated_rows": train.repeated,
         }

@@ -1,13 +1,12 @@
 """One split's batches: the same shapes in every epoch, filled and ordered anew."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dataprep.core.ragged import Ints, Ragged
-from dataprep.errors import DataprepError
 from dataprep.planning import batching, packing
+from dataprep.planning.epoch import PlannedBatch
 from dataprep.planning.shapes import Budget, Shapes, batch_cost
 
 # Raise this when the same options give another order, so that older loader states are refused.
@@ -36,10 +35,11 @@ def _spread(count: int, random: np.random.Generator) -> Ints:
 
 
 @dataclass(frozen=True)
-class Epoch:
-    """The batches of all ranks: step s of rank r is batch s * world_size + r."""
+class FixedShapeEpoch:
+    """An `Epoch` whose batches are the schedule's, in `order`."""
 
     order: Ints
+    step_edges: Ints
     rows: Ragged
     # With packing: the examples in each packed row. `rows` then holds indexes of packed rows.
     packs: Ragged | None
@@ -47,10 +47,11 @@ class Epoch:
     def __len__(self) -> int:
         return len(self.order)
 
-    def __getitem__(self, index: int) -> list[Any]:
-        """A batch's examples; with packing, a list of them for each packed row."""
-        rows: list[int] = self.rows.row(self.order[index]).tolist()
-        return rows if self.packs is None else [self.packs.row(row).tolist() for row in rows]
+    def __getitem__(self, index: int) -> PlannedBatch:
+        rows = self.rows.row(self.order[index]).tolist()
+        if self.packs is not None:
+            rows = [self.packs.row(row).tolist() for row in rows]
+        return PlannedBatch(rows)
 
 
 class Schedule:
@@ -67,10 +68,10 @@ class Schedule:
         for_evaluation: bool = False,
     ) -> None:
         targets = np.zeros(len(lengths), np.int8) if target_lengths is None else target_lengths
-        _check_fits(lengths, targets, budget)
+        budget.check_rows_fit(lengths, targets)
         self.world_size, self.for_evaluation = world_size, for_evaluation
         self.examples = len(lengths)
-        self.real_tokens = int(lengths.sum(dtype=np.int64) + targets.sum(dtype=np.int64))
+        real_tokens = int(lengths.sum(dtype=np.int64) + targets.sum(dtype=np.int64))
         self._packs: Ragged | None = None
         if pack:
             lengths = self._pack(lengths, budget)
@@ -89,14 +90,13 @@ class Schedule:
         self._offsets = np.r_[starts, len(lengths) + np.arange(missing + 1)]
         lengths, targets = (np.r_[side, side[self._repeats]] for side in (lengths, targets))
         self.shapes = Shapes.of_runs(self._offsets[:-1], lengths, targets)
+        self.steps = len(self.shapes) // world_size
+        self.padding_fraction = 1 - real_tokens / int(self.shapes.tokens.sum())
 
     def _pack(self, lengths: Ints, budget: Budget) -> Ints:
         """Pack the examples, and return the lengths of the packed rows."""
-        capacity = budget.max_len or budget.max_tokens
-        if capacity > budget.max_tokens:
-            capacity = budget.max_tokens // budget.multiple * budget.multiple
         distinct, counts, self._example_keys = batching.group_by_key(lengths)
-        packs = packing.pack(distinct, counts, capacity)
+        packs = packing.pack(distinct, counts, budget.packing_capacity)
         # Each place in a pack takes the next example of its length.
         places = np.empty(len(lengths), np.int64)
         places[_sorted_by(batching.group_by_key(packs.values)[2], None)] = np.arange(len(lengths))
@@ -113,7 +113,7 @@ class Schedule:
 
     def epoch(
         self, seed: int, epoch: int, accumulation: int = 1, worst_first: bool = True
-    ) -> Epoch:
+    ) -> FixedShapeEpoch:
         random = None if self.for_evaluation else np.random.default_rng([seed, epoch])
         rows = _sorted_by(self._row_keys, random)
         packs = self._packs
@@ -123,7 +123,9 @@ class Schedule:
         if random is not None and worst_first and epoch == 0:
             opening = self._opening_batches(accumulation)
             order = np.r_[opening, order[~np.isin(order, opening)]]
-        return Epoch(order, Ragged(np.r_[rows, rows[self._repeats]], self._offsets), packs)
+        step_edges = np.r_[0 : len(self) : accumulation * self.world_size, len(self)]
+        batches = Ragged(np.r_[rows, rows[self._repeats]], self._offsets)
+        return FixedShapeEpoch(order, step_edges, batches, packs)
 
     def _opening_batches(self, accumulation: int) -> Ints:
         """The batches that open a run, so that a lack of memory shows at once. Every rank starts
@@ -138,13 +140,3 @@ class Schedule:
                 opening[step, rank] = batch = next(b for b in queues[turn % 2] if b not in taken)
                 taken.add(batch)
         return opening.ravel()
-
-
-def _check_fits(lengths: Ints, targets: Ints, budget: Budget) -> None:
-    costs = batch_cost(1, *budget.pad(lengths, targets.astype(np.int32)))
-    if (needed := int(costs.max())) > budget.max_tokens:
-        raise DataprepError(
-            f"--max-tokens {budget.max_tokens} is below one row: row {int(costs.argmax())} costs "
-            f"{needed} tokens when padded. Raise --max-tokens to at least {needed}, or build with "
-            "a lower --max-len."
-        )

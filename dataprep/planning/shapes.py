@@ -1,11 +1,16 @@
 """How lengths are padded, and what a batch costs."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 
 from dataprep.core.ragged import Ints
+from dataprep.errors import DataprepError
+
+
+def ceil_div(dividend: Any, divisor: int) -> Any:
+    return -(-dividend // divisor)
 
 
 def batch_cost(rows: Any, length: Any, target_length: Any = 0) -> Any:
@@ -15,7 +20,7 @@ def batch_cost(rows: Any, length: Any, target_length: Any = 0) -> Any:
 
 def padded(length: Any, multiple: int, limit: int | None) -> Any:
     """A length, or an array of them, rounded up to the multiple but never past the limit."""
-    rounded = -(-length // multiple) * multiple
+    rounded = ceil_div(length, multiple) * multiple
     return rounded if limit is None else np.maximum(length, np.minimum(rounded, limit))
 
 
@@ -48,6 +53,10 @@ class Shapes:
     rows: Ints
     lengths: Ints
     target_lengths: Ints
+
+    @classmethod
+    def of(cls, shapes: list[BatchShape]) -> "Shapes":
+        return cls(*np.array([astuple(shape) for shape in shapes], np.int64).T)
 
     @classmethod
     def of_runs(cls, starts: Ints, lengths: Ints, target_lengths: Ints) -> "Shapes":
@@ -120,3 +129,22 @@ class Budget:
         """How many rows of these padded lengths a batch may hold."""
         rows = int(self.max_tokens // batch_cost(1, length, target_length))
         return min(rows, self.max_rows or rows)
+
+    @property
+    def packing_capacity(self) -> int:
+        """The most tokens in a packed row."""
+        if (self.max_len or self.max_tokens) > self.max_tokens:
+            return self.max_tokens // self.multiple * self.multiple
+        return self.max_len or self.max_tokens
+
+    def row_costs(self, lengths: Ints, targets: Ints) -> Ints:
+        return np.asarray(batch_cost(1, *self.pad(lengths, targets.astype(np.int32))))
+
+    def check_rows_fit(self, lengths: Ints, targets: Ints) -> None:
+        costs = self.row_costs(lengths, targets)
+        if (needed := int(costs.max())) > self.max_tokens:
+            raise DataprepError(
+                f"--max-tokens {self.max_tokens} is below one row: row {int(costs.argmax())} costs "
+                f"{needed} tokens when padded. Raise --max-tokens to at least {needed}, or build "
+                "with a lower --max-len."
+            )

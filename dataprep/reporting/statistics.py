@@ -182,8 +182,7 @@ class Statistics:
 
 
 def _planned(name: str, plan: BatchPlan) -> Json:
-    steps = plan.batches // plan.options.world_size
-    return _strategy(name, True, plan.worst_batch, plan.padding_fraction, steps)
+    return _strategy(name, True, plan.worst_batch, plan.train.padding_fraction, plan.train.steps)
 
 
 def _strategy(name: str, truncated: bool, worst: BatchShape, padding: float, steps: int) -> Json:

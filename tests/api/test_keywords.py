@@ -64,7 +64,7 @@ def test_loader_and_trainer_kwargs_take_every_batching_option():
     for method in (dataprep.Prepared.loader, dataprep.Prepared.trainer_kwargs):
         assert keywords.BatchKeywords.__annotations__.items() <= keywords_of(method).items()
         assert "max_tokens" in inspect.signature(method).parameters
-    of_torch = keywords.LoaderKeywords.__optional_keys__ - {"pad_to_multiple_of"}
+    of_torch = keywords.LoaderKeywords.__optional_keys__ - {"pad_to_multiple_of", "rows_per_step"}
     assert of_torch <= set(inspect.signature(torch.utils.data.DataLoader).parameters)
 
 

@@ -91,7 +91,7 @@ def test_the_plan_is_what_every_epoch_does(
     # Evaluation gathers predictions, so each rank needs as many rows in each step.
     evaluation = Schedule(lengths, targets, budget, world_size=world_size, for_evaluation=True)
     epoch = evaluation.epoch(seed, 0)
-    batches = [epoch[index] for index in range(len(epoch))]
+    batches = [epoch[index].rows for index in range(len(epoch))]
     assert all(
         len(set(step)) == 1 for step in np.reshape(list(map(len, batches)), (-1, world_size))
     )

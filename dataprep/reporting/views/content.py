@@ -73,19 +73,29 @@ def facts(figures: Json, most_inputs: int) -> list[tuple[str, str]]:
     if tokenizer["is_default"]:
         made_by += ". This is a default: the ids and counts hold for it alone."
         made_by += " Name yours with --model."
-    ranks = f" on each of {plan['world_size']} ranks" if plan["world_size"] > 1 else ""
-    epoch = f"{counted(plan['steps_per_epoch'], 'step')}{ranks}, "
-    epoch += f"{plan['rows_per_step']:,.1f} rows a step"
-    if plan["repeated_rows"]:
-        epoch += f"; {counted(plan['repeated_rows'], 'row')} repeated to fill the last"
-    epoch += ". On mixed data, accumulate 4 or more."
     kept = f"{rows['kept']:,} kept ({rows['truncated']:,} truncated)"
     set_aside = f"{rows['dropped']:,} dropped, {rows['rejected']:,} rejected"
     found = [("" if index else "Input", text) for index, text in enumerate(inputs)]
     found += [("Tokenizer", made_by), ("Rows", f"{rows['read']:,} read: {kept}, {set_aside}")]
     if examples["train"] != rows["kept"] or examples["validation"]:
         found.append(("Examples", "{train:,} train, {validation:,} validation".format(**examples)))
-    return [*found, ("Epoch", epoch)]
+    return [*found, ("Epoch", _epoch(plan))]
+
+
+def _epoch(plan: Json) -> str:
+    ranks = f" on each of {plan['world_size']} ranks" if plan["world_size"] > 1 else ""
+    steps = f"{counted(plan['steps_per_epoch'], 'step')}{ranks}"
+    if plan["random_steps"]:
+        rows = counted(plan["rows_per_step"], "random row")
+        return f"{steps}, {rows} a step, in {plan['batches']:,} batches in all."
+    text = f"{steps}, {plan['rows_per_step']:,.1f} rows a step"
+    if plan["repeated_rows"]:
+        text += f"; {counted(plan['repeated_rows'], 'row')} repeated to fill the last"
+    size = plan["fixed_batch_bound"]["rows"]
+    return (
+        f"{text}. Random batches of {size} make {plan['fixed_batch_steps']:,}; "
+        f"--rows-per-step {size * plan['world_size']} keeps those."
+    )
 
 
 def part_names(figures: Json) -> dict[str, str]:
