@@ -1,6 +1,7 @@
 """Tiny tokenizers of each family, trained here, and tiny random models."""
 
 import json
+from copy import deepcopy
 
 import torch
 import transformers
@@ -16,6 +17,8 @@ from tokenizers import (
 )
 
 from tests.helpers import SAMPLES, WORDS
+
+torch.set_num_threads(1)  # on tensors this small, more threads only wait for each other
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -123,8 +126,36 @@ _DECODER = {
     "num_attention_heads": 4,
 }
 _BART = {"d_model": 32, "dropout": 0.0, "attention_dropout": 0.0, "max_position_embeddings": 2048}
+_GROUPED = {**_DECODER, "num_key_value_heads": 2}
+_EXPERTS = {**_GROUPED, "num_experts_per_tok": 2, "router_aux_loss_coef": 0.5}
+_MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 4, "mamba_chunk_size": 16}
+_GEMMA = {**_GROUPED, "head_dim": 8, "layer_types": ["sliding_attention", "full_attention"]}
+_PER_LAYER = {"vocab_size_per_layer_input": 1000, "hidden_size_per_layer_input": 8}
+_QWEN3_5 = {
+    **_GROUPED,
+    "head_dim": 32,
+    "layer_types": ["linear_attention", "full_attention"],
+    **{f"linear_{side}_head_dim": 8 for side in ("key", "value")},
+    **{f"linear_num_{side}_heads": 2 for side in ("key", "value")},
+}
+_VISION = {"hidden_size": 16, "intermediate_size": 16}
 SIZES = {
-    "qwen2": {**_DECODER, "num_key_value_heads": 2},
+    "qwen2": _GROUPED,
+    "phi3": {**_DECODER, "pad_token_id": 0},
+    "mixtral": {**_EXPERTS, "num_local_experts": 4},
+    "qwen3_moe": {**_EXPERTS, "num_experts": 4, "moe_intermediate_size": 16},
+    "lfm2": {**_GROUPED, "layer_types": ["conv", "full_attention"]},
+    "bamba": {**_GROUPED, **_MAMBA, "attn_layer_indices": [1]},
+    "gemma3": {
+        "text_config": _GEMMA,
+        "vision_config": {**_VISION, "num_hidden_layers": 1, "num_attention_heads": 2},
+    },
+    "gemma4": {"text_config": {**_GEMMA, **_PER_LAYER, "global_head_dim": 8}},
+    "qwen3_5": {
+        "text_config": _QWEN3_5,
+        "vision_config": {**_VISION, "depth": 1, "num_heads": 2, "out_hidden_size": 32},
+    },
+    "bart": {**_BART, "decoder_layers": 1, "decoder_attention_heads": 4, "decoder_ffn_dim": 64},
     "llama": _DECODER,
     "gpt_neox": _DECODER,
     "gpt2": {"n_embd": 32, "n_layer": 1, "n_head": 2, "n_positions": 64},
@@ -152,14 +183,16 @@ SEQ2SEQ = ("t5", "mbart")
 
 
 def config(kind, vocab_size=1000, **changes):
-    return transformers.AutoConfig.for_model(
-        kind, vocab_size=vocab_size, **{**SIZES[kind], **changes}
-    )
+    sizes = deepcopy(SIZES[kind])
+    sizes.get("text_config", sizes).update(vocab_size=vocab_size, **changes)
+    return transformers.AutoConfig.for_model(kind, **sizes)
 
 
 def model(kind, seed=0, **changes):
     torch.manual_seed(seed)
-    auto = (
-        transformers.AutoModelForSeq2SeqLM if kind in SEQ2SEQ else transformers.AutoModelForCausalLM
-    )
+    auto = transformers.AutoModelForCausalLM
+    if kind in SEQ2SEQ:
+        auto = transformers.AutoModelForSeq2SeqLM
+    elif "text_config" in SIZES[kind]:
+        auto = transformers.AutoModelForImageTextToText
     return auto.from_config(config(kind, **changes))

@@ -181,7 +181,7 @@ def preflight(
     if faults := model_faults(planner.folder.manifest, plan.fixed_batch_bound, model):
         result = Preflight(problems=faults)  # on a GPU, running would end in a device-side assert
     else:
-        batches = Feed(planner.folder, plan, "train", model, 1, False).worst_batches()
+        batches = Feed(planner.folder, plan, "train", model).worst_batches()
         name = optimizer or optimizer_of(args)
         result = run_preflight(model, batches, args, name, gradient_checkpointing)
     _warn(result.problems)

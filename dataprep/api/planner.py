@@ -9,9 +9,12 @@ from dataprep.core.aliases import Json
 from dataprep.errors import DataprepError
 from dataprep.options import BatchOptions, GateOptions, split_keywords
 from dataprep.planning.plan import BatchPlan, Lengths, budget_for, check_packable
+from dataprep.planning.shapes import BatchShape
 from dataprep.store import ledger
 from dataprep.store.folder import PreparedFolder
+from dataprep.store.manifest import Manifest
 from dataprep.training import compatibility
+from dataprep.training.feed import Feed
 
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures
@@ -69,6 +72,26 @@ class Planner:
             longest = self.plan(options).fixed_batch_bound
             for fault in compatibility.model_faults(manifest, longest, model):
                 raise DataprepError(fault)
-            if options.pack:
-                compatibility.check_packing(model)
         compatibility.check_tokenizer(manifest.tokenizer, model, tokenizer)
+
+    def evaluation_feed(self, trained_on: Manifest, plan: BatchPlan, model: Any) -> Feed:
+        """This folder's rows for evaluation, under the cap of another folder's plan."""
+        manifest, name = self.folder.manifest, f"eval_data, {self.folder.path}"
+        ours, theirs = manifest.tokenizer, trained_on.tokenizer
+        if ours.vocabulary_fingerprint != theirs.vocabulary_fingerprint:
+            raise DataprepError(
+                f"{name}: its rows were made by the tokenizer {ours.name}, whose vocabulary "
+                f"differs from that of {theirs.name}. Build both folders with the same --model."
+            )
+        split = "validation" if "validation" in manifest.splits else "train"
+        target_limit = manifest.encoding.max_target_len
+        budget = replace(plan.budget, max_len=manifest.max_len, max_target_len=target_limit)
+        longest = [0 if side is None else side.max() for side in self.lengths[split]]
+        shape = BatchShape(1, *map(int, budget.pad(*longest)))
+        for fault in compatibility.model_faults(manifest, shape, model):
+            raise DataprepError(f"{name}: {fault}")
+        try:
+            schedule = plan.evaluation_schedule(self.lengths[split], budget)
+        except DataprepError as error:
+            raise DataprepError(f"{name}: {error}") from None
+        return Feed(self.folder, plan, split, model, schedule=schedule)

@@ -1,6 +1,7 @@
 """A prepared folder, opened for training."""
 
 from dataclasses import replace
+from functools import partial
 from inspect import signature
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal, Unpack
@@ -8,8 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 from dataprep.api.keywords import BatchKeywords, LoaderKeywords, ReportKeywords, TrainerKeywords
 from dataprep.api.planner import Planner
 from dataprep.api.results import Plan, Report
-from dataprep.core.arguments import LoadedModel, LoadedTokenizer, checked
+from dataprep.core.aliases import PathLike
+from dataprep.core.arguments import LoadedModel, LoadedTokenizer, OpenedFolder, checked
 from dataprep.errors import UsageError
+from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import TOKENIZER_FOLDER
 from dataprep.training.collator import Collator
 from dataprep.training.extras import require_torch
@@ -26,8 +29,8 @@ if TYPE_CHECKING:
 class Prepared:
     """Tokenized rows on disk. Get one from `dataprep.build` or `dataprep.load`.
 
-    The batching options are `max_tokens`, `batch_size`, `pad_to_multiple_of`, `pack`, `world_size`
-    and `seed`. Those that were given to `build` are the defaults.
+    The batching options are `max_tokens`, `batch_size`, `rows_per_step`, `pad_to_multiple_of`,
+    `pack`, `world_size` and `seed`. Those that were given to `build` are the defaults.
 
     Attributes:
         path: The folder.
@@ -81,7 +84,9 @@ class Prepared:
         """Dynamic padding for rows of `dataset()` under any sampler. Only with `max_tokens` does
         it refuse a batch. A `model` or `tokenizer` is checked against the rows."""
         options = self._planner.options({"pad_to_multiple_of": pad_to_multiple_of})
-        self._planner.check_model(replace(options, pack=False), model, tokenizer)
+        self._planner.check_model(
+            replace(options, pack=False, rows_per_step=None), model, tokenizer
+        )
         padder = Padder.for_folder(self._manifest, options.pad_to_multiple_of, model)
         return Collator(
             SimpleNamespace(pad_token_id=padder.pad_id),
@@ -115,13 +120,16 @@ class Prepared:
 
         Args:
             rank, world_size: Default to the launcher's.
-            accumulation: Batches in an optimizer step, for `worst_first` and `Loader.steps`.
+            accumulation: Batches in an optimizer step, for `worst_first` and `Loader.steps`. With
+                `rows_per_step`, the fewest.
             worst_first: Open the run with the heaviest and the longest batches.
             model, tokenizer: Checked against the rows, if given.
-            **options: `pad_to_multiple_of`, and DataLoader's own, such as `num_workers`.
+            **options: `rows_per_step`, `pad_to_multiple_of`, and DataLoader's own, such as
+                `num_workers`.
         """
         torch = require_torch()
         from dataprep.training.dataloader import Loader
+        from dataprep.training.leaks import check_packing
 
         self._folder.check_split(split)
         if accumulation < 1:
@@ -133,9 +141,12 @@ class Prepared:
         others = {name: value for name, value in options.items() if name not in of_torch}
         chosen = self._planner.options({**named, **others, "world_size": world_size})
         self._planner.check_model(chosen, model, tokenizer)
+        is_checked = not chosen.pack or check_packing(model)
         plan = self._planner.plan(chosen)
         feed = Feed(self._folder, plan, split, model, accumulation, worst_first)
-        return Loader(feed, rank, **passed_on)
+        return Loader(
+            feed, rank, None if is_checked else partial(check_packing, model), **passed_on
+        )
 
     @checked
     def trainer_kwargs(
@@ -148,15 +159,20 @@ class Prepared:
         pack: bool | None = None,
         worst_first: bool = True,
         tokenizer: LoadedTokenizer | None = None,
+        eval_data: OpenedFolder | PathLike | None = None,
         **batching: Unpack[TrainerKeywords],
     ) -> dict[str, Any]:
         """Keywords that make `Trainer`, `Seq2SeqTrainer` or `SFTTrainer` serve the plan.
 
         Changes `args` in place where it would break the cap or the order, and warns of each
         change. The seed defaults to `args.data_seed`, and the world size is that of `args`.
+
+        Args:
+            eval_data: Evaluate on this folder: on its validation split, or on all its rows if it
+                has none.
         """
         require_torch()
-        from dataprep.training import trainer
+        from dataprep.training import leaks, trainer
 
         if batching.get("world_size") not in (None, args.world_size):
             raise UsageError(
@@ -165,10 +181,15 @@ class Prepared:
         named = dict(max_tokens=max_tokens, batch_size=batch_size, pack=pack, seed=args.data_seed)
         options = self._planner.options({**named, **batching, "world_size": args.world_size})
         self._planner.check_model(options, model, tokenizer)
-        plan, accumulation = self._planner.plan(options), args.gradient_accumulation_steps
-        feeds = {
-            split: Feed(self._folder, plan, split, model, accumulation, worst_first)
-            for split in self._manifest.splits
-        }
-        trainer.adjust_arguments(args, has_validation="validation" in feeds)
-        return trainer.trainer_arguments(model, args, feeds)
+        if options.pack:
+            leaks.check_packing(model, args)
+        plan = self._planner.plan(options)
+        accumulation = trainer.accumulation_for(plan, args, worst_first)
+        feeds = {"train": Feed(self._folder, plan, "train", model, accumulation, worst_first)}
+        if eval_data is not None:
+            path = eval_data.path if isinstance(eval_data, OpenedFolder) else eval_data
+            other = Planner(PreparedFolder.open(path))
+            feeds["validation"] = other.evaluation_feed(self._manifest, plan, model)
+        elif "validation" in self._manifest.splits:
+            feeds["validation"] = Feed(self._folder, plan, "validation", model)
+        return trainer.trainer_keywords(model, args, feeds)

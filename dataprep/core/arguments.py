@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from functools import wraps
 from numbers import Integral, Real
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Protocol, TypeVar, Union, get_args, get_origin, runtime_checkable
 
@@ -26,6 +27,15 @@ class LoadedTokenizer(Protocol):
 @runtime_checkable
 class LoadedModel(Protocol):
     def parameters(self) -> Any: ...
+
+
+@runtime_checkable
+class OpenedFolder(Protocol):
+    """A `Prepared`, which can't name itself in annotations that are read at import."""
+
+    path: Path
+
+    def trainer_kwargs(self, model: Any, args: Any, /) -> Any: ...
 
 
 @runtime_checkable
@@ -51,6 +61,7 @@ _NOUNS = {
     Executor: "a running executor",
     LoadedTokenizer: "a loaded transformers tokenizer",
     LoadedModel: "a loaded model",
+    OpenedFolder: "what dataprep.load returns",
 }
 
 

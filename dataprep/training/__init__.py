@@ -1,2 +1,1 @@
-"""Collators, samplers and Trainer glue. Only `dataloader`, `preflight`, `trainer` and `watch` need
-torch to be imported."""
+"""Collators, samplers and Trainer glue. The modules that `api` imports at once need no torch."""

@@ -7,12 +7,8 @@ from typing import Any
 from dataprep.core.model_config import position_limit
 from dataprep.core.tokenizer_facts import TokenizerFacts, vocabulary_fingerprint
 from dataprep.errors import DataprepError, DataprepWarning
-from dataprep.planning.plan import check_packable
 from dataprep.planning.shapes import BatchShape
 from dataprep.store.manifest import Manifest
-from dataprep.training.extras import require_torch
-
-_PROBE_TOKENS = 8
 
 
 def unwrapped(model: Any) -> Any:
@@ -104,37 +100,3 @@ def check_tokenizer(facts: TokenizerFacts, model: Any, tokenizer: Any) -> None:
         )
     if warning:
         warnings.warn(warning, DataprepWarning, stacklevel=5)  # the caller of `Prepared`
-
-
-def check_packing(model: Any) -> None:
-    """Refuse a model in which a packed example's logits depend on the example before it."""
-    torch, inner = require_torch(), unwrapped(model)
-    check_packable(text_config(model).model_type, is_seq2seq=False)
-    device = inner.get_input_embeddings().weight.device
-    if device.type == "meta" or (device.type == "cpu" and uses_flash_attention(model)):
-        return  # the model can't run here, so only its type is checked
-    ids = torch.arange(3 * _PROBE_TOKENS, device=device) % embedding_rows(model)
-    first, other, second = ids.split(_PROBE_TOKENS)
-    positions = torch.arange(_PROBE_TOKENS, device=device)
-
-    def logits(*examples: Any) -> Any:
-        row, places = torch.cat(examples)[None], positions.repeat(len(examples))[None]
-        output = inner(input_ids=row, position_ids=places, use_cache=False)
-        return output.logits[0, -_PROBE_TOKENS:].float()
-
-    modes = {module: module.training for module in inner.modules()}
-    try:
-        inner.eval()
-        with torch.no_grad():
-            packed, after_other = logits(first, second), logits(other, second)
-            alone = logits(second)
-    finally:
-        for module, training in modes.items():
-            module.training = training
-    is_exact = inner.dtype == torch.float32 and device.type == "cpu"
-    noise = (1e-4 if is_exact else 0.05) * alone.abs().max()
-    if max((packed - after_other).abs().max(), (packed - alone).abs().max()) > noise:
-        raise DataprepError(
-            f"In this {text_config(model).model_type} model, packed examples see each other: one's "
-            "logits changed with the example before it. Leave out pack."
-        )

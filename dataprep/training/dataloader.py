@@ -1,13 +1,17 @@
 """The DataLoader for hand-written loops."""
 
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
 from dataprep.core.arguments import checked
-from dataprep.errors import DataprepError, UsageError
+from dataprep.errors import DataprepError, DataprepWarning, UsageError
+from dataprep.planning.epoch import PlannedBatch, batches_of
 from dataprep.training.feed import Feed
 from dataprep.training.padding import Batch
 
@@ -22,12 +26,11 @@ class _RowSampler:
         self.epoch = self.start = 0
 
     def __len__(self) -> int:
-        return len(self.feed.schedule) // self.feed.schedule.world_size
+        return self.feed.batches_in(self.epoch) // self.feed.schedule.world_size
 
-    def __iter__(self) -> Iterator[list[Any]]:
+    def __iter__(self) -> Iterator[PlannedBatch]:
         epoch, world_size = self.feed.epoch(self.epoch), self.feed.schedule.world_size
-        first = self.start * world_size + self.rank
-        return (epoch[index] for index in range(first, len(epoch), world_size))
+        return batches_of(epoch, self.start * world_size + self.rank, world_size)
 
 
 def _identity(batch: Batch) -> Batch:
@@ -37,17 +40,28 @@ def _identity(batch: Batch) -> Batch:
 class Loader(DataLoader):
     """Yields this rank's batches of one epoch, and then moves on to the next epoch."""
 
-    def __init__(self, feed: Feed, rank: int, **options: Any) -> None:
+    def __init__(
+        self, feed: Feed, rank: int, late_check: Callable[[], object] | None, **options: Any
+    ) -> None:
+        """`late_check` runs before the first batch, when the model is on its device."""
         if fixed := [name for name in _FIXED_BY_THE_PLAN if name in options]:
             raise UsageError(f"The plan decides the batches and their order. Leave out {fixed[0]}.")
         self._feed, self._row_sampler = feed, _RowSampler(feed, rank)
         self._batches_done = self._resume_at = 0
         self._device: Any = None
+        self._late_check = late_check
         # Without its own generator, DataLoader would advance the global one, which dropout uses.
-        options.setdefault("generator", torch.Generator().manual_seed(feed.seed))
+        options.setdefault("generator", torch.Generator().manual_seed(feed.options.seed))
         super().__init__(
             feed.maker, batch_size=None, sampler=self._row_sampler, collate_fn=_identity, **options
         )
+        # accelerate fills DeepSpeed's "auto" batch size from this. DataLoader forbids setting it.
+        object.__setattr__(self, "batch_size", 1)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """How many optimizer steps `steps()` gives, in every epoch and on every rank."""
+        return len(self._feed.epoch(self.epoch).step_edges) - 1
 
     @property
     def epoch(self) -> int:
@@ -60,10 +74,16 @@ class Loader(DataLoader):
             self._row_sampler.epoch, self._batches_done, self._resume_at = epoch, 0, 0
 
     def __iter__(self) -> Iterator[Batch]:
+        if self._feed.has_random_steps:
+            message = "With rows_per_step, a step is several batches. Train on loader.steps()."
+            warnings.warn(message, DataprepWarning, stacklevel=2)
         yield from self._batches()
         self.set_epoch(self.epoch + 1)
 
     def _batches(self) -> Iterator[Batch]:
+        if self._late_check:
+            self._late_check()
+            self._late_check = None
         self._row_sampler.start = self._batches_done = self._resume_at
         self._resume_at = 0
         for batch in super().__iter__():
@@ -73,20 +93,17 @@ class Loader(DataLoader):
             yield batch
 
     def steps(self) -> Iterator[list[tuple[Batch, float]]]:
-        """One epoch as optimizer steps, each a list of `accumulation` (batch, weight) pairs.
+        """One epoch as optimizer steps, each a list of (batch, weight) pairs.
 
         Backpropagating each batch's mean loss times its weight gives the gradient of one big
         batch of all ranks' tokens, given that the ranks' gradients are averaged, as DDP does.
         """
         feed, world_size = self._feed, self._feed.schedule.world_size
         epoch, batches = feed.epoch(self.epoch), self._batches()
-        for first in range(self._resume_at, len(self), feed.accumulation):
-            last = min(first + feed.accumulation, len(self))
+        start = self._resume_at * world_size
+        for first, last in pairwise([start, *epoch.step_edges[epoch.step_edges > start]]):
             # Every rank can count the others' tokens from the plan, so none has to wait.
-            counts = [
-                feed.maker.trained_tokens(epoch[i])
-                for i in range(first * world_size, last * world_size)
-            ]
+            counts = [feed.maker.trained_tokens(epoch[index]) for index in range(first, last)]
             of_this_rank = counts[self._row_sampler.rank :: world_size]
             yield [(next(batches), count * world_size / sum(counts)) for count in of_this_rank]
         next(batches, None)  # lets the workers end
@@ -94,17 +111,29 @@ class Loader(DataLoader):
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader is. It is the same on every rank, and counts no prefetched batch."""
-        return {"plan": self._feed.fingerprint, "epoch": self.epoch, "batches": self._batches_done}
+        feed = self._feed
+        state = {"plan": feed.fingerprint, "epoch": self.epoch, "batches": self._batches_done}
+        if feed.has_random_steps:
+            edges, done = feed.epoch(self.epoch).step_edges, self._batches_done
+            for steps in np.flatnonzero(edges == done * feed.schedule.world_size).tolist():
+                state |= {"step_order": feed.step_order, "steps": steps}
+        return state
 
     @checked
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if state.get("plan") != self._feed.fingerprint:
+        feed = self._feed
+        if state.get("plan") == feed.fingerprint:
+            done = state["batches"]
+        elif state.get("step_order") == feed.step_order:  # the same steps, cut another way
+            edges = feed.epoch(state["epoch"]).step_edges
+            done = int(edges[state["steps"]]) // feed.schedule.world_size
+        else:
             raise DataprepError(
                 "This state is from another dataset or plan, so it would skip or repeat rows. Use "
                 "the same folder, batching options, accumulation, seed and world size as before."
             )
         self._row_sampler.epoch = state["epoch"]
-        self._batches_done = self._resume_at = state["batches"]
+        self._batches_done = self._resume_at = done
 
     @property
     def _is_accelerate_prepared(self) -> bool:

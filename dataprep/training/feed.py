@@ -1,14 +1,17 @@
 """One split of a prepared folder as batches of tensors, for the DataLoader and for Trainer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from dataprep.core.aliases import Json
 from dataprep.core.codes import IGNORED_LABEL
+from dataprep.planning.epoch import Epoch, PlannedBatch
 from dataprep.planning.plan import BatchPlan
-from dataprep.planning.schedule import ORDER_VERSION, Epoch
+from dataprep.planning.schedule import ORDER_VERSION, Schedule
 from dataprep.planning.shapes import BatchShape, Shapes
+from dataprep.planning.steps import StepSchedule
 from dataprep.store.files import fingerprint
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.shards import ShardReader
@@ -18,29 +21,31 @@ from dataprep.training.padding import Batch, Padder
 
 @dataclass(frozen=True)
 class BatchMaker:
-    """Makes a batch from its row indexes. It knows no epoch, so a worker's copy is never stale."""
+    """Makes a planned batch's tensors. It knows no epoch, so a worker's copy is never stale."""
 
     reader: ShardReader
     padder: Padder
     # Join packed rows into one, which flash attention needs to keep their examples apart.
     flatten: bool = False
 
-    def __getitem__(self, rows: list[Any]) -> Batch:
+    def __getitem__(self, batch: PlannedBatch) -> Batch:
         example = self.reader.example
-        if isinstance(rows[0], list):
-            return self.padder.pack([list(map(example, row)) for row in rows], self.flatten)
-        return self.padder.pad(list(map(example, rows)))
+        if batch.is_packed:
+            rows = [list(map(example, row)) for row in batch.rows]
+            return self.padder.pack(rows, self.flatten, batch.pad_to[0])
+        return self.padder.pad(list(map(example, batch.rows)), batch.pad_to)
 
-    def trained_tokens(self, rows: list[Any]) -> int:
+    def trained_tokens(self, batch: PlannedBatch) -> int:
         """How many tokens the loss averages over. A causal row's first token is never predicted."""
-        indexes = [i for row in rows for i in row] if isinstance(rows[0], list) else rows
         first = 0 if self.padder.is_seq2seq else 1
-        labels = (self.reader.example(index)[1][first:] for index in indexes)
+        examples = [] if batch.is_filler else batch.examples
+        labels = (self.reader.example(index)[1][first:] for index in examples)
         return sum(int(np.count_nonzero(row != IGNORED_LABEL)) for row in labels)
 
 
 class Feed:
-    """The batches of one split, epoch by epoch. `model` may be None."""
+    """The batches of one split, epoch by epoch. `model` may be None. `schedule` is for a split of
+    another folder than the plan's."""
 
     def __init__(
         self,
@@ -48,10 +53,12 @@ class Feed:
         plan: BatchPlan,
         split: str,
         model: Any,
-        accumulation: int,
-        worst_first: bool,
+        accumulation: int = 1,
+        worst_first: bool = True,
+        schedule: Schedule | None = None,
     ) -> None:
-        self.schedule, self.seed = plan.schedules[split], plan.options.seed
+        self.schedule = plan.schedules[split] if schedule is None else schedule
+        self.options = replace(plan.options, max_tokens=plan.budget.max_tokens)
         self.accumulation, self.worst_first = accumulation, worst_first
         padder = Padder.for_folder(folder.manifest, plan.options.pad_to_multiple_of, model)
         flatten = model is not None and uses_flash_attention(model)
@@ -60,26 +67,48 @@ class Feed:
         self.maker = BatchMaker(folder.shard_reader(split), padder, flatten)
         # A saved loader state carries this, and is refused under other data or another order.
         files = folder.manifest.files
-        shards = [files[name] for name in files if name.endswith(".arrow")]
-        options = replace(plan.options, max_tokens=plan.budget.max_tokens).non_defaults()
-        order = [ORDER_VERSION, shards, split, options, accumulation, worst_first]
+        shards = {name: files[name] for name in files if name.endswith(".arrow")}
+        options = self.options.non_defaults()
+        order = [ORDER_VERSION, [*shards.values()], split, options, accumulation, worst_first]
         self.fingerprint = fingerprint(order)
+        self._rows = fingerprint([shards[name] for name in shards if name.startswith(split)])
         self._latest: tuple[int, Epoch] | None = None
+
+    @property
+    def has_random_steps(self) -> bool:
+        return isinstance(self.schedule, StepSchedule)
+
+    @property
+    def step_order(self) -> Json:
+        """All that decides which rows each optimizer step has."""
+        options = asdict(self.options)
+        options |= {"accumulation": self.accumulation, "worst_first": self.worst_first}
+        if self.has_random_steps:
+            options = {name: options[name] for name in ("rows_per_step", "seed")}
+        return {"rows": self._rows, "order_version": ORDER_VERSION, **options}
 
     def epoch(self, number: int) -> Epoch:
         if self._latest is None or self._latest[0] != number:
-            epoch = self.schedule.epoch(self.seed, number, self.accumulation, self.worst_first)
+            seed = self.options.seed
+            epoch = self.schedule.epoch(seed, number, self.accumulation, self.worst_first)
             self._latest = number, epoch
         return self._latest[1]
+
+    def batches_in(self, epoch: int) -> int:
+        """Over all ranks."""
+        return len(self.epoch(epoch) if self.has_random_steps else self.schedule)
 
     def worst_batches(self) -> list[tuple[BatchShape, Batch]]:
         """The heaviest and the longest batch. For seq2seq also those with the heaviest and the
         longest targets, since the logits grow with the targets alone."""
-        shapes, epoch = self.schedule.shapes, self.epoch(0)
+        shapes, seed = self.schedule.shapes, self.options.seed
+        if isinstance(self.schedule, StepSchedule):
+            return [(shapes.worst, self.maker[self.schedule.epoch(seed, 0)[0]])]
         targets = Shapes(shapes.rows, shapes.target_lengths, np.zeros_like(shapes.rows))
         views = [shapes, targets] if self.maker.padder.is_seq2seq else [shapes]
         chosen = dict.fromkeys(
             int(top(1)[0]) for view in views for top in (view.heaviest, view.longest)
         )
+        epoch = self.schedule.epoch(seed, 0, worst_first=False)
         places = np.argsort(epoch.order)
         return [(shapes[batch], self.maker[epoch[places[batch]]]) for batch in chosen]

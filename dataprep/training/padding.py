@@ -53,11 +53,12 @@ class Padder:
             int(padded(target, self.multiple, self.max_target_len)) if self.is_seq2seq else 0,
         )
 
-    def pad(self, examples: Sequence[Example]) -> Batch:
+    def pad(self, examples: Sequence[Example], at_least: tuple[int, int] = (0, 0)) -> Batch:
         shape = self.shape(examples)
+        length, target = max(shape.length, at_least[0]), max(shape.target_length, at_least[1])
         # Padding is masked by place, never by id: the pad token is often the end token.
-        input_ids, real = _stack([e[0] for e in examples], shape.length, self.pad_id, self.left)
-        width = shape.target_length if self.is_seq2seq else shape.length
+        input_ids, real = _stack([e[0] for e in examples], length, self.pad_id, self.left)
+        width = target if self.is_seq2seq else length
         labels_left = self.left and not self.is_seq2seq
         labels, _ = _stack([e[1] for e in examples], width, IGNORED_LABEL, labels_left)
         batch = {"input_ids": input_ids, "attention_mask": real.astype(np.int64), "labels": labels}
@@ -72,11 +73,13 @@ class Padder:
             batch["decoder_input_ids"] = shifted
         return _tensors(batch)
 
-    def pack(self, rows: Sequence[Sequence[Example]], flatten: bool = False) -> Batch:
+    def pack(
+        self, rows: Sequence[Sequence[Example]], flatten: bool = False, at_least: int = 0
+    ) -> Batch:
         """A batch with several examples in each row. A model keeps them apart by `position_ids`,
         given no attention mask and no cache. Flash attention also needs `flatten`."""
         longest = max(sum(len(ids) for ids, _ in row) for row in rows)
-        shape = len(rows), int(padded(longest, self.multiple, self.max_len))
+        shape = len(rows), max(int(padded(longest, self.multiple, self.max_len)), at_least)
         input_ids = np.full(shape, self.pad_id, np.int64)
         labels, positions = np.full(shape, IGNORED_LABEL, np.int64), np.zeros(shape, np.int64)
         for index, row in enumerate(rows):

@@ -1,32 +1,22 @@
 """A batch sampler with a token budget, over any lengths."""
 
-import os
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from dataprep.core.arguments import checked
+from dataprep.core.launcher import launcher_rank
 from dataprep.core.ragged import Ints
 from dataprep.errors import UsageError
 from dataprep.options import BatchOptions
+from dataprep.planning.epoch import batches_of
 from dataprep.planning.plan import budget_for
 from dataprep.planning.schedule import Schedule
 
 
-def launcher_rank() -> tuple[int, int] | None:
-    """This process's rank and the world size, if torchrun, accelerate or the like started it."""
-    distributed = getattr(sys.modules.get("torch"), "distributed", None)
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
-        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    return None
-
-
 def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    launched_rank, launched_size = launcher_rank() or (0, 1)
+    launched_rank, launched_size = launcher_rank()
     world_size = launched_size if world_size is None else world_size
     if rank is None:
         if world_size not in (1, launched_size):
@@ -105,5 +95,5 @@ class TokenBudgetSampler:
 
     def __iter__(self) -> Iterator[list[int]]:
         epoch = self._schedule.epoch(self._seed, self._epoch, worst_first=self._worst_first)
-        for index in range(self._rank, len(epoch), self._schedule.world_size):
-            yield epoch[index]
+        for batch in batches_of(epoch, self._rank, self._schedule.world_size):
+            yield batch.rows

@@ -10,8 +10,8 @@ from transformers import TrainerCallback
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepWarning
 from dataprep.planning.shapes import BatchShape
+from dataprep.training.batch_dataset import BatchDataset
 from dataprep.training.compatibility import text_config
-from dataprep.training.trainer import BatchDataset
 
 _RISES_TO_WARN = 3
 _LEAST_RISE = 2**20
@@ -64,8 +64,7 @@ class MemoryWatch(TrainerCallback):
         accumulation = args.gradient_accumulation_steps
         steps = -(-len(dataset) // (args.world_size * accumulation))
         position = self._trainer.state.global_step % steps * accumulation + len(self._shapes) - 1
-        batch = dataset[position * args.world_size + args.process_index]["rows"]
-        rows = [index for row in batch for index in (row if isinstance(row, list) else [row])]
+        rows = dataset.batch(position * args.world_size + args.process_index).examples
         others = len(rows) - _ROWS_NAMED
         more = f" and {counted(others, 'other')}" if others > 0 else ""
         return f", with the rows {rows[:_ROWS_NAMED]}{more} (see dataprep show --row)"

@@ -1,5 +1,6 @@
 """What training should compute, worked out the plain way."""
 
+import numpy as np
 import torch
 
 BUDGET = 256
@@ -18,18 +19,52 @@ def cost(batch, is_seq2seq):
 
 
 def gradient(model):
-    return torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
+    return torch.cat(
+        [(p * 0 if p.grad is None else p.grad).detach().flatten() for p in model.parameters()]
+    )
 
 
-def one_big_batch_gradient(model, data, examples):
-    """Of the mean loss over all the tokens of these examples together."""
-    by_ids = {tuple(row["input_ids"]): row for row in data.dataset()}
+def weights(model):
+    return torch.cat([p.detach().flatten() for p in model.parameters()])
+
+
+def mean_loss(model, data, rows, split="train", smoothing=0.0):
+    """Over all the tokens of these rows together. It trusts no model's own loss."""
+    batch = data.collator(model=model)(list(data.dataset(split).select(rows)))
+    labels = batch.pop("labels")
+    logits = model(**batch).logits
+    if not model.config.is_encoder_decoder:
+        logits, labels = logits[:, :-1], labels[:, 1:]
+    return torch.nn.functional.cross_entropy(logits.mT, labels, label_smoothing=smoothing)
+
+
+def one_big_batch_gradient(model, data, examples, smoothing=0.0):
+    """`examples` are indexes of rows, or their ids."""
+    by_ids = {tuple(ids): row for row, ids in enumerate(data.dataset()["input_ids"])}
     model.zero_grad()
-    model(**data.collator()([by_ids[ids] for ids in examples])).loss.backward()
+    rows = [by_ids.get(example, example) for example in examples]
+    mean_loss(model, data, rows, smoothing=smoothing).backward()
     return gradient(model)
+
+
+def weights_after_random_batches(model, data, size, epochs, learning_rate):
+    """Under plain SGD, with a rate that falls linearly to zero."""
+    rows = len(data.dataset())
+    orders = (np.random.default_rng([0, epoch]).permutation(rows) for epoch in range(epochs))
+    batches = [order[at : at + size] for order in orders for at in range(0, rows, size)]
+    for step, batch in enumerate(batches):
+        model.zero_grad()
+        mean_loss(model, data, batch).backward()
+        torch.optim.SGD(model.parameters(), learning_rate * (1 - step / len(batches))).step()
+    return weights(model)
 
 
 def assert_same_gradient(got, expected):
     assert expected.norm() > 1e-3
     assert (got - expected).abs().max() <= 1e-5
     assert (got - expected).norm() <= 1e-5 * expected.norm()
+
+
+def assert_same_training(got, expected, start):
+    assert (expected - start).norm() > 0.1
+    assert (got - expected).norm() <= 1e-4 * (expected - start).norm()

@@ -1,23 +1,27 @@
+import json
 import shutil
 import warnings
-from itertools import islice
+from itertools import islice, product
 
 import pytest
 import torch
+import transformers
 from accelerate import Accelerator
 
 import dataprep
 from dataprep import DataprepError
-from dataprep.training import compatibility
 from tests import tiny
 from tests.helpers import random_pairs, stored
 from tests.training.oracle import (
     BUDGET,
     assert_same_gradient,
+    assert_same_training,
     cost,
     examples_of,
     gradient,
     one_big_batch_gradient,
+    weights,
+    weights_after_random_batches,
 )
 
 ARCHITECTURES = ["qwen2", "gpt_neox", "xglm", "t5", "mbart"]
@@ -91,6 +95,50 @@ def test_resuming_at_every_step_gives_the_same_batches(options, prepared):
     assert as_lists(batches[: len(loader)]) != as_lists(batches[len(loader) :])
 
 
+@pytest.mark.parametrize(("kind", "pack"), [("qwen2", False), ("qwen2", True), ("mbart", False)])
+def test_with_rows_per_step_the_steps_are_plain_random_batches(kind, pack, prepared):
+    data, start = prepared(kind), weights(tiny.model(kind))
+    expected = weights_after_random_batches(tiny.model(kind), data, 8, 2, 0.1)
+    for budget in (200, 800):
+        model, batching = tiny.model(kind), {"max_tokens": budget, "rows_per_step": 8, "pack": pack}
+        loader, optimizer = data.loader(**batching), torch.optim.SGD(model.parameters(), 0.1)
+        scheduler = transformers.get_scheduler("linear", optimizer, 0, 2 * loader.steps_per_epoch)
+        costs = []
+        for step in (*loader.steps(), *loader.steps()):
+            for batch, weight in step:
+                (model(**batch).loss * weight).backward()
+                costs.append(cost(batch, kind == "mbart"))
+            optimizer.step()
+            scheduler.step()
+            optimizer.zero_grad()
+        assert_same_training(weights(model), expected, start)
+        assert costs[0] == max(costs) == data.plan(**batching).worst_batch.tokens
+        assert dataprep.preflight(model, data, **batching).batches[0].tokens == costs[0]
+    with pytest.warns(dataprep.DataprepWarning, match=r"loader\.steps\(\)"):
+        assert len(loader) == len(list(iter(loader)))
+
+
+def test_with_rows_per_step_any_budget_resumes_at_any_step(prepared):
+    def rows(step):
+        return sorted(ids for batch, _ in step for ids in examples_of(batch))
+
+    data, steps, states = prepared("qwen2"), [], []
+    loader = data.loader(max_tokens=400, rows_per_step=8)
+    for step in loader.steps():
+        steps.append(rows(step))
+        states.append(json.loads(json.dumps(loader.state_dict())))
+    for budget, (done, state) in product((400, 100), enumerate(states, 1)):
+        resumed = data.loader(max_tokens=budget, rows_per_step=8)
+        resumed.load_state_dict(state)
+        assert [rows(step) for step in resumed.steps()] == steps[done:]
+    with pytest.raises(DataprepError, match="another dataset or plan"):
+        data.loader(rows_per_step=9).load_state_dict(state)
+
+
+def test_it_has_the_batch_size_that_accelerate_reads_for_deepspeed(prepared):
+    assert Accelerator(cpu=True).prepare(prepared("qwen2").loader()).batch_size == 1
+
+
 def test_a_state_from_another_dataset_or_plan_is_refused(prepared, build):
     data = prepared("qwen2")
     state = data.loader().state_dict()
@@ -143,14 +191,6 @@ def test_packed_loss_equals_unpacked_loss(kind, attention, prepared):
         losses.append(sum(model(**batch).loss.item() * weight for batch, weight in step))
     assert max(int((batch["position_ids"] == 1).sum(dim=1).max()) for batch, _ in step) > 1
     assert losses[1] == pytest.approx(losses[0], abs=1e-5)
-
-
-def test_a_model_that_leaks_is_refused_by_name_or_by_trial(prepared, monkeypatch):
-    with pytest.raises(DataprepError, match="In a bloom model"):
-        prepared("bloom").loader(pack=True, model=tiny.model("bloom"))
-    monkeypatch.setattr(compatibility, "check_packable", lambda *_, **__: None)
-    with pytest.raises(DataprepError, match="logits changed with the example before"):
-        prepared("bloom").loader(pack=True, model=tiny.model("bloom"))
 
 
 def test_under_flash_attention_packed_rows_are_one_row(prepared):

@@ -1,25 +1,23 @@
-import socket
-from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import peft
 import pytest
-import torch
 import transformers
 import trl
 
 from dataprep import DataprepError, DataprepWarning
 from tests import tiny
-from tests.helpers import python, stored
-from tests.training.harness import make_trainer
+from tests.helpers import random_pairs, stored
+from tests.training.harness import PLAIN_SGD, RATE, make_trainer
 from tests.training.oracle import (
     BUDGET,
-    assert_same_gradient,
+    assert_same_training,
     cost,
     examples_of,
-    one_big_batch_gradient,
+    mean_loss,
+    weights,
+    weights_after_random_batches,
 )
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")
 
 
 def all_ids(data, split="train"):
@@ -60,78 +58,83 @@ def test_the_cap_and_the_order_hold(name, kind, with_peft, prepared):
 @pytest.mark.parametrize(
     ("name", "kind", "pack"),
     [
-        *(("Trainer", kind, False) for kind in ("qwen2", "gpt_neox", "xglm", "bloom")),
-        *(("Seq2SeqTrainer", kind, False) for kind in tiny.SEQ2SEQ),
+        ("Trainer", "qwen2", False),
+        ("Trainer", "qwen2", True),
         ("SFTTrainer", "qwen2", False),
         ("SFTTrainer", "qwen2", True),
-        ("Trainer", "qwen2", True),
+        ("Seq2SeqTrainer", "t5", False),
     ],
 )
-def test_accumulation_gives_the_gradient_of_one_big_batch(name, kind, pack, prepared):
-    data = prepared(kind)
-    options = {"gradient_accumulation_steps": 4, "max_steps": 1, "max_grad_norm": 0}
-    trainer, recorder = make_trainer(data, tiny.model(kind), name, {"pack": pack}, **options)
-    trainer.train()
-    rows = [trainer.train_dataset[index]["rows"] for index in range(4)]
-    examples = [tuple(stored(data)[i][0]) for i in (flat(flat(rows)) if pack else flat(rows))]
-    assert len({int((batch["input_ids"] > 2).sum()) for batch in recorder.batches}) > 1
-    assert_same_gradient(
-        recorder.gradients[0], one_big_batch_gradient(tiny.model(kind), data, examples)
-    )
+def test_with_rows_per_step_the_budget_decides_memory_alone(name, kind, pack, prepared):
+    data, start = prepared(kind), weights(tiny.model(kind))
+    expected = weights_after_random_batches(tiny.model(kind), data, 8, 2, RATE)
+    least, counts = data.plan().max_tokens, []
+    for budget in (least, 4 * least):
+        batching = {"max_tokens": budget, "rows_per_step": 8, "pack": pack}
+        options = {**PLAIN_SGD, "num_train_epochs": 2}
+        trainer, recorder = make_trainer(data, tiny.model(kind), name, batching, **options)
+        assert trainer.train().global_step == 2 * -(-len(stored(data)) // 8)
+        assert_same_training(weights(trainer.model), expected, start)
+        costs = [cost(batch, kind == "t5") for batch in recorder.batches]
+        assert costs[0] == max(costs) == data.plan(**batching).worst_batch.tokens <= budget
+        counts.append(len(costs))
+    assert counts[0] > counts[1]
 
 
-def test_two_ranks(prepared):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
-    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
-    folders = [word for kind in ("qwen2", "t5") for word in (kind, prepared(kind).path)]
-
-    def rank(number):
-        return python(
-            "-m",
-            "tests.training.harness",
-            *folders,
-            env={**shared, "RANK": number, "LOCAL_RANK": number},
-        )
-
-    with ThreadPoolExecutor(2) as threads:
-        for run in threads.map(rank, "01"):
-            assert run.returncode == 0, run.stderr
-    for kind in ("qwen2", "t5"):
-        data, ranks = prepared(kind), [torch.load(f"{kind}-{number}.pt") for number in range(2)]
-        steps = data.plan(max_tokens=BUDGET, world_size=2).batches // 2
-        for way, epochs in (("trainer", 2), ("loop", 1)):
-            assert [len(seen[way]) for seen in ranks] == [epochs * steps] * 2
-            for at in range(0, epochs * steps, steps):
-                assert sorted(flat(flat(seen[way][at : at + steps] for seen in ranks))) == all_ids(
-                    data
-                )
-            expected = one_big_batch_gradient(
-                tiny.model(kind), data, flat(flat(seen[way][:2] for seen in ranks))
-            )
-            for seen in ranks:
-                assert_same_gradient(seen[f"{way} gradient"], expected)
-        held_out = sorted([n for n in labels if n > 0] for _, labels in stored(data, "validation"))
-        predicted = [[n for n in labels if n > 0] for labels in ranks[0]["predicted labels"]]
-        assert sorted(predicted[: len(held_out)]) == held_out
-        # Seq2SeqTrainer keeps the row that fills up the last step, as it does with any dataset.
-        assert len(predicted) == len(held_out) + (kind == "t5")
+def test_arguments_that_change_after_the_call_would_break_the_steps(prepared):
+    trainer, _ = make_trainer(prepared("qwen2"), tiny.model("qwen2"), batching={"rows_per_step": 8})
+    trainer.args.gradient_accumulation_steps += 1
+    with pytest.raises(DataprepError, match="changed since trainer_kwargs"):
+        trainer.train()
 
 
-def test_resuming_in_the_second_epoch_gives_the_same_weights(prepared):
+def test_it_says_how_the_budget_changes_the_steps(prepared):
     data = prepared("qwen2")
-    steps = -(-data.plan(max_tokens=BUDGET).batches // 2)
-    options = {"gradient_accumulation_steps": 2, "save_strategy": "steps", "save_steps": steps + 2}
-    weights = []
-    for checkpoint in (None, f"run/checkpoint-{steps + 2}"):
-        trainer, recorder = make_trainer(
-            data, tiny.model("qwen2", attention_dropout=0.1), **options
-        )
-        trainer.train(resume_from_checkpoint=checkpoint)
-        weights.append(torch.cat([p.flatten() for p in trainer.model.parameters()]))
-    assert len(recorder.gradients) == 2 * steps - 2
-    assert torch.equal(*weights)
+    args = transformers.TrainingArguments("run", use_cpu=True, gradient_accumulation_steps=2)
+    ours = 3 * -(-data.plan().batches // 2)
+    theirs = 3 * -(-len(stored(data)) // 16)
+    said = (
+        f"has {ours} optimizer steps, where your batch size makes {theirs}. Pass rows_per_step=16"
+    )
+    with pytest.warns(DataprepWarning, match=said):
+        data.trainer_kwargs(tiny.model("qwen2"), args)
+    steps = -(-len(stored(data)) // 8)
+    assert f"of 8 make {steps}; --rows-per-step 8" in " ".join(data.report().to_text().split())
+    assert f"{steps} steps, 8 random rows a step" in data.report(rows_per_step=8).to_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("Trainer", "qwen2"), ("SFTTrainer", "qwen2"), ("Trainer", "mixtral"), ("Trainer", "t5")],
+)
+def test_the_token_loss_does_not_move_with_the_budget(name, kind, prepared):
+    data, changes = prepared(kind), {"output_router_logits": True} if kind == "mixtral" else {}
+    rows = range(len(stored(data, "validation")))
+    expected = pytest.approx(mean_loss(tiny.model(kind), data, rows, "validation").item(), rel=1e-6)
+    for budget in (200, 800):
+        trainer, _ = make_trainer(data, tiny.model(kind, **changes), name, {"max_tokens": budget})
+        assert trainer.evaluate()["eval_token_loss"] == expected
+        assert trainer.state.log_history[-1]["eval_token_loss"] == expected
+    assert trainer.predict(trainer.eval_dataset).metrics["test_token_loss"] == expected
+
+
+def test_another_folder_is_evaluated_under_the_cap(prepared, build):
+    other = build(random_pairs(30, seed=5, longest=60), max_len=200)
+    options = {"eval_strategy": "steps", "save_strategy": "steps", "eval_steps": 1, "max_steps": 1}
+    options |= {"metric_for_best_model": "token_loss", "learning_rate": 0.0}
+    for given in (other, other.path):
+        model, batching = tiny.model("qwen2"), {"eval_data": given}
+        trainer, recorder = make_trainer(prepared("qwen2"), model, batching=batching, **options)
+        trainer.train()
+        assert sorted(flat(map(examples_of, recorder.evaluated))) == all_ids(other)
+        assert 90 < max(cost(batch, False) for batch in recorder.evaluated) <= BUDGET
+    assert trainer.state.best_metric == pytest.approx(mean_loss(model, other, range(30)).item())
+    for batching, said in (
+        ({"eval_data": other, "max_tokens": 96}, "eval_data, .*Raise --max-tokens"),
+        ({"eval_data": build(random_pairs(9), "inst")}, "vocabulary differs"),
+    ):
+        with pytest.raises(DataprepError, match=said):
+            make_trainer(prepared("qwen2"), model, batching=batching)
 
 
 @pytest.mark.parametrize("kind", tiny.SEQ2SEQ)
@@ -169,3 +172,23 @@ def test_set_ups_that_would_break_the_cap_are_refused(prepared):
     args._n_gpu = 2
     with pytest.raises(DataprepError, match="torchrun --nproc-per-node 2"):
         data.trainer_kwargs(model, args)
+    model.hf_device_map = {"model": 0, "lm_head": 1}  # Trainer sets n_gpu to 1 for such a model
+    assert "train_dataset" in data.trainer_kwargs(model, args)
+
+
+def test_ranks_that_share_their_batches_are_refused_rows_per_step(prepared, monkeypatch):
+    monkeypatch.setenv("PARALLELISM_CONFIG_TP_SIZE", "2")
+    with pytest.raises(DataprepError, match="Under tensor parallelism"):
+        make_trainer(prepared("qwen2"), tiny.model("qwen2"), batching={"rows_per_step": 8})
+
+
+@pytest.mark.filterwarnings("ignore::dataprep.DataprepWarning")
+def test_deepspeeds_sizes_follow_the_changed_arguments(prepared):
+    args = transformers.TrainingArguments("run", use_cpu=True)
+    args.hf_deepspeed_config = SimpleNamespace(config={"train_micro_batch_size_per_gpu": 8})
+    prepared("qwen2").trainer_kwargs(tiny.model("qwen2"), args, rows_per_step=4)
+    assert args.hf_deepspeed_config.config == {
+        "train_micro_batch_size_per_gpu": 1,
+        "gradient_accumulation_steps": 4,
+        "train_batch_size": 4,
+    }

@@ -1,0 +1,72 @@
+"""The dataset and the collator that Trainer gets: each item of the dataset is one whole batch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import datasets
+import pyarrow as pa
+
+from dataprep.core.codes import IGNORED_LABEL
+from dataprep.errors import DataprepError
+from dataprep.planning.epoch import PlannedBatch
+from dataprep.training.feed import BatchMaker, Feed
+from dataprep.training.padding import Batch
+
+
+class BatchDataset(datasets.Dataset):
+    """Item i names the rows of batch i. A `datasets.Dataset`, since SFTTrainer takes no other."""
+
+    def __init__(self, split: str, feed: Feed) -> None:
+        batches = feed.batches_in(0)
+        super().__init__(pa.table({"rows": pa.nulls(batches)}), fingerprint=feed.fingerprint)
+        self._split_name, self.feed, self._epoch = split, feed, 0
+        # accelerate drops predictions past this count. They come from batches repeated as filler.
+        self.total_dataset_length = batches - feed.schedule.repeated
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def batch(self, index: int) -> PlannedBatch:
+        return self.feed.epoch(self._epoch)[index]
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return {"split": self._split_name, **self.batch(index)._asdict()}
+
+    def __getitems__(self, indexes: list[int]) -> list[dict[str, Any]]:
+        return [self[index] for index in indexes]
+
+    def __iter__(self) -> Any:
+        return (self[index] for index in range(len(self)))
+
+    def map(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise DataprepError(
+            "These rows are tokenized and batched already. With SFTTrainer, give the same "
+            "SFTConfig to trainer_kwargs and to the trainer; TrainingArguments won't do."
+        )
+
+    shuffle = filter = select = map
+
+
+@dataclass(frozen=True)
+class ItemCollator:
+    """Makes the tensors for one item of a `BatchDataset`."""
+
+    makers: Mapping[str, BatchMaker]
+
+    def __call__(self, items: list[dict[str, Any]]) -> Batch:
+        if len(items) != 1 or "rows" not in items[0]:
+            raise DataprepError(
+                f"The trainer asked for {len(items)} items at once, or for one that is not a batch "
+                "of the plan, which would break the cap. Give the same args to trainer_kwargs and "
+                "to the trainer, don't change them in between, and use its own datasets."
+            )
+        fields = dict(items[0])
+        maker, planned = self.makers[fields.pop("split")], PlannedBatch(**fields)
+        batch = maker[planned]
+        if planned.is_filler:
+            batch["labels"][:] = IGNORED_LABEL
+        elif not maker.padder.is_seq2seq:
+            # Nothing predicts a row's first token, but for some models Trainer would count it.
+            batch["labels"][:, 0] = IGNORED_LABEL
+        return batch

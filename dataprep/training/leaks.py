@@ -1,0 +1,99 @@
+"""Refuse packing wherever a packed example would see the one before it."""
+
+import re
+from typing import Any, NoReturn
+
+import torch
+
+from dataprep.errors import DataprepError
+from dataprep.planning.plan import check_packable
+from dataprep.training.compatibility import (
+    embedding_rows,
+    text_config,
+    unwrapped,
+    uses_flash_attention,
+)
+from dataprep.training.parallelism import is_sharded, shared_batches
+
+_PROBE_TOKENS = 8
+# Layers that carry a state along the row, which `position_ids` doesn't reset.
+_RECURRENT = re.compile("linear|mamba|conv|recurrent|hybrid")
+_ATTENTION = ("attention", "full_attention", "sliding_attention", "chunked_attention")
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise DataprepError(f"{reason}. Leave out pack.")
+
+
+def check_packing(model: Any, args: Any = None) -> bool:
+    """Raise if packing would leak. `model` and `args` may be None. Returns False if the model
+    can't run yet, and so was judged by its layers alone."""
+    for kind in shared_batches(model, args):
+        if not kind.startswith("tensor"):
+            _refuse(f"Under {kind}, packed examples would see each other")
+    if model is None:
+        return True
+    check_packable(text_config(model).model_type, is_seq2seq=False)
+    _check_adapters(model)
+    inner = unwrapped(model)
+    device = inner.get_input_embeddings().weight.device
+    needs_gpu = device.type == "cpu" and uses_flash_attention(model)
+    can_run = not (device.type == "meta" or needs_gpu or is_sharded(model))
+    _check_layers(model, is_strict=not can_run)
+    if can_run:
+        _probe(inner, device)
+    return can_run
+
+
+def _check_adapters(model: Any) -> None:
+    for config in getattr(getattr(model, "module", model), "peft_config", {}).values():
+        if config.is_prompt_learning:
+            _refuse(
+                "Prompt and prefix tuning put their tokens before a whole row, so packed examples "
+                "would see each other"
+            )
+
+
+def _check_layers(model: Any, is_strict: bool) -> None:
+    """With `is_strict`, whatever isn't known as plain attention is refused too."""
+    config = text_config(model)
+    lists = (getattr(config, name, None) for name in ("layer_types", "layers_block_type"))
+    kinds = {str(kind) for found in lists for kind in found or ()}
+    suspect = [k for k in kinds if _RECURRENT.search(k) or (is_strict and k not in _ATTENTION)]
+    decoder = unwrapped(model).get_decoder()  # an audio tower's convolutions don't count
+    if any(isinstance(layer, torch.nn.Conv1d) for layer in decoder.modules()):
+        suspect.append("convolution")
+    if suspect:
+        _refuse(
+            f"This {config.model_type} model has {min(suspect)} layers, in which packed examples "
+            "would see each other"
+        )
+
+
+def _probe(inner: Any, device: Any) -> None:
+    """Run one example alone, and after each of two others."""
+    ids = torch.arange(3 * _PROBE_TOKENS, device=device) % embedding_rows(inner)
+    first, other, second = ids.split(_PROBE_TOKENS)
+    positions = torch.arange(_PROBE_TOKENS, device=device)
+
+    def logits(*examples: Any) -> Any:
+        row, places = torch.cat(examples)[None], positions.repeat(len(examples))[None]
+        output = inner(input_ids=row, position_ids=places, use_cache=False)
+        return output.logits[0, -_PROBE_TOKENS:].float()
+
+    modes = {module: module.training for module in inner.modules()}
+    try:
+        inner.eval()
+        with torch.no_grad():
+            packed, after_other = logits(first, second), logits(other, second)
+            alone = logits(second)
+    finally:
+        for module, training in modes.items():
+            module.training = training
+    is_exact = inner.dtype == torch.float32 and device.type == "cpu"
+    noise = (1e-4 if is_exact else 0.05) * alone.abs().max()
+    if max((packed - after_other).abs().max(), (packed - alone).abs().max()) > noise:
+        _refuse(
+            f"In this {text_config(inner).model_type} model, packed examples see each other: one's "
+            "logits changed with the example before it"
+        )

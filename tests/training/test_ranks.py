@@ -1,0 +1,103 @@
+import os
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import dataprep
+from tests import tiny
+from tests.helpers import python, random_pairs, stored, write_csv
+from tests.training.harness import RATE
+from tests.training.oracle import (
+    BUDGET,
+    assert_same_gradient,
+    assert_same_training,
+    mean_loss,
+    one_big_batch_gradient,
+    weights,
+    weights_after_random_batches,
+)
+from tests.training.test_trainer import all_ids, flat
+from tests.training.two_ranks import ROWS_PER_STEP
+
+KINDS = ("qwen2", "t5")
+
+
+@pytest.fixture(scope="module")
+def ranks(prepared, tmp_path_factory):
+    """For each kind of model, what each of two real ranks saw."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
+    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
+    folders = [word for kind in KINDS for word in (kind, prepared(kind).path)]
+    cwd = tmp_path_factory.mktemp("ranks")
+
+    def rank(number):
+        env = {**shared, "RANK": number, "LOCAL_RANK": number}
+        return python("-m", "tests.training.two_ranks", *folders, env=env, cwd=cwd)
+
+    with ThreadPoolExecutor(2) as threads:
+        for run in threads.map(rank, "01"):
+            assert run.returncode == 0, run.stderr
+    return {kind: [torch.load(cwd / f"{kind}-{n}.pt") for n in range(2)] for kind in KINDS}
+
+
+@pytest.mark.parametrize(("way", "epochs"), [("trainer", 2), ("loop", 1)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_ranks_share_each_epoch_and_one_gradient(kind, way, epochs, ranks, prepared):
+    data, batches = prepared(kind), [seen[way] for seen in ranks[kind]]
+    steps = data.plan(max_tokens=BUDGET, world_size=2).batches // 2
+    assert [len(own) for own in batches] == [epochs * steps] * 2
+    for at in range(0, epochs * steps, steps):
+        assert sorted(flat(flat(own[at : at + steps] for own in batches))) == all_ids(data)
+    first_step = flat(flat(own[:2] for own in batches))
+    expected = one_big_batch_gradient(tiny.model(kind), data, first_step)
+    for seen in ranks[kind]:
+        assert_same_gradient(seen[f"{way} gradient"], expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_evaluation_counts_each_row_once(kind, ranks, prepared):
+    data = prepared(kind)
+    held_out = sorted([n for n in labels if n > 0] for _, labels in stored(data, "validation"))
+    predicted = [[n for n in labels if n > 0] for labels in ranks[kind][0]["predicted labels"]]
+    assert sorted(predicted[: len(held_out)]) == held_out
+    # Seq2SeqTrainer keeps the row that fills up the last step, as it does with any dataset.
+    assert len(predicted) == len(held_out) + (kind == "t5")
+    expected = mean_loss(tiny.model(kind), data, range(len(held_out)), "validation").item()
+    assert [seen["token loss"] for seen in ranks[kind]] == pytest.approx([expected] * 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_rows_per_step_trains_as_one_process_with_plain_batches(kind, ranks, prepared):
+    model = tiny.model(kind)
+    start = weights(model)
+    expected = weights_after_random_batches(model, prepared(kind), ROWS_PER_STEP, 1, RATE)
+    for seen in ranks[kind]:
+        for got in seen["by step"].values():
+            assert_same_training(got, expected, start)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_every_rank_may_build_and_one_does(overwrite, chatml, tmp_path):
+    path = write_csv(tmp_path / "data.csv", random_pairs(50))
+    if overwrite:
+        dataprep.build(path, tokenizer="bytes", out="out")
+    script = (
+        "import os, dataprep; "
+        f"options = dict(tokenizer={chatml!r}, overwrite={overwrite}); "
+        "data = dataprep.build('data.csv', out='out', **options); "
+        "print(os.stat('out/manifest.json').st_mtime_ns, data.plan().worst_batch)"
+    )
+
+    def rank(number):
+        return python("-c", script, env={"WORLD_SIZE": "2", "RANK": number})
+
+    with ThreadPoolExecutor(2) as threads:
+        runs = list(threads.map(rank, "01"))
+    assert [run.returncode for run in runs] == [0, 0], [run.stderr for run in runs]
+    assert runs[0].stdout == runs[1].stdout
+    assert dataprep.load("out").tokenizer().chat_template == tiny.CHATML
+    assert sorted(os.listdir()) == ["data.csv", "out"]

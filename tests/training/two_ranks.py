@@ -1,0 +1,83 @@
+"""One rank of two, as a script: it trains in every way, and saves what it saw."""
+
+import sys
+
+import torch
+import transformers
+from accelerate import Accelerator
+
+import dataprep
+from tests import tiny
+from tests.training.harness import PLAIN_SGD, RATE, make_trainer
+from tests.training.oracle import BUDGET, examples_of, gradient, weights
+
+# Odd, so that one rank must take a filler.
+ROWS_PER_STEP = 5
+
+
+def by_budget(data, kind):
+    options = {"gradient_accumulation_steps": 2, "max_grad_norm": 0, "ddp_backend": "gloo"}
+    name = "Trainer"
+    if kind in tiny.SEQ2SEQ:
+        name = "Seq2SeqTrainer"
+        options |= {"predict_with_generate": True, "generation_max_length": 4}
+    trainer, recorder = make_trainer(data, tiny.model(kind), name, num_train_epochs=2, **options)
+    untrained, _ = make_trainer(data, tiny.model(kind), name, **options)
+    seen = {"token loss": untrained.evaluate()["eval_token_loss"]}
+    trainer.train()
+    seen["trainer"] = [examples_of(batch) for batch in recorder.batches]
+    seen["trainer gradient"] = recorder.gradients[0]
+    seen["predicted labels"] = trainer.predict(trainer.eval_dataset).label_ids.tolist()
+
+    loader = trainer.accelerator.prepare(data.loader(max_tokens=BUDGET, accumulation=2))
+    model = torch.nn.parallel.DistributedDataParallel(tiny.model(kind))
+    steps = list(loader.steps())
+    for batch, weight in steps[0]:
+        (model(**batch).loss * weight).backward()
+    seen["loop"] = [examples_of(batch) for step in steps for batch, _ in step]
+    return {**seen, "loop gradient": gradient(model)}
+
+
+def trainer_by_step(data, kind, name, **batching):
+    batching["rows_per_step"] = ROWS_PER_STEP
+    options = {**PLAIN_SGD, "num_train_epochs": 1, "ddp_backend": "gloo"}
+    trainer, _ = make_trainer(data, tiny.model(kind), name, batching, **options)
+    trainer.train()
+    return weights(trainer.model)
+
+
+def accelerate_by_step(data, kind):
+    """The recipe of docs/training.md."""
+    accelerator = Accelerator(cpu=True, step_scheduler_with_optimizer=False)
+    model = tiny.model(kind)
+    loader = data.loader(max_tokens=BUDGET, rows_per_step=ROWS_PER_STEP, model=model)
+    optimizer = torch.optim.SGD(model.parameters(), RATE)
+    scheduler = transformers.get_scheduler("linear", optimizer, 0, loader.steps_per_epoch)
+    model, optimizer, loader, scheduler = accelerator.prepare(model, optimizer, loader, scheduler)
+    for step in loader.steps():
+        for number, (batch, weight) in enumerate(step, 1):
+            accelerator.sync_gradients = number == len(step)
+            accelerator.backward(model(**batch).loss * weight)
+        optimizer.step()
+        scheduler.step()
+        optimizer.zero_grad()
+    return weights(model)
+
+
+def run_rank(kind, data):
+    seen = by_budget(data, kind)
+    seen["by step"] = {
+        "Trainer": trainer_by_step(data, kind, "Trainer", max_tokens=None),
+        "accelerate": accelerate_by_step(data, kind),
+    }
+    if kind not in tiny.SEQ2SEQ:
+        seen["by step"]["SFTTrainer"] = trainer_by_step(data, kind, "SFTTrainer", max_tokens=None)
+        seen["by step"]["packed"] = trainer_by_step(data, kind, "Trainer", pack=True)
+    torch.save(seen, f"{kind}-{torch.distributed.get_rank()}.pt")
+
+
+if __name__ == "__main__":
+    for kind, folder in zip(sys.argv[1::2], sys.argv[2::2], strict=True):
+        run_rank(kind, dataprep.load(folder))
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
