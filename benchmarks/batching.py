@@ -13,6 +13,8 @@ from transformers.trainer_pt_utils import LengthGroupedSampler
 
 import dataprep
 from benchmarks import measure
+from dataprep.options import BatchOptions
+from dataprep.planning.plan import BatchPlan, budget_for
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -36,6 +38,10 @@ def main(path: str) -> None:
     ours = seconds(lambda: list(dataprep.TokenBudgetSampler(lengths, max_tokens=8192)))
     theirs = seconds(lambda: list(LengthGroupedSampler(8, lengths=listed)))
     print(f"An epoch of 5M rows: {ours:.1f} s; LengthGroupedSampler {theirs:.1f} s")
+    for pack in (False, True):
+        options = BatchOptions(max_tokens=8192, rows_per_step=32, pack=pack)
+        plan = BatchPlan({"train": (lengths, None)}, options, budget_for(options, 2048, None))
+        print(f"The plan's figures at 32 rows a step, {pack=}: {seconds(plan.to_dict):.1f} s")
     with tempfile.TemporaryDirectory() as folder:
         data = dataprep.build(path, model=MODEL, max_len=2048, max_tokens=8192, out=f"{folder}/out")
         print(f"Padding at --max-tokens 8192: {data.plan().padding_fraction:.2%}")

@@ -1,43 +1,56 @@
-"""Real training of a small Llama under each way of batching.
+"""Train a small Llama under Trainer with each way of batching.
 
-python -m benchmarks.training speed|quality FILE...
+python -m benchmarks.training FILE...
 
-speed: tokens a second and peak memory over an epoch, each way in a process of its own.
-quality: held-out loss after an epoch, over three seeds, at equal tokens a step.
+Each run is one epoch, in a process of its own. The ways take turns, once for each seed, so that a
+machine whose speed drifts slows them alike.
 """
 
-import json
 import multiprocessing
 import resource
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers.trainer_pt_utils import LengthGroupedSampler
 
 import dataprep
 from benchmarks import corpus, measure
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-VOCABULARY, MAX_LEN, BATCH_SIZE, BUDGET = 2048, 256, 8, 1024
-ROWS_A_FILE = {"speed": 1000, "quality": 3000}
-Batch = dict[str, torch.Tensor]
-Step = list[tuple[Batch, float]]
+VOCABULARY, MAX_LEN, ROWS_A_FILE, SEEDS = 2048, 256, 2000, 5
+BATCH_SIZE, ACCUMULATION = 8, 2
+STEP, CAP = BATCH_SIZE * ACCUMULATION, BATCH_SIZE * MAX_LEN
+# A name of transformers' `train_sampling_strategy`, or the keywords of `trainer_kwargs`.
+WAYS: dict[str, Any] = {
+    "random": "random",
+    "group_by_length": "group_by_length",
+    "batch_rebalance": "batch_rebalance",
+    "dataprep": {"max_tokens": CAP // 2},
+    "rows_per_step": {"max_tokens": CAP, "rows_per_step": STEP},
+    "rows_per_step, half the cap": {"max_tokens": CAP // 2, "rows_per_step": STEP},
+    "rows_per_step, packed": {"max_tokens": CAP, "rows_per_step": STEP, "pack": True},
+}
 
 
-def prepare(paths: list[str], rows: int, out: Path) -> dataprep.Prepared:
+class Run(NamedTuple):
+    loss: float
+    tokens_a_second: float
+    padding: float
+    worst_batch: int
+    peak_bytes: int
+    steps: int
+
+
+def prepare(paths: list[str], out: Path) -> dataprep.Prepared:
     """With a tokenizer trained on the data, whose few logits keep a step cheap."""
-    pairs = [pair for path in paths for pair in list(corpus.read_pairs(Path(path)))[:rows]]
+    pairs = [pair for path in paths for pair in list(corpus.read_pairs(Path(path)))[:ROWS_A_FILE]]
     backend = Tokenizer(models.BPE())
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
@@ -63,107 +76,77 @@ def new_model(seed: int) -> Any:
     return transformers.LlamaForCausalLM(config).to(DEVICE)
 
 
-def loss_of(model: Any, batch: Batch) -> torch.Tensor:
-    return model(**{name: tensor.to(DEVICE) for name, tensor in batch.items()}).loss
+def held_out_loss(model: Any, data: dataprep.Prepared) -> float:
+    [step] = data.loader("validation", max_tokens=CAP, accumulation=10**6).steps()
+    with torch.no_grad():
+        on_device = (({k: v.to(DEVICE) for k, v in batch.items()}, w) for batch, w in step)
+        return sum(model.eval()(**batch).loss.item() * weight for batch, weight in on_device)
 
 
-def train(model: Any, steps: Iterator[Step], count: int) -> None:
-    optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
-    schedule = transformers.get_linear_schedule_with_warmup(optimizer, count // 20, count)
-    for step in steps:
-        for batch, weight in step:
-            (loss_of(model, batch) * weight).backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        schedule.step()
-        optimizer.zero_grad()
-
-
-def time_one_way(folder: str, way: str) -> None:
-    data, model = dataprep.load(folder), new_model(0)
-    rows, collator = data.dataset().to_list(), data.collator()
-    lengths = [len(row["input_ids"]) for row in rows]
-    order = torch.randperm(len(rows)).tolist()
-    if way == "group_by_length":
-        order = list(LengthGroupedSampler(BATCH_SIZE, lengths=lengths))
-    if way == "whole-dataset padding":
-        collator = data.collator(pad_to_multiple_of=max(lengths))
-    groups = [order[at : at + BATCH_SIZE] for at in range(0, len(order), BATCH_SIZE)]
-    batches: Any = (collator([rows[index] for index in group]) for group in groups)
-    if way.startswith("dataprep"):
-        batches = groups = data.loader(max_tokens=BUDGET, pack="packed" in way)
-    before, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
-    train(model, ([(batch, 1.0)] for batch in batches), len(groups))
+def train(folder: Path, way: Any, seed: int) -> Run:
+    warnings.simplefilter("ignore")
+    data, model = dataprep.load(folder), new_model(seed)
+    args = transformers.TrainingArguments(
+        str(folder.with_name("run")),
+        per_device_train_batch_size=BATCH_SIZE,
+        gradient_accumulation_steps=ACCUMULATION,
+        train_sampling_strategy=way if isinstance(way, str) else "random",
+        num_train_epochs=1,
+        learning_rate=3e-3,
+        warmup_steps=0.05,
+        seed=seed,
+        data_seed=seed,
+        save_strategy="no",
+        disable_tqdm=True,
+    )
+    rows = data.dataset().to_list()  # in memory, so that reading costs the others nothing
+    keywords = {"train_dataset": rows, "data_collator": data.collator()}
+    if not isinstance(way, str):
+        keywords = data.trainer_kwargs(model, args, **way)
+    trainer, sizes = transformers.Trainer(model=model, args=args, **keywords), []
+    trainer.remove_callback(transformers.PrinterCallback)
+    counter = model.get_input_embeddings().register_forward_pre_hook(
+        lambda _, inputs: sizes.append(inputs[0].numel() * model.training)
+    )
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    result = trainer.train()
     peak = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
-    if DEVICE == "cuda":
-        torch.cuda.synchronize()
-        peak = torch.cuda.max_memory_allocated()
-    print(json.dumps([sum(lengths) / (time.perf_counter() - started), peak, len(groups)]))
+    counter.remove()
+    real = sum(len(row["input_ids"]) for row in rows)
+    return Run(
+        held_out_loss(model, data),
+        real / result.metrics["train_runtime"],
+        1 - real / sum(sizes),
+        max(sizes),
+        torch.cuda.max_memory_allocated() if DEVICE == "cuda" else peak,
+        result.global_step,
+    )
 
 
-def speed(data: dataprep.Prepared) -> None:
-    ways = "whole-dataset padding", "random", "group_by_length", "dataprep", "dataprep, packed"
-    for way in ways:
-        command = [sys.executable, "-m", "benchmarks.training", "one", str(data.path), way]
-        rate, peak, steps = json.loads(subprocess.check_output(command))
+def main(paths: list[str]) -> None:
+    measure.print_machine()
+    runs: dict[str, list[Run]] = {name: [] for name in WAYS}
+    spawn = multiprocessing.get_context("spawn")
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool,
+    ):
+        folder = prepare(paths, Path(scratch, "out")).path
+        for seed in range(SEEDS):
+            for name, way in WAYS.items():
+                runs[name].append(pool.submit(train, folder, way, seed).result())
+    rival = statistics.median(run.tokens_a_second for run in runs["batch_rebalance"])
+    for name, found in runs.items():
+        losses, rates, paddings, worst, peaks, steps = zip(*found, strict=True)
         print(
-            f"{way:22} {rate:7,.0f} real tokens/s, peak {peak / 1e6:4.0f} MB, {steps} steps",
-            flush=True,
+            f"{name:28} loss {statistics.mean(losses):.3f} ({min(losses):.3f} to "
+            f"{max(losses):.3f}); {statistics.median(rates):,.0f} real tokens/s "
+            f"({min(rates):,.0f} to {max(rates):,.0f}), {statistics.median(rates) / rival:.2f}× "
+            f"batch_rebalance; padding {statistics.mean(paddings):.1%}; "
+            f"worst batch {max(worst):,}; peak {statistics.median(peaks) / 1e6:.0f} MB; "
+            f"{steps[0]} steps"
         )
 
 
-def random_steps(data: dataprep.Prepared, count: int, seed: int) -> Iterator[Step]:
-    """Random rows in `count` steps. Each is computed in parts of like length, which changes no
-    gradient and saves the padding's time."""
-    rows, collator = data.dataset().to_list(), data.collator()
-    for group in np.array_split(np.random.default_rng(seed).permutation(len(rows)), count):
-        by_length = sorted((rows[index] for index in group), key=lambda row: len(row["input_ids"]))
-        parts = [
-            collator(part)
-            for part in (by_length[: len(by_length) // 2], by_length[len(by_length) // 2 :])
-            if part
-        ]
-        tokens = [int((part["labels"][:, 1:] != -100).sum()) for part in parts]
-        yield [(part, number / sum(tokens)) for part, number in zip(parts, tokens, strict=True)]
-
-
-def held_out_loss(folder: Path, accumulation: int, way: str, seed: int) -> float:
-    torch.set_num_threads(1)
-    data, model = dataprep.load(folder), new_model(seed)
-    options = {"max_tokens": BUDGET // accumulation, "accumulation": accumulation, "seed": seed}
-    steps = list(data.loader(**options).steps())
-    train(
-        model, random_steps(data, len(steps), seed) if way == "random" else iter(steps), len(steps)
-    )
-    [held_out] = data.loader("validation", max_tokens=BUDGET, accumulation=sys.maxsize).steps()
-    with torch.no_grad():
-        return sum(loss_of(model, batch).item() * weight for batch, weight in held_out)
-
-
-def quality(data: dataprep.Prepared) -> None:
-    """Each plan beside random rows in as many steps, and so with as many tokens a step."""
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        runs = {
-            (count, way): [
-                pool.submit(held_out_loss, data.path, count, way, seed) for seed in range(3)
-            ]
-            for count in (1, 4)
-            for way in ("random", "dataprep")
-        }
-        for (count, way), futures in runs.items():
-            losses = [future.result() for future in futures]
-            each = ", ".join(f"{loss:.3f}" for loss in losses)
-            print(
-                f"accumulation {count}, {way:8}: {statistics.mean(losses):.3f} ({each})", flush=True
-            )
-
-
 if __name__ == "__main__":
-    job, *arguments = sys.argv[1:]
-    if job == "one":
-        time_one_way(*arguments)
-    else:
-        measure.print_machine()
-        with tempfile.TemporaryDirectory() as scratch:
-            prepared = prepare(arguments, ROWS_A_FILE[job], Path(scratch, "out"))
-            {"speed": speed, "quality": quality}[job](prepared)
+    main(sys.argv[1:])
