@@ -30,6 +30,8 @@ Optimizer = Literal[
 Precision = Literal["fp32", "bf16", "fp16"]
 Autocast = Literal["none", "bf16", "fp16"]
 Attention = Literal["sdpa", "eager"]
+LossChoice = Literal["full", "fused", "liger"]
+Sharding = Literal["auto", "none", "ddp", "fsdp", "fsdp1", "zero2", "zero3", "split"]
 
 
 def flag(name: str) -> str:
@@ -48,7 +50,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for spec in fields(self):
-            value, minimum = getattr(self, spec.name), spec.metadata["minimum"]
+            value, minimum = getattr(self, spec.name), spec.metadata.get("minimum")
             if value is None or minimum is None:
                 continue
             is_whole = int in (spec.type, *get_args(spec.type))
@@ -324,7 +326,9 @@ class GateOptions(Options):
 class FitOptions(Options):
     """The GPU, and the recipe that will train on it. The defaults are Trainer's and PEFT's."""
 
-    gpu: str | None = option(None, "GPU memory, like 24GiB, or a card, like 4090.", metavar="SIZE")
+    gpu: str | None = option(
+        None, "GPU memory, like 24GiB, or cards, like 4090 or 2x3090.", metavar="SIZE"
+    )
     method: Method = option("full", "What is trained.")
     lora_rank: int = option(8, "LoRA's rank.", minimum=1)
     lora_targets: str | None = option(
@@ -336,6 +340,12 @@ class FitOptions(Options):
     autocast: Autocast = option("none", "Mixed precision, as Trainer's bf16=.")
     gradient_checkpointing: bool = option(False, "Recompute each layer in the backward pass.")
     attention: Attention = option("sdpa", "The attention implementation.")
+    loss: LossChoice = option(
+        "full", "fused is SFTTrainer's, which holds no full logits; liger is use_liger_kernel's."
+    )
+    sharding: Sharding = option(
+        "auto", 'How several GPUs share the model. auto is ddp; split is device_map="auto".'
+    )
     accumulation: int = option(1, "Batches in an optimizer step.", minimum=1)
     kbit_preparation: bool = option(True, "QLoRA: prepare_model_for_kbit_training is called.")
     double_quantization: bool = option(False, "QLoRA: the scales are quantized too.")

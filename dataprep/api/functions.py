@@ -10,7 +10,7 @@ from dataprep.api import keywords, operations
 from dataprep.api.prepared import Prepared
 from dataprep.api.results import Fit, Report
 from dataprep.core.aliases import PathLike
-from dataprep.core.arguments import LoadedModel, Off, checked
+from dataprep.core.arguments import LoadedModel, Off, OpenedFolder, checked
 from dataprep.errors import DataprepWarning, UsageError
 from dataprep.options import Optimizer
 from dataprep.store.folder import PreparedFolder
@@ -137,9 +137,10 @@ def convert(
 
 @checked
 def fit(
-    path: PathLike | None = None,
+    path: PathLike | OpenedFolder | None = None,
     *,
-    model: PathLike | None = None,
+    model: PathLike | LoadedModel | None = None,
+    args: Any = None,
     shape: str | None = None,
     progress: bool = True,
     **options: Unpack[keywords.FitKeywords],
@@ -147,8 +148,10 @@ def fit(
     """Predict GPU memory for a prepared folder, or for one `shape` like "1x2048".
 
     Needs only the model's config.json. `options` are `gpu`, the recipe, and batching options.
+    From a loaded `model` and its `TrainingArguments` the recipe is read, and `gpu` defaults to the
+    one at hand. Keywords win over what is read.
     """
-    figures = operations.fit_gpu(path, model, shape, options, progress)
+    figures = operations.fit_gpu(path, model, shape, options, progress, args)
     _warn(figures["warnings"])
     return Fit(figures)
 
@@ -165,25 +168,28 @@ def preflight(
 ) -> Preflight:
     """Run the plan's worst batches forward and backward, measure the peak, and warn of mistakes.
 
-    Gradients, and buffers the size of the optimizer's state, are held meanwhile. Weights,
-    gradients and random state stay as they were. Move the model to its device first.
+    Buffers the size of the optimizer's state are held meanwhile, and so are the gradients unless
+    `args` has no accumulation. Weights, gradients and random state stay as they were. Move the
+    model to its device first.
 
     Args:
-        args: `TrainingArguments`, for their optimizer, mixed precision and checkpointing.
+        args: `TrainingArguments`, for their loss, optimizer, precision and checkpointing.
         optimizer: As in `fit`. Default: that of `args`, or AdamW.
         gradient_checkpointing: Report a problem unless checkpointing is active.
     """
     require_torch()
-    from dataprep.training.preflight import optimizer_of, run_preflight
+    from dataprep.training.preflight import obstacle, run_preflight
 
     planner = data.__wrapped__
     plan = planner.plan(planner.options(batching))
     if faults := model_faults(planner.folder.manifest, plan.fixed_batch_bound, model):
         result = Preflight(problems=faults)  # on a GPU, running would end in a device-side assert
+    elif reason := obstacle(model, args):
+        result = Preflight(problems=[reason])
     else:
         batches = Feed(planner.folder, plan, "train", model).worst_batches()
-        name = optimizer or optimizer_of(args)
-        result = run_preflight(model, batches, args, name, gradient_checkpointing)
+        by_step = bool(plan.options.rows_per_step)
+        result = run_preflight(model, batches, args, optimizer, gradient_checkpointing, by_step)
     _warn(result.problems)
     return result
 

@@ -83,6 +83,8 @@ class RecipeKeywords(TypedDict, total=False):
     autocast: options.Autocast | None
     gradient_checkpointing: bool | None
     attention: options.Attention | None
+    loss: options.LossChoice | None
+    sharding: options.Sharding | None
     accumulation: int | None
     kbit_preparation: bool | None
     double_quantization: bool | None

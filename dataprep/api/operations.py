@@ -12,9 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dataprep.api import fitting
 from dataprep.api.planner import Planner
 from dataprep.core.aliases import Json, PathLike, Progress
+from dataprep.core.arguments import LoadedModel, OpenedFolder
 from dataprep.core.outputs import Output
 from dataprep.core.wording import counted, printable_json
 from dataprep.errors import DataprepError, UsageError
+from dataprep.memory import cards
+from dataprep.memory.recipe import Recipe
 from dataprep.options import BatchOptions, FitOptions, ReadOptions, split_keywords
 from dataprep.pipeline import conversion, driver
 from dataprep.pipeline.spec import BuildSpec
@@ -98,7 +101,10 @@ def _spec(
     if html:
         spec = replace(spec, page=Output.page(html))
     if spec.recipe:  # a wrong --gpu should fail before the pass, not after it
-        fitting.checked_capacity(spec.recipe, spec.content.model)
+        recipe = fitting.resolve_recipe(
+            vars(spec.recipe), spec.content.model, options.get("world_size")
+        )
+        spec = replace(spec, recipe=recipe, batching=fitting.with_ranks(spec.batching, recipe))
     return spec
 
 
@@ -108,7 +114,8 @@ def _make_planner(folder: PreparedFolder, spec: BuildSpec, progress: Progress) -
     planner = Planner(folder.with_batching(spec.batching))
     options = planner.options({})
     planner.plan(options)
-    if spec.recipe and (model := spec.content.model):
+    if isinstance(spec.recipe, Recipe):
+        model = fitting.Model(spec.content.model or "")
         progress("Tracing the model", 0, 0, 0)
         choose_budget = options.max_tokens is None
         figures, options = fitting.fit_folder(planner, model, spec.recipe, options, choose_budget)
@@ -117,23 +124,39 @@ def _make_planner(folder: PreparedFolder, spec: BuildSpec, progress: Progress) -
 
 
 def fit_gpu(
-    path: PathLike | None,
-    model: PathLike | None,
+    data: PathLike | OpenedFolder | None,
+    model: PathLike | LoadedModel | None,
     shape: str | None,
     options: Mapping[str, Any],
     progress: bool = True,
+    args: Any = None,
 ) -> Json:
-    recipe, batching = split_keywords(options, FitOptions, BatchOptions)
-    if (path is None) == (shape is None) or (shape and batching):
+    given, batching = split_keywords(options, FitOptions, BatchOptions)
+    if (data is None) == (shape is None) or (shape and batching.keys() - {"world_size"}):
         raise UsageError("Give either a prepared folder, with any batching flags, or --shape.")
-    name = os.fspath(model or "")
+    planner = (
+        None if data is None else open_folder(data.path if isinstance(data, OpenedFolder) else data)
+    )
+    world_size = batching.get("world_size")
+    if isinstance(model, LoadedModel):
+        from dataprep.training import live_recipe
+
+        chosen = fitting.Model(*live_recipe.name_and_config(model))
+        given = live_recipe.read_recipe(model, args, given)
+        world_size = world_size or given.get("world_size")
+    elif args is not None:
+        raise UsageError("args goes with a loaded model. Pass that as model, or leave out args.")
+    else:
+        stored = planner.folder.manifest.tokenizer.model if planner else None
+        chosen = fitting.Model(os.fspath(model or stored or ""))
+    if planner and not world_size and not cards.count(given.get("gpu", "")):
+        world_size = planner.options({}).world_size
+    recipe = fitting.resolve_recipe(given, chosen.name, world_size)
     with progress_bar(progress) as update:
         update("Tracing the model", 0, 0, 0)
-        if path is None:
-            return fitting.fit_shape(shape or "", name, FitOptions(**recipe))
-        planner = open_folder(path)
-        name = name or planner.folder.manifest.tokenizer.model or ""
-        return fitting.fit_folder(planner, name, FitOptions(**recipe), planner.options(batching))[0]
+        if planner is None:
+            return fitting.fit_shape(shape or "", chosen, recipe)
+        return fitting.fit_folder(planner, chosen, recipe, planner.options(batching))[0]
 
 
 def convert_inputs(

@@ -154,7 +154,7 @@ class Prepared:
         model: LoadedModel,
         args: Any,
         *,
-        max_tokens: int | None = None,
+        max_tokens: int | Literal["auto"] | None = None,
         batch_size: int | None = None,
         pack: bool | None = None,
         worst_first: bool = True,
@@ -168,6 +168,7 @@ class Prepared:
         change. The seed defaults to `args.data_seed`, and the world size is that of `args`.
 
         Args:
+            max_tokens: "auto" takes the largest budget that fits the GPU's free memory.
             eval_data: Evaluate on this folder: on its validation split, or on all its rows if it
                 has none.
         """
@@ -178,14 +179,22 @@ class Prepared:
             raise UsageError(
                 f"The launcher started {args.world_size} processes. Leave out world_size."
             )
-        named = dict(max_tokens=max_tokens, batch_size=batch_size, pack=pack, seed=args.data_seed)
+        given = None if max_tokens == "auto" else max_tokens
+        named = dict(max_tokens=given, batch_size=batch_size, pack=pack, seed=args.data_seed)
         options = self._planner.options({**named, **batching, "world_size": args.world_size})
         self._planner.check_model(options, model, tokenizer)
         if options.pack:
             leaks.check_packing(model, args)
+        purpose = ""
+        if max_tokens == "auto":
+            from dataprep.api import auto_budget
+
+            budget, purpose = auto_budget.choose(self._planner, model, args, options)
+            options = replace(options, max_tokens=budget)
         plan = self._planner.plan(options)
         accumulation = trainer.accumulation_for(plan, args, worst_first)
         feeds = {"train": Feed(self._folder, plan, "train", model, accumulation, worst_first)}
+        feeds["train"].budget_chosen_for = purpose
         if eval_data is not None:
             path = eval_data.path if isinstance(eval_data, OpenedFolder) else eval_data
             other = Planner(PreparedFolder.open(path))

@@ -114,5 +114,10 @@ class Fit:
         """What `--json` prints."""
         return deepcopy(self._figures)
 
+    @checked
+    def to_text(self, *, details: bool = False) -> str:
+        """What the command prints, with or without `--details`."""
+        return as_text(partial(print_fit, figures=self._figures, details=details))
+
     def __repr__(self) -> str:
-        return as_text(partial(print_fit, figures=self._figures))
+        return self.to_text()

@@ -206,6 +206,7 @@ def fit(
         ),
     ] = None,
     as_json: AsJson = False,
+    details: Details = False,
     **options: Any,
 ) -> None:
     """Say whether the worst batch fits a GPU, and the largest budget that does."""
@@ -215,7 +216,7 @@ def fit(
     if as_json:
         output.print_json(answer)
     else:
-        views.print_fit(views.make_console(), answer)
+        views.print_fit(views.make_console(), answer, details)
     output.warn(answer["warnings"])
     if answer["verdict"] == "does not fit":
         raise typer.Exit(output.EXIT_VERDICT)

@@ -1,10 +1,14 @@
 """Read a model's config.json, from a folder or the Hub."""
 
 import json
+import re
 from pathlib import Path
+from typing import Any
 
 from dataprep.core.aliases import Json
 from dataprep.core.hub import raise_if_busy
+
+_RECURRENT = re.compile("linear|mamba|conv|recurrent|hybrid")
 
 
 def read_config(name: str, offline: bool) -> Json:
@@ -26,6 +30,17 @@ def position_limit(config: Json) -> int | None:
         return None
     keys = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
     return next((config[key] for key in keys if isinstance(config.get(key), int)), None)
+
+
+def layer_kinds(config: Any) -> set[str]:
+    """The kinds of layer that a loaded config names, such as "full_attention"."""
+    lists = (getattr(config, name, None) for name in ("layer_types", "layers_block_type"))
+    return {str(kind) for found in lists for kind in found or ()}
+
+
+def recurrent_layers(config: Any) -> list[str]:
+    """Those kinds that carry a state along the row, in the place of attention."""
+    return sorted(filter(_RECURRENT.search, layer_kinds(config)))
 
 
 def is_seq2seq(config: Json) -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from importlib.util import find_spec
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import loky
 import numpy as np
@@ -18,9 +19,9 @@ from dataprep.core.model_config import read_config
 from dataprep.core.processes import local_pool, start_worker_hiding
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.memory.timeline import Timeline, TrainingLoop
+from dataprep.memory.recipe import Recipe
+from dataprep.memory.timeline import Timeline
 from dataprep.memory.trace import Masking, Trace, TraceSpec
-from dataprep.options import FitOptions
 from dataprep.planning.shapes import BatchShape
 
 
@@ -28,6 +29,7 @@ def _start(parent: int) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     # Importing bitsandbytes reaches for the Hub; the others only take time.
     start_worker_hiding(parent, "bitsandbytes", "scipy", "sklearn", "torchvision", "deepspeed")
+    os.environ["USE_HUB_KERNELS"] = "0"
 
 
 def _config(name: str) -> Json:
@@ -60,48 +62,61 @@ def _trace(spec: TraceSpec) -> tuple[Trace, str | None]:
     return tracer.trace_pass(spec), torch_internals.version_notice()
 
 
+class Worst(NamedTuple):
+    """The shape that needs most memory, and the timeline of the GPU on which it does."""
+
+    live_bytes: float
+    shape: BatchShape
+    timeline: Timeline
+
+
 class Predictor:
     """Traces one model under any recipes, each only once."""
 
-    def __init__(self, pool: Any, model: str) -> None:
+    def __init__(self, pool: Any, model: str | Json) -> None:
+        """`model` is a name, or a config."""
         self._pool = pool
-        self.config: Json = pool.submit(_config, model).result()
+        self.config: Json = (
+            pool.submit(_config, model).result() if isinstance(model, str) else model
+        )
         self.masking: Masking = "padded"
         self.version_warning: str | None = None
         self._traces: dict[str, Future[tuple[Trace, str | None]]] = {}
-        self._timelines: dict[tuple[FitOptions, bool, str], Timeline] = {}
+        self._timelines: dict[tuple[Recipe, bool, str], list[Timeline]] = {}
 
-    def _spec(self, recipe: FitOptions, one_row: bool) -> TraceSpec:
-        shared = {k: v for k, v in vars(recipe).items() if k in TraceSpec.__annotations__}
-        return TraceSpec(config=self.config, masking=self.masking, one_row=one_row, **shared)
+    def _spec(self, recipe: Recipe, one_row: bool) -> TraceSpec:
+        return recipe.trace_spec(self.config, masking=self.masking, one_row=one_row)
 
-    def start_traces(self, recipes: Iterable[FitOptions], one_row: bool) -> None:
+    def start_traces(self, recipes: Iterable[Recipe], one_row: bool) -> None:
         """Begin the traces that will be needed, so that they share the cores."""
         for spec in (self._spec(recipe, one_row) for recipe in recipes):
             if repr(spec) not in self._traces:
                 self._traces[repr(spec)] = self._pool.submit(_trace, spec)
 
-    def timeline(self, recipe: FitOptions, one_row: bool) -> Timeline:
+    def timelines(self, recipe: Recipe, one_row: bool) -> list[Timeline]:
+        """One for each GPU of a split model. Otherwise one, which holds for every rank."""
         key = recipe, one_row, self.masking
         if key not in self._timelines:
             self.start_traces([recipe], one_row)
             spec = self._spec(recipe, one_row)
             trace, self.version_warning = self._traces[repr(spec)].result()
-            loop = TrainingLoop(optimizer=recipe.optimizer, accumulation=recipe.accumulation)
-            self._timelines[key] = Timeline(trace, spec, loop)
+            gpus = range(recipe.world_size if recipe.sharding == "split" else 1)
+            self._timelines[key] = [Timeline(trace, spec, recipe.loop(), gpu) for gpu in gpus]
         return self._timelines[key]
 
-    def worst(self, recipe: FitOptions, shapes: np.ndarray) -> tuple[BatchShape, float]:
-        """The shape that needs most memory, and its peak of live bytes."""
-        peaks = np.zeros(len(shapes))
+    def worst(self, recipe: Recipe, shapes: np.ndarray) -> Worst:
+        found = []
         for one_row in (False, True):
-            if (chosen := (shapes[:, 0] == 1) == one_row).any():
-                peaks[chosen] = self.timeline(recipe, one_row).peaks(shapes[chosen])
-        return BatchShape(*shapes[peaks.argmax()].tolist()), float(peaks.max())
+            if len(chosen := shapes[(shapes[:, 0] == 1) == one_row]):
+                for timeline in self.timelines(recipe, one_row):
+                    peaks = timeline.peaks(chosen)
+                    shape = BatchShape(*chosen[peaks.argmax()].tolist())
+                    found.append(Worst(float(peaks.max()), shape, timeline))
+        return max(found, key=attrgetter("live_bytes"))
 
 
 @contextmanager
-def open_predictor(model: str) -> Iterator[Predictor]:
+def open_predictor(model: str | Json) -> Iterator[Predictor]:
     if not all(map(find_spec, ("torch", "peft"))):
         raise DataprepError(
             "Predicting memory needs torch and peft. "

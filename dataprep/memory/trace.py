@@ -5,25 +5,46 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from dataprep.core.aliases import Json
 
 Category = Literal["weights", "gradients", "optimizer", "activations", "logits"]
 Masking = Literal["padded", "packed", "none"]
 # bitsandbytes keeps one scale for this many 4-bit weights.
 QUANTIZATION_BLOCK = 64
+LIGER_LAYERS = ("RMSNorm", "SwiGLU", "RoPE")
 
 
 class Event(IntEnum):
-    """What happens at one moment of a pass."""
+    """What happens at one moment of a pass.
 
-    ALLOCATE, FREE, GRADIENT_DONE, FORWARD_DONE, BACKWARD_DONE = range(5)
+    A model is a row of stages: 0 is the embedding, then come the layers, and the last is the head.
+    ENTER and REENTER mark where a stage's forward and backward pass begin, and RETURN where the
+    model has given its outputs.
+    """
+
+    ALLOCATE, FREE, GRADIENT_DONE, FORWARD_DONE, BACKWARD_DONE, ENTER, REENTER, RETURN = range(8)
+
+
+class Tile(NamedTuple):
+    """How many of a batch's tokens a fused loss takes at a time."""
+
+    # trl takes at most so many.
+    most: float = math.inf
+    # Liger takes one in so many, rounded up to a power of two.
+    parts: int = 1
+
+    def tokens(self, total: np.ndarray) -> np.ndarray:
+        share = 2 ** np.ceil(np.log2(np.ceil(total / self.parts)))
+        return np.asarray(np.minimum(np.minimum(total, share), self.most))
 
 
 class TensorSize(NamedTuple):
-    """`bytes` × rows^a × length^b × target_length^c, for `powers` (a, b, c)."""
+    """`bytes` × rows^a × length^b × target_length^c × tile^d, for `powers` (a, b, c, d)."""
 
     bytes: float
-    powers: tuple[int, int, int] = (0, 0, 0)
+    powers: tuple[int, ...] = (0, 0, 0, 0)
     category: Category = "activations"
 
 
@@ -38,6 +59,9 @@ class Weight(NamedTuple):
     is_quantized: bool = False
     is_adapter: bool = False
     is_buffer: bool = False
+    is_embedding: bool = False
+    # None for a weight that text never reaches, such as a vision tower's.
+    stage: int | None = 0
 
     @property
     def elements(self) -> int:
@@ -63,12 +87,23 @@ class TraceSpec:
     attention: str = "sdpa"
     kbit_preparation: bool = True
     double_quantization: bool = False
+    loss: str = "full"
+    # The layers that Liger replaces beside the loss.
+    liger_layers: tuple[str, ...] = LIGER_LAYERS
+    label_smoothing: float = 0.0
+    adapter_precision: str = "fp32"
+    # Of a loaded model: its class, its PEFT config as JSON, and the weights that it doesn't train.
+    architecture: str | None = None
+    adapter_config: str | None = None
+    frozen: tuple[str, ...] = ()
     masking: Masking = "padded"
     # A batch of one row needs a trace of its own, since some of its reshapes make no copy.
     one_row: bool = False
     # The fields below let benchmarks and tests describe runs that `fit` has no flag for.
     # Trainer drops the logits before the backward pass, and most hand-written loops keep them.
     keeps_outputs: bool = False
+    # Under autocast, accelerate upcasts the outputs to fp32. A hand-written loop doesn't.
+    upcasts_outputs: bool = True
     # If False, the CPU's own kernels are traced, so that tests can compare with a real run.
     cuda: bool = True
     # Repeat keys and values for every head, which lets fp32 use the memory-efficient kernel.
@@ -81,8 +116,16 @@ class Trace:
 
     weights: list[Weight]
     attention: str
+    stages: int
+    is_head_tied: bool
+    tile: Tile = field(default_factory=Tile)
+    # What the user should know about this model under this recipe.
+    warnings: list[str] = field(default_factory=list)
+    # The logits that the model returns, if it does.
+    logits: TensorSize | None = None
+    layer_input: TensorSize = field(default_factory=lambda: TensorSize(0))
     sizes: list[TensorSize] = field(default_factory=list)
-    # Each event comes with the index in `sizes` of its tensor.
+    # Each event comes with the index in `sizes` of its tensor, or with its stage.
     events: list[tuple[Event, int]] = field(default_factory=list)
 
     def count(self, trained: bool = False, as_stored: bool = True) -> int:

@@ -2,15 +2,17 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from dataprep.core.aliases import Json
 from dataprep.memory.allocator import Peaks
 from dataprep.memory.cards import GIB
 from dataprep.memory.predictor import Predictor
-from dataprep.options import FitOptions
+from dataprep.memory.recipe import Recipe
+from dataprep.memory.timeline import Timeline
 from dataprep.planning.shapes import BatchShape, batch_cost
 
 # Published runs show 0.14 to 1.3 GiB for the CUDA context, by driver and card.
@@ -30,6 +32,7 @@ class Assessment(NamedTuple):
     verdict: str
     shape: BatchShape
     peaks: Peaks
+    timeline: Timeline
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class FitChecker:
     """Checks batches against one recipe on a GPU of `capacity` bytes."""
 
     predictor: Predictor
-    recipe: FitOptions
+    recipe: Recipe
     capacity: int
 
     @property
@@ -71,8 +74,7 @@ class FitChecker:
         return self.capacity - CUDA_CONTEXT
 
     def assess(self, shapes: np.ndarray) -> Assessment:
-        shape, _ = self.predictor.worst(self.recipe, shapes)
-        timeline = self.predictor.timeline(self.recipe, shape.rows == 1)
+        _, shape, timeline = self.predictor.worst(self.recipe, shapes)
         peaks = timeline.replay(shape)
         verdict = "fits"
         if max(peaks.reserved, peaks.allocated * (1 + HEADROOM)) > self.usable:
@@ -80,7 +82,14 @@ class FitChecker:
             verdict = (
                 "does not fit" if timeline.replay(shape, self.usable).out_of_memory else "tight"
             )
-        return Assessment(verdict, shape, peaks)
+        return Assessment(verdict, shape, peaks, timeline)
+
+    def changed(self, change: Json) -> "FitChecker":
+        return replace(self, recipe=replace(self.recipe, **change))
+
+    def surely_overflows(self, shapes: np.ndarray) -> bool:
+        """A quick test, which spares the allocator's replay."""
+        return self.predictor.worst(self.recipe, shapes).live_bytes * (1 + HEADROOM) > self.usable
 
     def _largest(
         self,
@@ -94,12 +103,8 @@ class FitChecker:
         Live bytes rise with the size, so they are bisected, using the quick `bound` on the shapes.
         Reserved bytes don't, so the search then steps down until the `actual` shapes fit.
         """
-
-        def is_over(size: int) -> bool:
-            return self.predictor.worst(self.recipe, bound(size))[1] * (1 + HEADROOM) > self.usable
-
         sizes = range(least, most + 1, _STEP)
-        index = bisect_left(sizes, True, key=is_over) - 1
+        index = bisect_left(sizes, True, key=lambda size: self.surely_overflows(bound(size))) - 1
         while index >= 0 and self.assess(actual(sizes[index])).verdict != "fits":
             index = max(index - 1 - sizes[index] // _STEP // 40, 0 if index else -1)
         return sizes[index] if index >= 0 else 0

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import torch
+
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError
+from dataprep.memory import losses
 from dataprep.planning.shapes import ceil_div
 from dataprep.training.feed import Feed
 from dataprep.training.parallelism import is_model_parallel, shared_batches
@@ -28,10 +31,47 @@ _REQUIRED: dict[str, Any] = {
     "assistant_only_loss": False,  # the labels are masked already
 }
 _REQUIRED_OF_ACCELERATE = {"split_batches": False, "dispatch_batches": None}
+_AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def is_for_sft(args: Any) -> bool:
     return hasattr(args, "dataset_kwargs")
+
+
+def checkpoints(args: Any) -> bool:
+    """transformers is renaming this argument."""
+    return any(getattr(args, f"{name}_checkpointing", False) for name in ("gradient", "activation"))
+
+
+def autocast_dtype(args: Any) -> Any:
+    """None without mixed precision."""
+    chosen = (dtype for name, dtype in _AUTOCAST.items() if getattr(args, name, False))
+    return next(chosen, None)
+
+
+def optimizer_of(args: Any) -> str | None:
+    """The optimizer as `fit` names it, or None for one that `fit` doesn't know."""
+    optim = getattr(args, "optim", "adamw_torch_fused")
+    name = str(getattr(optim, "value", optim))
+    if name == "adafactor":
+        return name
+    if "adamw" not in name or "4bit" in name:
+        return None
+    if name == "adamw_torch":
+        return "adamw-foreach"
+    return "paged-" * ("paged" in name) + "adamw" + "-8bit" * ("8bit" in name)
+
+
+def label_smoothing(args: Any) -> float:
+    is_heeded = getattr(args, "loss_type", "nll") == "nll"  # trl's other losses ignore it
+    return float(getattr(args, "label_smoothing_factor", 0)) * is_heeded
+
+
+def loss_of(model: Any, args: Any) -> losses.Loss:
+    """The loss that the trainer of these arguments will compute. `args` may be None."""
+    if is_for_sft(args) and not label_smoothing(args):
+        return losses.trl_tiled_loss() or losses.OwnLoss(shift=True)
+    return losses.trainers_loss(model, label_smoothing(args))
 
 
 def epochs_of(args: Any, steps_per_epoch: int) -> int:

@@ -8,7 +8,7 @@ from accelerate.utils import gather_object
 
 from dataprep.errors import DataprepError
 from dataprep.planning.steps import StepSchedule
-from dataprep.training import leaks, losses, resuming
+from dataprep.training import leaks, resuming, weighing
 from dataprep.training.batch_dataset import BatchDataset
 
 
@@ -29,8 +29,8 @@ class DataprepCallback(transformers.TrainerCallback):
         self._metric: dict[str, float] = {}
 
     def on_init_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
-        if model is not None and losses.tally_of(model):
-            losses.weigh_by_token(model)  # SFTTrainer may have wrapped it in PEFT
+        if model is not None and weighing.tally_of(model):
+            weighing.weigh_by_token(model)  # SFTTrainer may have wrapped it in PEFT
 
     def on_train_begin(
         self, args: Any, state: Any, control: Any, model: Any, train_dataloader: Any, **_: Any
@@ -59,14 +59,15 @@ class DataprepCallback(transformers.TrainerCallback):
             resuming.check_same_steps(records[name]["attributes"]["step_order"], order)
         elif state.global_step:
             resuming.check_same_length(state, len(train_dataloader), accumulation)
-        records[name] = {"args": {}, "attributes": {"step_order": order}}
+        saved = {"max_tokens": feed.options.max_tokens, "budget_chosen_for": feed.budget_chosen_for}
+        records[name] = {"args": {}, "attributes": {"step_order": order, **saved}}
 
     def on_prediction_step(
         self, args: Any, state: Any, control: Any, model: Any, eval_dataloader: Any, **_: Any
     ) -> None:
         if eval_dataloader is not self._dataloader:  # an earlier evaluation may have been stopped
             self._evaluated, self._dataloader = [], eval_dataloader
-        tally = losses.tally_of(model) if model is not None else None
+        tally = weighing.tally_of(model) if model is not None else None
         if tally and tally.latest and isinstance(eval_dataloader.dataset, BatchDataset):
             self._evaluated.append(tally.latest)
             tally.latest = None

@@ -4,23 +4,12 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from dataprep.core.loaded_model import text_config, unwrapped
 from dataprep.core.model_config import position_limit
 from dataprep.core.tokenizer_facts import TokenizerFacts, vocabulary_fingerprint
 from dataprep.errors import DataprepError, DataprepWarning
 from dataprep.planning.shapes import BatchShape
 from dataprep.store.manifest import Manifest
-
-
-def unwrapped(model: Any) -> Any:
-    """The transformers model inside DDP, torch.compile and PEFT."""
-    for attribute in ("module", "_orig_mod"):
-        model = getattr(model, attribute, model)
-    return model.get_base_model() if hasattr(model, "get_base_model") else model
-
-
-def text_config(model: Any) -> Any:
-    config = unwrapped(model).config
-    return config if config.is_encoder_decoder else config.get_text_config()
 
 
 def uses_flash_attention(model: Any) -> bool:

@@ -73,6 +73,8 @@ class Feed:
         self.fingerprint = fingerprint(order)
         self._rows = fingerprint([shards[name] for name in shards if name.startswith(split)])
         self._latest: tuple[int, Epoch] | None = None
+        # Under max_tokens="auto", a fingerprint by which a resumed run knows to keep the budget.
+        self.budget_chosen_for = ""
 
     @property
     def has_random_steps(self) -> bool:

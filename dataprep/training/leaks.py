@@ -1,23 +1,17 @@
 """Refuse packing wherever a packed example would see the one before it."""
 
-import re
 from typing import Any, NoReturn
 
 import torch
 
+from dataprep.core.loaded_model import text_config, unwrapped
+from dataprep.core.model_config import layer_kinds, recurrent_layers
 from dataprep.errors import DataprepError
 from dataprep.planning.plan import check_packable
-from dataprep.training.compatibility import (
-    embedding_rows,
-    text_config,
-    unwrapped,
-    uses_flash_attention,
-)
+from dataprep.training.compatibility import embedding_rows, uses_flash_attention
 from dataprep.training.parallelism import is_sharded, shared_batches
 
 _PROBE_TOKENS = 8
-# Layers that carry a state along the row, which `position_ids` doesn't reset.
-_RECURRENT = re.compile("linear|mamba|conv|recurrent|hybrid")
 _ATTENTION = ("attention", "full_attention", "sliding_attention", "chunked_attention")
 
 
@@ -57,9 +51,7 @@ def _check_adapters(model: Any) -> None:
 def _check_layers(model: Any, is_strict: bool) -> None:
     """With `is_strict`, whatever isn't known as plain attention is refused too."""
     config = text_config(model)
-    lists = (getattr(config, name, None) for name in ("layer_types", "layers_block_type"))
-    kinds = {str(kind) for found in lists for kind in found or ()}
-    suspect = [k for k in kinds if _RECURRENT.search(k) or (is_strict and k not in _ATTENTION)]
+    suspect = recurrent_layers(config) + [*layer_kinds(config) - set(_ATTENTION)] * is_strict
     decoder = unwrapped(model).get_decoder()  # an audio tower's convolutions don't count
     if any(isinstance(layer, torch.nn.Conv1d) for layer in decoder.modules()):
         suspect.append("convolution")

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from dataprep.training.compatibility import unwrapped
+from dataprep.core.loaded_model import unwrapped
 
 _KINDS = {"cp": "context", "sp": "sequence", "tp": "tensor"}
 
@@ -29,6 +29,20 @@ def is_model_parallel(model: Any, device: Any) -> bool:
     """Whether a `device_map` has placed the model, so that Trainer won't use DataParallel."""
     places = set((getattr(model, "hf_device_map", None) or {}).values()) - {"cpu", "disk"}
     return len(places) > 1 or any(torch.device(place) != device for place in places)
+
+
+def zero_settings(args: Any) -> dict[str, Any]:
+    """DeepSpeed's "zero_optimization", or {} without DeepSpeed."""
+    config = getattr(getattr(args, "deepspeed_plugin", None), "deepspeed_config", None) or {}
+    return dict(config.get("zero_optimization") or {})
+
+
+def fsdp_version(args: Any) -> int | None:
+    """None unless the arguments or `accelerate launch` ask for FSDP."""
+    if getattr(args, "fsdp", None):
+        return int((args.fsdp_plugin_args or {}).get("fsdp_version", 1))
+    is_launched = os.environ.get("ACCELERATE_USE_FSDP", "").lower() == "true"
+    return int(os.environ.get("FSDP_VERSION", 1)) if is_launched else None
 
 
 def is_sharded(model: Any) -> bool:

@@ -1,25 +1,19 @@
 """Run the worst batches once, before training, and name what is misconfigured."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 
+from dataprep.core.loaded_model import text_config, unwrapped
+from dataprep.memory.losses import TiledLoss, as_in_trainer
 from dataprep.memory.optimizers import state_sizes
-from dataprep.memory.tracing.torch_internals import StorageWatcher, storage_key
 from dataprep.planning.shapes import BatchShape
-from dataprep.training.compatibility import text_config, unwrapped
+from dataprep.training import arguments, parallelism
+from dataprep.training.measuring import measuring
 from dataprep.training.padding import Batch
 from dataprep.training.preflight_result import Preflight
-
-
-def optimizer_of(args: Any) -> str:
-    """The nearest of the optimizers that `fit` knows to the one in TrainingArguments."""
-    name = str(getattr(args, "optim", "")).lower()
-    if "adafactor" in name:
-        return "adafactor"
-    return "paged-" * ("paged" in name) + "adamw" + "-8bit" * ("8bit" in name or "bnb" in name)
 
 
 def _static_mistakes(model: Any, args: Any, wants_checkpointing: bool) -> Iterator[str]:
@@ -70,7 +64,7 @@ def _restoring_state(model: Any) -> Iterator[None]:
 @contextmanager
 def _checkpointing_from_args(model: Any, args: Any) -> Iterator[None]:
     inner = unwrapped(model)
-    if not getattr(args, "gradient_checkpointing", False) or inner.is_gradient_checkpointing:
+    if not arguments.checkpoints(args) or inner.is_gradient_checkpointing:
         yield
         return
     had_hooks = bool(getattr(inner, "_require_grads_hooks", None))
@@ -83,54 +77,56 @@ def _checkpointing_from_args(model: Any, args: Any) -> Iterator[None]:
             inner.disable_input_require_grads()
 
 
-@contextmanager
-def _measuring(model: Any, device: Any) -> Iterator[Callable[[], int]]:
-    """Yields a function that gives the peak of bytes in use so far."""
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-        yield lambda: int(torch.cuda.max_memory_allocated(device))
-        return
-    tensors = [*model.parameters(), *model.buffers()]
-    live = peak = sum({storage_key(t): t.untyped_storage().nbytes() for t in tensors}.values())
-
-    def change(size: int) -> None:
-        nonlocal live, peak
-        live += size
-        peak = max(peak, live)
-
-    def on_new(tensor: Any, *_: Any) -> Callable[[], None]:
-        size = tensor.untyped_storage().nbytes()
-        change(size)
-        return lambda: change(-size)
-
-    with StorageWatcher(tensors, on_new):
-        yield lambda: peak
-
-
-def _optimizer_state(model: Any, optimizer: str) -> list[Any]:
+def _held_throughout(model: Any, args: Any, optimizer: str) -> list[Any]:
+    """Buffers the size of the optimizer's state and, on several ranks, of DDP's buckets."""
+    modules = model.modules() if args is not None else ()  # only Trainer widens their state
+    embeddings = {m.weight for m in modules if isinstance(m, torch.nn.Embedding)}
+    has_buckets = getattr(args, "world_size", 1) > 1
     return [
         torch.empty(size, dtype=torch.uint8, device=p.device)
         for p in model.parameters()
         if p.requires_grad
-        for size in state_sizes(p.shape, p.element_size(), optimizer)
+        for size in state_sizes(p.shape, p.element_size(), optimizer, p in embeddings)
+        + [p.nbytes] * has_buckets
     ]
+
+
+def obstacle(model: Any, args: Any) -> str | None:
+    """Why one process can't run the step as the trainer will."""
+    stage = parallelism.zero_settings(args).get("stage")
+    if stage or parallelism.fsdp_version(args) or parallelism.is_sharded(model):
+        name = f"ZeRO-{stage}" if stage else "FSDP or ZeRO-3"
+        return (
+            f"preflight can't run under {name}, where the ranks share a step's memory. "
+            "dataprep.fit(data, model=model, args=args) predicts it."
+        )
+    if all(parameter.is_meta for parameter in model.parameters()):
+        return "preflight can't run a model on the meta device. Load its weights first."
+    return None
 
 
 def run_preflight(
     model: Any,
     batches: list[tuple[BatchShape, Batch]],
     args: Any,
-    optimizer: str,
+    optimizer: str | None,
     wants_checkpointing: bool,
+    may_accumulate: bool,
 ) -> Preflight:
+    """`may_accumulate` says that a step can have several batches, whatever `args` says."""
     model = getattr(model, "module", model)  # inside DDP, the ranks would wait for each other
     inner, result = unwrapped(model), Preflight()
-    asked = (getattr(owner, "gradient_checkpointing", False) for owner in (args, inner.config))
+    asked = (arguments.checkpoints(owner) for owner in (args, inner.config))
     wants_checkpointing = wants_checkpointing or inner.is_gradient_checkpointing or any(asked)
     result.problems += _static_mistakes(model, args, wants_checkpointing)
     device = inner.get_input_embeddings().weight.device
-    dtype = torch.float16 if getattr(args, "fp16", False) else None
-    dtype = torch.bfloat16 if getattr(args, "bf16", False) else dtype
+    loss, dtype = arguments.loss_of(model, args), arguments.autocast_dtype(args)
+    optimizer = optimizer or arguments.optimizer_of(args) or "adamw"
+    accumulates = may_accumulate or getattr(args, "gradient_accumulation_steps", 2) > 1
+    if getattr(args, "use_liger_kernel", False) and not isinstance(loss, TiledLoss):
+        from transformers.integrations.liger import apply_liger_kernel
+
+        apply_liger_kernel(model, args.liger_kernel_config)  # as Trainer will, and for good
     calls = 0
 
     def count_call(*_: Any) -> None:
@@ -144,16 +140,18 @@ def run_preflight(
         for layer in inner.modules():
             if isinstance(layer, torch.nn.Linear | torch.nn.LayerNorm):
                 stack.enter_context(layer.register_forward_pre_hook(count_call))
-        peak = stack.enter_context(_measuring(model, device))
+        stack.enter_context(as_in_trainer(model, loss, device.type, dtype))
+        peaks = stack.enter_context(measuring(model))
         shape, state, recomputed = batches[0][0], [], False
         try:
-            state += _optimizer_state(model, optimizer)
+            state += _held_throughout(model, args, optimizer)
             # The first batch runs again at the end, so that each is measured with gradients held.
-            for shape, batch in [*batches, batches[0]]:
+            for shape, batch in [*batches, batches[0]] if accumulates else batches:
+                if not accumulates:
+                    model.zero_grad()
                 inputs = {name: tensor.to(device) for name, tensor in batch.items()}
-                with torch.autocast(device.type, dtype=dtype, enabled=dtype is not None):
-                    loss = model(**{**inputs, "use_cache": False}).loss
-                if not loss.requires_grad:
+                value = loss(model, {**inputs, "use_cache": False})
+                if not value.requires_grad:
                     result.problems.append(
                         "The loss has no gradient: nothing is trainable, or reentrant "
                         "checkpointing cuts the adapters off. "
@@ -161,7 +159,7 @@ def run_preflight(
                     )
                     return result
                 calls = 0
-                loss.backward()
+                value.backward()
                 recomputed |= calls > 0
                 result.batches += [shape] * (shape not in result.batches)
         except torch.OutOfMemoryError:
@@ -175,5 +173,6 @@ def run_preflight(
                     "Gradient checkpointing is asked for, but not active: no layer ran again in "
                     "the backward pass. Call model.gradient_checkpointing_enable()."
                 )
-        result.peak_bytes = peak()
+        result.peaks_by_device = peaks()
+        result.peak_bytes = max(result.peaks_by_device.values())
     return result

@@ -11,7 +11,9 @@ class Preflight:
     """What `dataprep.preflight` found. Prints as text.
 
     Attributes:
-        peak_bytes: The most memory in use, with the weights; None if it wasn't measured.
+        peak_bytes: The most memory in use, with the weights; None if it wasn't measured. For a
+            split model, that of the fullest device.
+        peaks_by_device: The same for each device, by its name.
         batches: The shapes that ran.
         problems: A sentence for each mistake, with its remedy.
     """
@@ -19,6 +21,7 @@ class Preflight:
     peak_bytes: int | None = None
     batches: list[BatchShape] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    peaks_by_device: dict[str, int] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -26,7 +29,9 @@ class Preflight:
 
     def __str__(self) -> str:
         ran = "No batch ran."
-        if self.peak_bytes is not None:
-            shapes = ", ".join(map(str, self.batches))
-            ran = f"Peak of {self.peak_bytes / GIB:.2f} GiB over {shapes}."
+        if self.batches:
+            peaks = (
+                f"{size / GIB:.2f} GiB on {name}" for name, size in self.peaks_by_device.items()
+            )
+            ran = f"Peak of {' and '.join(peaks)} over {', '.join(map(str, self.batches))}."
         return "\n".join([ran, *(self.problems or ["No problem found."])])

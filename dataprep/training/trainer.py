@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from dataprep.errors import DataprepWarning
+from dataprep.memory.losses import LogitsLoss
 from dataprep.planning.plan import BatchPlan
 from dataprep.planning.steps import StepSchedule
-from dataprep.training import arguments, callback, losses
+from dataprep.training import arguments, callback, weighing
 from dataprep.training.batch_dataset import BatchDataset, ItemCollator
-from dataprep.training.compatibility import text_config
 from dataprep.training.feed import Feed
 
 
@@ -29,17 +29,13 @@ def trainer_keywords(model: Any, args: Any, feeds: Mapping[str, Feed]) -> dict[s
     if notes := arguments.adjust_arguments(args, train):
         warnings.warn(" ".join(notes), DataprepWarning, stacklevel=4)  # the caller of `Prepared`
     callback.install()
-    tally = losses.weigh_by_token(model)
+    tally = weighing.weigh_by_token(model)
     keywords: dict[str, Any] = {
         "train_dataset": BatchDataset("train", train),
         "data_collator": ItemCollator({split: feed.maker for split, feed in feeds.items()}),
     }
     if "validation" in feeds:
         keywords["eval_dataset"] = BatchDataset("validation", feeds["validation"])
-    # A loss function takes the labels from the model, which turns a fused loss off. Smoothing does
-    # that anyway, and Trainer's own smoothing is weighted by token only in its newer releases.
-    smoothing = args.label_smoothing_factor * (getattr(args, "loss_type", "nll") == "nll")
-    if smoothing or (losses.has_plain_loss(model) and not arguments.is_for_sft(args)):
-        shift = not text_config(model).is_encoder_decoder
-        keywords["compute_loss_func"] = losses.TokenLoss(shift, smoothing, tally)
+    if isinstance(loss := arguments.loss_of(model, args), LogitsLoss):
+        keywords["compute_loss_func"] = weighing.LossFunction(loss, tally)
     return keywords

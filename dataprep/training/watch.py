@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
+from dataprep.core.loaded_model import text_config
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepWarning
 from dataprep.planning.shapes import BatchShape
 from dataprep.training.batch_dataset import BatchDataset
-from dataprep.training.compatibility import text_config
 
 _RISES_TO_WARN = 3
 _LEAST_RISE = 2**20

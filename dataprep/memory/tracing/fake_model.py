@@ -1,14 +1,17 @@
 """Build a model from its config alone, out of fake tensors."""
 
+import json
 from typing import Any
 
 import torch
 import transformers
 
 from dataprep.core.aliases import Json
+from dataprep.core.loaded_model import text_config, unwrapped
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.memory.trace import TraceSpec, Weight
+from dataprep.memory.tracing import stages
 from dataprep.memory.tracing.stand_ins import Linear4bit
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -24,21 +27,33 @@ def _config(raw: Json) -> Any:
             f"{fields.get('model_type')!r}. Upgrade it, or measure with dataprep.preflight."
         )
     config = transformers.CONFIG_MAPPING[fields["model_type"]].from_dict(fields)
-    config.use_cache = False
+    config.use_cache = config.get_text_config().use_cache = False
     if config.is_encoder_decoder and getattr(config, "decoder_start_token_id", None) is None:
         config.decoder_start_token_id = 0
     return config
 
 
-def build_model(spec: TraceSpec) -> Any:
-    """The model as the recipe would load it, on the current device."""
-    config = _config(spec.config)
+def _instantiate(config: Any, spec: TraceSpec) -> Any:
+    # sdpa is transformers' own choice, and a model that lacks it falls back to eager.
+    attention = "eager" if spec.attention == "eager" else None
+    options = {"dtype": DTYPES[spec.precision], "attn_implementation": attention}
+    if spec.architecture:
+        return getattr(transformers, spec.architecture)._from_config(config, **options)  # noqa: SLF001
     auto = transformers.AutoModelForCausalLM
     if config.is_encoder_decoder:
         auto = transformers.AutoModelForSeq2SeqLM
-    # sdpa is transformers' own choice, and a model that lacks it falls back to eager.
-    attention = "eager" if spec.attention == "eager" else None
-    model = auto.from_config(config, dtype=DTYPES[spec.precision], attn_implementation=attention)
+    elif type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        auto = transformers.AutoModelForImageTextToText
+    return auto.from_config(config, **options)
+
+
+def build_model(spec: TraceSpec) -> Any:
+    """The model as the recipe would load it, on the current device."""
+    return adapted(load_model(spec), spec)
+
+
+def load_model(spec: TraceSpec) -> Any:
+    model = _instantiate(_config(spec.config), spec)
     head = model.get_output_embeddings()
     if spec.config.get("tie_word_embeddings") is False and head is not None:
         head.weight = torch.nn.Parameter(head.weight.clone())  # T5Config ties them by force
@@ -52,6 +67,13 @@ def build_model(spec: TraceSpec) -> Any:
                 module.is_double_quantized = spec.double_quantization
     if spec.gradient_checkpointing:
         model.gradient_checkpointing_enable()
+    frozen = set(spec.frozen)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad = parameter.requires_grad and name not in frozen
+    return model
+
+
+def adapted(model: Any, spec: TraceSpec) -> Any:
     return (model if spec.method == "full" else _with_lora(model, spec)).train()
 
 
@@ -64,8 +86,10 @@ def _with_lora(model: Any, spec: TraceSpec) -> Any:
     config = peft.LoraConfig(
         r=spec.lora_rank, target_modules=targets, lora_dropout=spec.lora_dropout
     )
+    if spec.adapter_config:
+        config = peft.get_peft_config(json.loads(spec.adapter_config))
     try:
-        return peft.get_peft_model(model, config)
+        model = peft.get_peft_model(model, config)
     except ValueError as error:
         layers = {
             n.rpartition(".")[2] for n, m in model.named_modules() if isinstance(m, torch.nn.Linear)
@@ -74,6 +98,27 @@ def _with_lora(model: Any, spec: TraceSpec) -> Any:
             f"LoRA finds no layer to adapt ({first_line(error)}). "
             f"Give --lora-targets all-linear, or some of {','.join(sorted(layers))}."
         ) from None
+    for parameter in (p for p in model.parameters() if p.requires_grad):
+        parameter.data = parameter.data.to(DTYPES[spec.adapter_precision])
+    return model
+
+
+def warnings_about(model: Any, spec: TraceSpec) -> list[str]:
+    """Where the recipe doesn't do what its name suggests."""
+    has_experts = any(p.ndim == 3 and "experts" in n for n, p in model.named_parameters())
+    if spec.method == "qlora" and has_experts:
+        widened = ", and k-bit preparation widens them to fp32" * spec.kbit_preparation
+        return [
+            f"bitsandbytes can't quantize the experts of a {text_config(model).model_type} model, "
+            f"which transformers keeps in one tensor a layer. They stay as loaded{widened}."
+        ]
+    return []
+
+
+def is_head_tied(model: Any) -> bool:
+    inner = unwrapped(model)
+    head = inner.get_output_embeddings()
+    return head is None or head.weight is inner.get_input_embeddings().weight
 
 
 def materialize(model: Any, spec: TraceSpec) -> list[Weight]:
@@ -81,13 +126,15 @@ def materialize(model: Any, spec: TraceSpec) -> list[Weight]:
     swapped: dict[int, Any] = {}
     weights, originals = [], []
     is_widened = spec.method == "qlora" and spec.kbit_preparation
+    stage_of = stages.stages_of_modules(model)
     for path, module in model.named_modules():
         parameters = dict(module.named_parameters(recurse=False, remove_duplicate=False))
         for name, old in {**parameters, **dict(module.named_buffers(recurse=False))}.items():
             if id(old) not in swapped:
                 originals.append(old)  # kept alive, so that no other tensor gets its id
                 is_quantized = isinstance(module, Linear4bit) and name == "weight"
-                widens = is_widened and name in parameters and not is_quantized
+                is_base = name in parameters and "lora_" not in path
+                widens = is_widened and is_base and not is_quantized
                 new = torch.empty(old.shape, dtype=torch.float32 if widens else old.dtype)
                 weight = Weight(
                     tuple(old.shape),
@@ -97,6 +144,8 @@ def materialize(model: Any, spec: TraceSpec) -> list[Weight]:
                     is_quantized,
                     is_adapter="lora_" in path,
                     is_buffer=name not in parameters,
+                    is_embedding=isinstance(module, torch.nn.Embedding),
+                    stage=stage_of.get(module),
                 )
                 weights.append(weight)
                 if name in parameters:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -97,6 +98,43 @@ def as_on_cuda(expands_heads: bool) -> Iterator[None]:
         for owner, names in _UPCAST.items():
             for name in names:
                 stack.enter_context(patch.object(owner, name, _in_fp32(getattr(owner, name))))
+        yield
+
+
+class _GroupedProduct(torch.autograd.Function):
+    """Multiplies each token by its expert's matrix. The fake kernel takes only bf16."""
+
+    @staticmethod
+    def forward(context: Any, input: Any, weight: Any) -> Any:
+        needs_input, needs_weight = context.needs_input_grad
+        context.save_for_backward(input if needs_weight else None, weight if needs_input else None)
+        context.shapes = input.shape, weight.mT.shape
+        return input.new_empty(len(input), weight.shape[-1])
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        (needs_input, needs_weight), (of_input, of_weight) = (
+            context.needs_input_grad,
+            context.shapes,
+        )
+        return (
+            gradient.new_empty(of_input) if needs_input else None,
+            gradient.new_empty(of_weight).mT if needs_weight else None,
+        )
+
+
+@contextmanager
+def with_fake_experts() -> Iterator[None]:
+    from transformers.integrations import moe
+
+    def grouped(input: Any, weight: Any, offs: Any) -> Any:
+        return _GroupedProduct.apply(input.to(weight.dtype), weight)
+
+    changes: dict[str, Any] = {"_grouped_mm": grouped}
+    # It cuts a large batch into parts of a fixed size, whose growth no trace could show.
+    if summing := vars(moe).get("_weighted_sum"):
+        changes["_weighted_sum"] = partial(summing, chunk_bytes=2**62)
+    with patch.dict(vars(moe), changes):
         yield
 
 

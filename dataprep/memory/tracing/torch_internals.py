@@ -39,10 +39,13 @@ def is_softmax_backward(operator: Any) -> bool:
     return bool(operator is _aten._softmax_backward_data.default)
 
 
+def is_in_backward() -> bool:
+    return bool(torch._C._current_graph_task_id() != -1)
+
+
 def sums_gradients(operator: Any) -> bool:
     """Whether autograd is adding two gradients. Outside a dispatch mode, it adds in place."""
-    in_backward = torch._C._current_graph_task_id() != -1 and not torch.is_grad_enabled()
-    return bool(in_backward and operator is _aten.add.Tensor)
+    return operator is _aten.add.Tensor and is_in_backward() and not torch.is_grad_enabled()
 
 
 def storage_key(tensor: Any) -> int:

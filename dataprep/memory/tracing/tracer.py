@@ -6,144 +6,159 @@ which each tensor grows with the batch can be read off its shape, and one trace 
 
 import gc
 import warnings
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 import torch
 
+from dataprep.core.loaded_model import text_config, unwrapped
+from dataprep.core.model_config import recurrent_layers
 from dataprep.core.wording import first_line
-from dataprep.errors import DataprepError
-from dataprep.memory.trace import Event, TensorSize, Trace, TraceSpec
-from dataprep.memory.tracing import fake_model, stand_ins, torch_internals
+from dataprep.errors import DataprepError, UsageError
+from dataprep.memory import losses
+from dataprep.memory.repetition import repeat_layer
+from dataprep.memory.trace import Event, Trace, TraceSpec
+from dataprep.memory.tracing import fake_model, fused, stages, stand_ins, torch_internals
+from dataprep.memory.tracing.recorder import MOST_SHIFT, Recorder
 
-# They are more than 2 apart, so that a length that the model shifts by one is still recognized.
-_PRIMES = (251, 233, 223, 211, 199, 181, 173, 167, 157)
-
-
-class _Recorder:
-    """Writes each allocation and free into a trace, with sizes as functions of the shape."""
-
-    def __init__(
-        self, trace: Trace, shape: tuple[int, int, int], vocabulary: int, cuda: bool
-    ) -> None:
-        self.trace, self._shape, self._vocabulary, self._cuda = trace, shape, vocabulary, cuda
-        self._indexes: dict[int, int] = {}
-        # Autograd adds gradients in place, but allocates the sum in a dispatch mode. To match a
-        # real run, the first term is freed before the sum. This holds the sum's event and the term.
-        self._sum: tuple[int, int | None] = (-1, None)
-
-    def _size(self, tensor: Any) -> TensorSize:
-        powers, factor = [0, 0, 0], 1
-        for dimension in tensor.shape:
-            for axis, prime in enumerate(self._shape):
-                is_shifted = axis > 0 and abs(dimension - prime) == 1
-                while prime > 1 and dimension and (dimension % prime == 0 or is_shifted):
-                    step = dimension if is_shifted else prime
-                    dimension, factor, is_shifted = dimension // step, factor * step, False
-                    powers[axis] += 1
-        is_logits = any(powers) and tensor.shape[-1] == self._vocabulary
-        size = tensor.untyped_storage().nbytes() / factor
-        rows, length, target = powers
-        return TensorSize(size, (rows, length, target), "logits" if is_logits else "activations")
-
-    def _add(self, size: TensorSize) -> int:
-        self.trace.sizes.append(size)
-        self.mark(Event.ALLOCATE, len(self.trace.sizes) - 1)
-        return len(self.trace.sizes) - 1
-
-    def mark(self, kind: Event, index: int = 0) -> None:
-        self.trace.events.append((kind, index))
-
-    def on_new(self, tensor: Any, operator: Any, arguments: Any) -> Callable[[], None]:
-        size = self._size(tensor)
-        index = self._indexes[torch_internals.storage_key(tensor)] = self._add(size)
-        self._sum = (-1, None)
-        if self._cuda and torch_internals.is_softmax_backward(operator):
-            self.mark(Event.FREE, self._add(size))  # CUDA's kernel first multiplies its two inputs
-        if torch_internals.sums_gradients(operator) and arguments[0].shape == tensor.shape:
-            first = self._indexes.get(torch_internals.storage_key(arguments[0]))
-            self._sum = len(self.trace.events) - 1, first
-        return lambda: self._free(index)
-
-    def _free(self, index: int) -> None:
-        place, first_term = self._sum
-        events = self.trace.events
-        events.insert(place if index == first_term else len(events), (Event.FREE, index))
-
-    def on_gradient(self, parameter: Any) -> None:
-        index = self._indexes[torch_internals.storage_key(parameter.grad)]
-        self.trace.sizes[index] = self.trace.sizes[index]._replace(category="gradients")
-        self.mark(Event.GRADIENT_DONE, index)
+# They are far enough apart that a length that the model shifts is still recognized.
+PRIMES = (251, 233, 223, 211, 199, 181, 173, 167, 157, 149, 139)
+_MEASURE = "Measure it with dataprep.preflight."
 
 
-def _batch(shape: tuple[int, int, int], is_seq2seq: bool, masking: str) -> dict[str, Any]:
-    rows, length, target = shape
-    sides = {"input_ids": length, "labels": target if is_seq2seq else length}
-    sides |= {"decoder_input_ids": target} if is_seq2seq else {}
-    sides |= {"attention_mask": length} if masking == "padded" else {}
-    sides |= {"position_ids": length} if masking == "packed" else {}
-    return {name: torch.empty(rows, size, dtype=torch.int64) for name, size in sides.items()}
-
-
-def trace_pass(spec: TraceSpec) -> Trace:
+def trace_pass(spec: TraceSpec, primes: tuple[int, ...] = PRIMES, shorten: bool = True) -> Trace:
+    """With `shorten`, only a few of many like layers are traced, and the trace is lengthened."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _trace_pass(spec)
+            with torch.device("meta"):
+                model = fake_model.load_model(spec)
+                _check_traceable(model, spec)
+                # Adapting is slow, so it comes last, unless it may treat like layers differently.
+                repeats = stages.shorten(model) if shorten and not spec.adapter_config else []
+                model = fake_model.adapted(model, spec)
+                repeats = stages.shorten(model) if shorten and spec.adapter_config else repeats
+            trace = _trace(model, spec, primes)
     except DataprepError:
         raise
     except Exception as error:  # a model's code may do anything that fake tensors can't
         raise DataprepError(
             f"A {spec.config.get('model_type')} model can't be traced with this recipe "
-            f"({first_line(error)}). "
-            f"{torch_internals.version_notice() or 'Measure it with dataprep.preflight.'}"
+            f"({first_line(error)}). {torch_internals.version_notice() or _MEASURE}"
         ) from error
+    _check_growth(trace, spec, primes)
+    for repeat in reversed(repeats):
+        if not (longer := repeat_layer(trace, *repeat)):
+            return trace_pass(spec, primes, shorten=False)
+        trace = longer
+    return trace
 
 
-def _trace_pass(spec: TraceSpec) -> Trace:
-    with torch.device("meta"):
-        model = fake_model.build_model(spec)
-    config = model.config if model.config.is_encoder_decoder else model.config.get_text_config()
+def _check_traceable(model: Any, spec: TraceSpec) -> None:
+    config = text_config(model)
+    if config.is_encoder_decoder and spec.loss != "full":
+        raise UsageError(f"--loss {spec.loss} is for causal models. Leave it out.")
+    has_conv = any(
+        isinstance(module, torch.nn.Conv1d)
+        for part in stages.text_parts(model)
+        for module in part.modules()
+    )
+    # A short convolution grows with the length as a matrix product does. A scan doesn't.
+    kinds = recurrent_layers(config) or ["state-space"] * has_conv
+    if kinds := [kind for kind in kinds if kind != "conv"]:
+        raise DataprepError(
+            f"A {config.model_type} model has {kinds[0]} layers, whose memory depends on the "
+            f"kernels that are installed, so it can't be predicted. {_MEASURE}"
+        )
+
+
+def _check_growth(trace: Trace, spec: TraceSpec, primes: tuple[int, ...]) -> None:
+    """A model that cuts or pads its rows to a fixed size makes tensors that seem not to grow with
+    the length. The prediction would then be too low for longer rows."""
+    of_rows = [size for size in trace.sizes if size.powers[0]]
+    fixed = sum(size.bytes for size in of_rows if not any(size.powers[1:]))
+    if fixed > 0.02 * primes[0] * sum(size.bytes for size in of_rows if any(size.powers[1:])):
+        raise DataprepError(
+            f"A {spec.config.get('model_type')} model works on blocks of a fixed length, so one "
+            f"trace can't show how its memory grows. {_MEASURE}"
+        )
+
+
+def _batch(shape: tuple[int, ...], is_seq2seq: bool, masking: str) -> dict[str, Any]:
+    rows, length, target, _ = shape
+    sides = {"input_ids": length, "labels": target if is_seq2seq else length}
+    sides |= {"decoder_input_ids": target} if is_seq2seq else {}
+    sides |= {"attention_mask": length} if masking == "padded" else {}
+    sides |= {"position_ids": length} if masking == "packed" else {}
+    batch = {name: torch.empty(rows, size, dtype=torch.int64) for name, size in sides.items()}
+    return {**batch, "use_cache": False}
+
+
+def _loss(model: Any, spec: TraceSpec, tile: int, stack: ExitStack) -> losses.Loss:
+    if spec.loss == "liger":
+        stack.enter_context(fused.as_under_liger(unwrapped(model), tile, spec.liger_layers))
+        return losses.OwnLoss(shift=True)
+    if spec.loss == "full":
+        return losses.trainers_loss(model, spec.label_smoothing)
+    if spec.cuda or not (of_trl := losses.trl_tiled_loss()):
+        return losses.TiledLoss(partial(fused.add_tiled_head, tile=tile))
+    # trl's own code for the CPU. As one tile, it is right for batches of up to a tile's tokens.
+    stack.enter_context(patch("trl.kernels.chunked_logprob.TOKEN_CHUNK_SIZE", 2**62))
+    return of_trl
+
+
+def _trace(model: Any, spec: TraceSpec, primes: tuple[int, ...]) -> Trace:
+    config, layers = text_config(model), [layer for s in stages.stacks(model) for layer in s]
     with ExitStack() as stack:
         stack.enter_context(torch_internals.fake_tensors())
-        attention = config._attn_implementation  # noqa: SLF001 (transformers')
-        trace = Trace(fake_model.materialize(model, spec), attention)
-        dimensions = {size for weight in trace.weights for size in weight.shape if size}
-        length, target, rows, *_ = (
-            p for p in _PRIMES if all(d % p and abs(d - p) > 1 for d in dimensions)
+        trace = Trace(
+            fake_model.materialize(model, spec),
+            attention=config._attn_implementation,  # noqa: SLF001 (transformers')
+            stages=len(layers) + 2,
+            is_head_tied=fake_model.is_head_tied(model),
+            warnings=fake_model.warnings_about(model, spec),
         )
-        shape = 1 if spec.one_row else rows, length, target
-        recorder = _Recorder(trace, shape, config.vocab_size, spec.cuda)
+        if spec.loss != "full":
+            trace.tile = fused.tile_of(spec.loss, unwrapped(model))
+        dimensions = {size for weight in trace.weights for size in weight.shape if size}
+        length, target, rows, tile, *_ = (
+            p for p in primes if all(d % p and abs(d - p) > MOST_SHIFT for d in dimensions)
+        )
+        shape = 1 if spec.one_row else rows, length, target, tile
+        recorder = Recorder(trace, shape, config.vocab_size, spec.cuda)
+        recorder.mark_stages(layers)
         for parameter in (p for p in model.parameters() if p.requires_grad):
             parameter.register_post_accumulate_grad_hook(recorder.on_gradient)
+        stack.enter_context(stand_ins.with_fake_experts())
         if spec.cuda:
             stack.enter_context(stand_ins.as_on_cuda(spec.expands_heads))
         # transformers looks for packed rows in the positions, and fake tensors have no values.
         if spec.masking != "packed":
             finder = "transformers.masking_utils.find_packed_sequence_indices"
             stack.enter_context(patch(finder, lambda _: None))
+        loss = _loss(model, spec, tile, stack)
+        recorder.mark_return(model)
+        dtype = fake_model.DTYPES.get(spec.autocast)
+        stack.enter_context(losses.as_in_trainer(model, loss, "cpu", dtype, spec.upcasts_outputs))
+        held: list[Any] = []
+        if spec.keeps_outputs:
+            model.register_forward_hook(lambda _, __, outputs: held.append(outputs))
         # The collector would free tensors at moments that a real run doesn't share.
         gc.disable()
         stack.callback(gc.enable)
         known = [*model.parameters(), *model.buffers()]
         stack.enter_context(torch_internals.StorageWatcher(known, recorder.on_new))
+        recorder.mark(Event.ENTER, 0)
         batch = _batch(shape, config.is_encoder_decoder, spec.masking)
-        dtype = fake_model.DTYPES.get(spec.autocast)
-        with torch.autocast("cpu", dtype=dtype, enabled=dtype is not None):
-            outputs = model(**batch, use_cache=False)
-        if dtype is not None:
-            outputs.logits = outputs.logits.float()  # as accelerate does
-        loss = outputs.loss
-        held = [value for name, value in outputs.items() if name != "loss"]
-        del outputs
-        if not spec.keeps_outputs:
-            held.clear()
+        value = loss(model, batch)
         recorder.mark(Event.FORWARD_DONE)
-        loss.backward()
+        recorder.mark(Event.REENTER, trace.stages - 1)
+        value.backward()
         del batch
         recorder.mark(Event.BACKWARD_DONE)
-        del loss, held
+        del value
+        held.clear()
         # A copy, since the tensors that are freed from here on would add events.
         return replace(trace, sizes=trace.sizes[:], events=trace.events[:])

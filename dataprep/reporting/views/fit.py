@@ -1,35 +1,77 @@
 """The answer of `dataprep fit` for a terminal."""
 
-from rich.console import Console
+from collections.abc import Iterator
+
+from rich.console import Console, RenderableType
+from rich.text import Text
 
 from dataprep.core.aliases import Json
 from dataprep.memory.cards import GIB
-from dataprep.memory.remedies import as_flags
+from dataprep.memory.remedies import TOGETHER, as_flags
 from dataprep.reporting.views import terminal
 from dataprep.reporting.views.content import Table
 
 _STYLES = {"fits": "bold green", "tight": "bold yellow", "does not fit": "bold red"}
 # For each method, how the names of the options that it ignores begin.
 _UNUSED = {"full": ("lora_", "kbit_", "double_"), "lora": ("kbit_", "double_"), "qlora": ()}
+# A mark and a colour for each part. The marks tell them apart where there is no colour.
+_MARKS = (("█", "blue"), ("▓", "cyan"), ("▒", "magenta"), ("░", "yellow"), ("#", "red"))
+_BEST_REMEDIES = 3
+_LEAST_SHOWN = GIB / 20
 
 
-def print_fit(console: Console, figures: Json) -> None:
-    sizes = ["GiB", *map(_gib, figures["parts"].values())]
-    remedies = [
-        [remedy["name"], _gib(remedy["saved_bytes"]), remedy["verdict"] or "", remedy["how"]]
-        for remedy in figures["remedies"]
-    ]
-    pitfalls = [[pitfall["name"], _gib(pitfall["bytes"])] for pitfall in figures["pitfalls"]]
-    tables = (
-        Table(["At the peak", *figures["parts"]], "<>>>>>", [sizes]),
-        Table(["Remedy", "Saves GiB", "Then", "How"], "<><<", remedies),
-        Table(["A slip in your own loop", "Holds GiB"], "<>", pitfalls),
-    )
+def print_fit(console: Console, figures: Json, details: bool = False) -> None:
     terminal.print_trimmed(console, terminal.plain(figures["summary"], _STYLES[figures["verdict"]]))
-    blocks = [terminal.table(table, console.width) for table in tables]
-    for block in (*blocks, terminal.grid(_assumptions(figures))):
+    for block in _blocks(figures, console.width, details):
         console.print()
         terminal.print_trimmed(console, block)
+    if figures["command"]:
+        console.print("\nNo remedy fits alone. These are the fewest that fit together:")
+        console.print(
+            terminal.plain(figures["command"]), soft_wrap=True
+        )  # so that it can be copied
+    if not details:
+        console.print("\n--details gives every remedy, and all that was assumed.")
+
+
+def _blocks(figures: Json, width: int, details: bool) -> Iterator[RenderableType]:
+    yield _bar(figures, width)
+    if split := figures["split"]:
+        sizes = " and ".join(f"{size / GIB:.1f}" for size in split["allocated_bytes"])
+        yield terminal.plain(f'Split by device_map="auto": {split["verdict"]}, with {sizes} GiB.')
+    rows = [
+        [remedy["name"], _gib(remedy["saved_bytes"]), remedy["verdict"] or "", remedy["how"]]
+        for remedy in (figures["remedies"] if details else _best(figures))
+    ]
+    if rows:
+        yield terminal.table(Table(["Remedy", "Saves GiB", "Then", "How"], "<><<", rows), width)
+    if details:
+        pitfalls = [[pitfall["name"], _gib(pitfall["bytes"])] for pitfall in figures["pitfalls"]]
+        yield terminal.table(Table(["A slip in your own loop", "Holds GiB"], "<>", pitfalls), width)
+        yield terminal.grid(_assumptions(figures))
+
+
+def _best(figures: Json) -> list[Json]:
+    """Those that fit come first. The allocator's has no verdict, since its saving is a bound."""
+    alone = [r for r in figures["remedies"] if r["verdict"] and r["name"] != TOGETHER]
+    saving = [
+        remedy for remedy in alone if remedy["saved_bytes"] > figures["allocated_bytes"] / 100
+    ]
+    return sorted(saving, key=lambda remedy: remedy["verdict"] != "fits")[:_BEST_REMEDIES]
+
+
+def _bar(figures: Json, width: int) -> Text:
+    """The parts of the peak, on the scale of the usable memory or of the peak if that is more."""
+    parts = figures["parts"]
+    scale = width / max(sum(parts.values()), figures["usable_bytes"])
+    bar, legend, total = Text(), Text(), 0
+    for (name, size), (mark, colour) in zip(parts.items(), _MARKS, strict=True):
+        total += size
+        bar.append(mark * (round(total * scale) - len(bar)), colour)
+        if size > _LEAST_SHOWN:
+            legend.append(mark, colour).append(f" {name} {size / GIB:.1f} ")
+    bar.append("·" * (width - len(bar)), "dim")
+    return Text("\n").join([bar, legend.append("GiB" if legend else "")])
 
 
 def _gib(size: int) -> str:

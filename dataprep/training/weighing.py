@@ -5,16 +5,14 @@ mixtures of experts add their whole auxiliary loss to each batch. So hooks take 
 the model compute its mean loss in its own way, fused or not, and scale that by the batch's share.
 """
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-import torch.nn.functional as functional
 
-from dataprep.core.codes import IGNORED_LABEL
-from dataprep.training.compatibility import text_config, unwrapped
+from dataprep.core.loaded_model import text_config, unwrapped
+from dataprep.memory.losses import LogitsLoss, trained_tokens, weighted
 
 _ATTRIBUTE = "dataprep_weigher"
 
@@ -31,7 +29,7 @@ class TokenWeigher:
 
     def __init__(self, module: Any, tally: Tally) -> None:
         config, self.tally = text_config(module), tally
-        self._first_label = 0 if config.is_encoder_decoder else 1
+        self._shift = not config.is_encoder_decoder
         self._auxiliary_weight = getattr(config, "router_aux_loss_coef", None) or 0
         self._tokens = self._tokens_in_step = None
         module.register_forward_pre_hook(self.before, with_kwargs=True)
@@ -40,9 +38,9 @@ class TokenWeigher:
     def before(self, module: Any, args: Any, inputs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         self._tokens, self._tokens_in_step = None, inputs.pop("num_items_in_batch", None)
         is_shifted = inputs.get("shift_labels") is not None  # as under context parallelism
-        name, first = ("shift_labels", 0) if is_shifted else ("labels", self._first_label)
+        name = "shift_labels" if is_shifted else "labels"
         if (labels := inputs.get(name)) is not None:
-            self._tokens = labels[..., first:].ne(IGNORED_LABEL).sum()
+            self._tokens = trained_tokens(labels, self._shift and not is_shifted)
             if self._tokens_in_step is not None:
                 # A mean over no tokens is NaN, which a weight of 0 would not remove.
                 inputs[name] = labels.masked_fill(self._tokens == 0, 0)
@@ -61,10 +59,10 @@ class TokenWeigher:
             self.tally.latest = of_tokens * tokens, tokens
         if self._tokens_in_step is None:
             return outputs
-        weighted = loss * (tokens / torch.as_tensor(self._tokens_in_step, device=loss.device))
+        loss = weighted(loss, tokens, self._tokens_in_step)
         if not is_mapping:
-            return (weighted, *outputs[1:])
-        outputs["loss"] = weighted
+            return (loss, *outputs[1:])
+        outputs["loss"] = loss
         return outputs
 
 
@@ -84,36 +82,15 @@ def weigh_by_token(model: Any) -> Tally:
     return tally
 
 
-def has_plain_loss(model: Any) -> bool:
-    """Whether the model's loss is a bare cross-entropy against unshifted labels, as in T5 and the
-    BART family. Nothing fuses such a loss, and as a causal model's it would be wrong."""
-    forward = inspect.unwrap(type(unwrapped(model)).forward)
-    names = forward.__code__.co_names + forward.__code__.co_varnames
-    signs = ("loss_function", "shift_l", "aux_loss")
-    is_stock = forward.__module__.startswith("transformers.")
-    return is_stock and not any(sign in name for sign in signs for name in names)
-
-
 @dataclass(frozen=True)
-class TokenLoss:
-    """A `compute_loss_func`: the sum over a batch's tokens, divided by the tokens of the step."""
+class LossFunction:
+    """A `LogitsLoss` in the form of Trainer's `compute_loss_func`."""
 
-    shift: bool
-    label_smoothing: float
+    loss: LogitsLoss
     tally: Tally
 
     def __call__(self, outputs: Any, labels: Any, num_items_in_batch: Any = None) -> Any:
-        logits = outputs["logits"][:, -labels.shape[1] :]  # prompt tuning puts its own in front
-        if self.shift:
-            labels = functional.pad(labels[:, 1:], (0, 1), value=IGNORED_LABEL)
-        labels = labels.flatten().to(logits.device)
-        loss = functional.cross_entropy(
-            logits.flatten(0, 1).float(),
-            labels,
-            reduction="sum",
-            label_smoothing=self.label_smoothing,
-        )
-        tokens = labels.ne(IGNORED_LABEL).sum()
-        self.tally.latest = loss.detach(), tokens
+        total, tokens = self.loss.summed(outputs, labels)
+        self.tally.latest = total.detach(), tokens
         divisor = tokens if num_items_in_batch is None else num_items_in_batch
-        return loss / torch.as_tensor(divisor, device=loss.device)
+        return total / torch.as_tensor(divisor, device=total.device)

@@ -1,0 +1,15 @@
+"""Find the transformers model, and its text config, inside what wraps it."""
+
+from typing import Any
+
+
+def unwrapped(model: Any) -> Any:
+    """The transformers model inside DDP, torch.compile and PEFT."""
+    for attribute in ("module", "_orig_mod"):
+        model = getattr(model, attribute, model)
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def text_config(model: Any) -> Any:
+    config = unwrapped(model).config
+    return config if config.is_encoder_decoder else config.get_text_config()

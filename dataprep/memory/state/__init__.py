@@ -1,0 +1,1 @@
+"""What one GPU holds of the weights, the gradients and the optimizer, under each way of sharing."""
