@@ -60,6 +60,16 @@ def fetch(wanted: Sequence[tuple[str, Sequence[str]]]) -> bool:
     return status in _BUSY and not has_asked
 
 
+def is_known_to_lack(name: str, file: str) -> bool:
+    """Whether the cache has noted that a repository has no such file."""
+    from huggingface_hub import _CACHED_NO_EXIST, try_to_load_from_cache
+
+    try:
+        return not os.path.isdir(name) and try_to_load_from_cache(name, file) is _CACHED_NO_EXIST
+    except ValueError:  # no repository can have this name
+        return False
+
+
 def raise_if_busy(name: str, error: BaseException | None) -> None:
     """Raise `HubIsBusy` if that is what lies behind a library's error."""
     while error is not None:

@@ -59,7 +59,7 @@ def estimate(checker: FitChecker, workload: Workload, model: str, subject: Json)
     cap = greatest_cost(workload.shapes)
     budget = checker.largest_budget(workload, np.inf if current.verdict == "fits" else cap)
     max_len = None if budget else checker.largest_max_len(workload)
-    longest_that_fits = workload.row_shapes.max(axis=0).clip(max=max_len)
+    longest_that_fits = workload.row_shapes.max(axis=0).clip(0, max_len)
     warnings = [predictor.version_warning] if predictor.version_warning else []
     warnings += timeline.trace.warnings
     if (limit := position_limit(predictor.config)) and workload.row_shapes.max() > limit:

@@ -44,13 +44,18 @@ def byte_tokenizer() -> Any:
 
 
 def _pretrained(name: str, what: str, offline: bool) -> Any:
-    from transformers import AutoTokenizer
+    from transformers import AutoTokenizer, PreTrainedConfig
 
     if name == BYTES:
         return byte_tokenizer()
+    # Offline, older transformers take a repository that has no config.json for one not yet cached.
+    lacks_config = offline and hub.is_known_to_lack(name, "config.json")
     try:
         return AutoTokenizer.from_pretrained(
-            name, local_files_only=offline, trust_remote_code=False
+            name,
+            config=PreTrainedConfig() if lacks_config else None,
+            local_files_only=offline,
+            trust_remote_code=False,
         )
     except Exception as error:  # transformers raises a dozen kinds for one missing folder
         hub.raise_if_busy(name, error)

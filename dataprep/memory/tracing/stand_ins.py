@@ -1,7 +1,7 @@
 """Stand-ins that allocate on fake CPU tensors what CUDA's kernels and bitsandbytes do."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -136,6 +136,17 @@ def with_fake_experts() -> Iterator[None]:
         changes["_weighted_sum"] = partial(summing, chunk_bytes=2**62)
     with patch.dict(vars(moe), changes):
         yield
+
+
+def without_layerdrop() -> AbstractContextManager[Any]:
+    """Older transformers compare `torch.rand([])` with the layerdrop even where that is 0, and a
+    fake tensor has no value to compare."""
+    real = torch.rand
+
+    def rand(*size: Any, **options: Any) -> Any:
+        return 1.0 if size == ([],) and not options else real(*size, **options)
+
+    return patch.object(torch, "rand", rand)
 
 
 class _Dequantizing(torch.autograd.Function):

@@ -145,6 +145,7 @@ def _trace(model: Any, spec: TraceSpec, primes: tuple[int, ...]) -> Trace:
         held: list[Any] = []
         if spec.keeps_outputs:
             model.register_forward_hook(lambda _, __, outputs: held.append(outputs))
+        stack.enter_context(stand_ins.without_layerdrop())
         # The collector would free tensors at moments that a real run doesn't share.
         gc.disable()
         stack.callback(gc.enable)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -39,5 +39,6 @@ def progress_bar(enabled: bool) -> Iterator[Progress]:
         speed = rows / max(time.monotonic() - started, 0.1)
         bar.update(task, completed=done, rate=f"{rows:,} rows, {speed:,.0f}/s" if rows else "")
 
-    with bar:
+    # Older releases of rich print an empty line when even a disabled bar stops.
+    with nullcontext() if bar.disable else bar:
         yield update

@@ -25,6 +25,8 @@ _SAMPLE_RECORDS = 32
 _MAX_SCHEMA_CHARS = 2000
 # Arrow reads these spellings as numbers, and the standard library refuses them.
 _LAX_NUMBERS = (re.compile(rb"Inf\s*[,\]}]"), re.compile(rb"-NaN"))
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_MAX_DIGITS = 308
 
 
 def parse_record(raw: bytes) -> Any:
@@ -53,6 +55,12 @@ def parse_all(
     return ParsedPart(lines, last_lines, LazyRecords(len(raws), record), table, quick_records)
 
 
+def _may_have_lax_number(data: bytes) -> bool:
+    # Older releases of Arrow read an integer of any length, as infinity.
+    is_too_long = b"0" * (_MAX_DIGITS + 1) in data.translate(_DIGITS_TO_ZERO)
+    return is_too_long or any(number.search(data) for number in _LAX_NUMBERS)
+
+
 def _read_table(raws: list[bytes], quick_records: Sequence[Any], limit: int) -> pa.Table | None:
     # Arrow ignores line ends. With braces at both ends of each line, lines that it joins or
     # divides change the row count, which is checked below.
@@ -64,7 +72,7 @@ def _read_table(raws: list[bytes], quick_records: Sequence[Any], limit: int) -> 
         shape = pa.infer_type(quick_records[:_SAMPLE_RECORDS])
         if not pa.types.is_struct(shape) or len(str(shape)) > _MAX_SCHEMA_CHARS:
             return None
-        if "double" in str(shape) and any(number.search(data) for number in _LAX_NUMBERS):
+        if "double" in str(shape) and _may_have_lax_number(data):
             return None
         if b"\0" in data:  # Arrow stops reading at a zero byte
             return None
