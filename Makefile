@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST ?= .venv-oldest
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest lint
 
 demo: .venv/.installed
 	$(BIN)/dataprep build sample_data/support_en.csv --max-len 1536 --overwrite
 
 test: .venv/.installed-test
 	$(BIN)/pytest
+
+# PYTHONPATH has it test this checkout, even if another one made $(OLDEST).
+test-oldest: $(OLDEST)/.installed
+	PYTHONPATH="$(CURDIR)" TRL_FOLDER="$(abspath $(OLDEST))/newest/trl" $(OLDEST)/bin/pytest
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
@@ -25,3 +30,12 @@ $(BIN)/python:
 .venv/.installed-test: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[test]"
 	touch $@ .venv/.installed
+
+$(OLDEST)/bin/python:
+	$(PYTHON) -m venv $(OLDEST)
+
+$(OLDEST)/.installed: pyproject.toml .ci/floors.py | $(OLDEST)/bin/python
+	$(OLDEST)/bin/python .ci/floors.py > $(OLDEST)/floors.txt
+	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/floors.txt --editable ".[test]"
+	$(OLDEST)/bin/python -m pip install --quiet --no-deps --upgrade --target $(OLDEST)/newest trl
+	touch $@

@@ -1,6 +1,7 @@
 """Every chat template that trl ships."""
 
 import json
+import os
 import re
 from datetime import datetime
 from importlib.util import find_spec
@@ -23,7 +24,10 @@ from tests import tiny
 from tests.helpers import dialog, rows_of, stored, trained_texts
 from tests.sources.test_reading import WITH_TOOLS
 
-FOLDER = Path(find_spec("trl").origin).parent / "chat_templates"
+# `make test-oldest` names the newest trl's folder, since the oldest ships no templates.
+FOLDER = Path(
+    os.environ.get("TRL_FOLDER") or Path(find_spec("trl").origin).parent, "chat_templates"
+)
 TEMPLATES = sorted(FOLDER.glob("*.jinja"))
 THINKING = "<think>\nWeigh it.\n</think>\n\nAnswer nine."
 DIALOGS = [
