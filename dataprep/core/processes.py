@@ -2,6 +2,7 @@
 import either."""
 
 import gc
+import multiprocessing
 import os
 import signal
 import sys
@@ -55,14 +56,17 @@ def _start(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
     # A chunk makes tens of thousands of short-lived tuples and no cycles, so collect seldom.
     gc.set_threshold(200_000)
-    if os.name == "posix":
-        threading.Thread(target=_exit_when_parent_dies, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_when_parent_dies, args=(parent,), daemon=True).start()
 
 
 def _exit_when_parent_dies(parent: int) -> None:
     """End this process once its parent is gone, as after a SIGKILL."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
+    # On Windows an orphan keeps its parent's id, but loky hands it a handle to wait on.
+    if os.name == "nt" and (process := multiprocessing.parent_process()):
+        process.join()
+    else:
+        while os.getppid() == parent:
+            time.sleep(0.2)
     os._exit(1)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 # Terminal controls, bidirectional overrides, and surrogates (which no stream can encode).
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 PREVIEW_CHARS = 120
+# Windows gives these for a file that is open or mapped, and for a folder that holds one.
+_IN_USE_CODES = (5, 32, 1224)
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -43,9 +45,16 @@ def first_line(error: BaseException) -> str:
     return preview(lines[0], 200).rstrip(".") if lines else type(error).__name__
 
 
+def may_be_in_use(error: OSError) -> bool:
+    return getattr(error, "winerror", None) in _IN_USE_CODES
+
+
 def os_failure(error: OSError) -> str:
     """The file and the cause of a system error, as a clause for our own message."""
-    return f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"
+    clause = f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"
+    if may_be_in_use(error):
+        clause += " (a program may have it open, as one that has loaded the data does)"
+    return clause
 
 
 def percent(share: float) -> str:

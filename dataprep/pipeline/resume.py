@@ -60,7 +60,7 @@ def start_date(workspace: Workspace) -> str:
     path = workspace.receipts / "date"
     if not path.exists():
         files.write_bytes(path, str(datetime.date.today()).encode())
-    return path.read_text()
+    return path.read_text("ascii")
 
 
 def finished_receipt(receipt_file: Path, folder: Path) -> Receipt | None:

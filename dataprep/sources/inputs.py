@@ -86,7 +86,7 @@ class InputFinder:
         elif path.exists():  # a pipe can be read only once
             with path.open("rb") as stream:
                 yield self.copy(name, stream)
-        elif matches := sorted(glob.glob(str(path), recursive=True)):
+        elif matches := sorted(glob.glob(str(path), recursive=True), key=_with_slashes):
             for match in map(Path, matches):
                 if ("**" not in given or match.is_file()) and not _is_in_output(match, path):
                     yield from self._expand(match)
@@ -126,8 +126,14 @@ class InputFinder:
                 f"{folder}: passed over {counted(len(others), 'file')} with no data extension: "
                 f"{quoted(sorted(others), 3)}."
             )
-        for path in sorted(found):
+        # Windows would compare paths without regard to case, and give the rows another order.
+        for path in sorted(found, key=lambda path: path.parts):
             yield InputFile(printable(str(path)), path.resolve())
+
+
+def _with_slashes(path: str) -> str:
+    """A key that sorts paths alike on every system."""
+    return path.replace(os.sep, "/")
 
 
 def _is_prepared(folder: Path) -> bool:

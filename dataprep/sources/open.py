@@ -3,8 +3,8 @@
 import pickle
 import re
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -61,6 +61,7 @@ class Source:
     inputs: list[OpenedInput]
     options: ReadOptions
     _warnings: list[str]
+    _cleanup: ExitStack
     _looked_ahead: Iterator[PlacedChunk] | None = None
 
     @property
@@ -92,6 +93,10 @@ class Source:
             self._looked_ahead = chain(found, stream)
 
     def _cut(self) -> Iterator[PlacedChunk]:
+        """Even an unfinished pass is closed in the end, as Windows can't delete an open copy."""
+        return self._cleanup.enter_context(closing(self._placed_chunks()))
+
+    def _placed_chunks(self) -> Generator[PlacedChunk, None, None]:
         before = 0
         for index, (file, opened) in enumerate(zip(self.files, self.inputs, strict=True)):
             for chunk in opened.chunks(self.options):
@@ -112,7 +117,7 @@ def open_inputs(inputs: Any, options: ReadOptions) -> Iterator[Source]:
         if options.dialog_column:
             dialog_files = stack.enter_context(scratch_database())
             all_opened = [group_into_dialogs(one, options, dialog_files) for one in all_opened]
-        yield Source(files, all_opened, options, finder.warnings)
+        yield Source(files, all_opened, options, finder.warnings, stack)
 
 
 def _open(

@@ -1,5 +1,6 @@
 """A temporary database, for regrouping more rows than memory holds."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -15,6 +16,7 @@ def scratch_database() -> Iterator[sqlite3.Connection]:
         try:
             yield database
         except sqlite3.OperationalError as error:
+            variable = "TMP" if os.name == "nt" else "TMPDIR"
             raise ResumableError(
-                f"The temporary folder can't be written ({error}). Free space, or set TMPDIR."
+                f"The temporary folder can't be written ({error}). Free space, or set {variable}."
             ) from None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,10 @@ from typing import IO, Any, TypedDict
 
 import xxhash
 
+from dataprep.core.wording import may_be_in_use
+
 TEMPORARY_SUFFIX = ".tmp"
+_RENAME_PAUSES = (0.05, 0.2, 0.75, 2.0)
 
 
 class Checksum(TypedDict):
@@ -57,9 +61,22 @@ def atomic_file(path: Path, durable: bool = True) -> Iterator[HashingWriter]:
                 os.fsync(file.fileno())
             else:
                 _uncache(file.fileno())
-        temporary.replace(path)
+        rename(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def rename(source: Path, target: Path) -> None:
+    """Windows renames nothing that is open, and a virus scanner briefly opens new files."""
+    for pause in _RENAME_PAUSES:
+        try:
+            source.replace(target)
+            return
+        except OSError as error:
+            if not may_be_in_use(error):
+                raise
+            time.sleep(pause)
+    source.replace(target)
 
 
 def _uncache(descriptor: int) -> None:

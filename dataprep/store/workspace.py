@@ -19,7 +19,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from dataprep.errors import DataprepError
 from dataprep.store import manifest
-from dataprep.store.files import TEMPORARY_SUFFIX, sync
+from dataprep.store.files import TEMPORARY_SUFFIX, rename, sync
 from dataprep.store.own_files import move_users_files
 
 _LOCK = "dataprep.lock"
@@ -72,7 +72,7 @@ class Destination:
         if not self._replaced.exists():
             return
         if not self.out.exists():
-            self._replaced.rename(self.out)
+            rename(self._replaced, self.out)
             return
         move_users_files(self._replaced, self.out)
         shutil.rmtree(self._replaced)
@@ -90,8 +90,8 @@ class Destination:
     def publish(self, workspace: Workspace) -> None:
         check_replaceable(self.out)
         if self.out.exists():
-            self.out.rename(self._replaced)
-        workspace.data.rename(self.out)
+            rename(self.out, self._replaced)
+        rename(workspace.data, self.out)
         sync(self.out.parent)
         self.recover()
         self.clear()

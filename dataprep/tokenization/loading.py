@@ -167,7 +167,8 @@ def _set_template(tokenizer: Any, name: str, options: ContentOptions) -> str:
         return "given by --chat-template"
     elif given:
         try:
-            tokenizer.chat_template = Path(given).read_text(encoding="utf-8")
+            # Windows tools write a byte-order mark, which would become tokens in every row.
+            tokenizer.chat_template = Path(given).expanduser().read_text(encoding="utf-8-sig")
         except (OSError, ValueError) as error:
             raise DataprepError(
                 f"--chat-template {given}: can't be read ({first_line(error)}). Name a Jinja file."
