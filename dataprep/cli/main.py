@@ -1,5 +1,6 @@
 """The command line. Each command imports the library when it runs, to keep --help instant."""
 
+import errno
 import io
 import os
 import sys
@@ -12,6 +13,7 @@ from dataprep import __version__
 from dataprep.cli import output
 from dataprep.cli.flags import given, with_flags
 from dataprep.cli.short_help import ShortHelp
+from dataprep.core.shell import WITH_STAND_INS
 from dataprep.core.wording import os_failure, printable
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import (
@@ -239,15 +241,23 @@ def verify(folder: Folder, as_json: AsJson = False) -> None:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a legacy code page lacks most scripts
-            stream.reconfigure(errors="replace")
+            stream.reconfigure(errors=WITH_STAND_INS)
     try:
-        app()
+        # typer would expand *, ~ and $ in every argument on Windows, even in --system's text.
+        app(windows_expand_args=False)
     except DataprepError as error:
         output.say(f"error: {error}", "bold red")
         sys.exit(output.EXIT_USAGE if isinstance(error, UsageError) else output.EXIT_FAILURE)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(output.EXIT_FAILURE)
     except OSError as error:
-        output.say(f"error: {os_failure(error)}. Put that right and run this again.", "bold red")
+        if _is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        else:
+            cause = os_failure(error)
+            output.say(f"error: {cause}. Put that right and run this again.", "bold red")
         sys.exit(output.EXIT_FAILURE)
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """Windows reports a write to a closed pipe as an invalid argument."""
+    is_invalid = error.errno == errno.EINVAL and not error.filename
+    return isinstance(error, BrokenPipeError) or (os.name == "nt" and is_invalid)

@@ -1,8 +1,8 @@
 """What helps against each reason for rejecting or dropping a row."""
 
 import re
-import shlex
 
+from dataprep.core.shell import shell_word
 from dataprep.core.wording import percent
 
 _ALARMING_SHARE = 0.05
@@ -45,7 +45,7 @@ _ASKED_FOR = ("an exact duplicate", "over the length limit")
 def remedy(reason: str) -> str:
     for pattern, advice in _REMEDIES.items():
         if found := re.search(pattern, reason):
-            return advice.format(*map(shlex.quote, found.groups()))
+            return advice.format(*map(shell_word, found.groups()))
     return "Mend these rows in the input."
 
 

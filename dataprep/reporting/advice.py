@@ -1,9 +1,9 @@
 """Which length limit to set, and the command that sets it."""
 
-import shlex
 from dataclasses import fields
 
 from dataprep.core.aliases import Json
+from dataprep.core.shell import shell_word
 from dataprep.core.wording import counted, percent
 from dataprep.options import BatchOptions, ContentOptions, ReadOptions, flag
 from dataprep.planning.shapes import batch_cost
@@ -58,4 +58,4 @@ def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, 
                 if spec.name in ("prompt_format", "delimiter"):
                     text = text.replace("\n", "\\n").replace("\t", "\\t")
                 words += [flag(spec.name), text]
-    return shlex.join("-" if word == "stdin" else word for word in words)
+    return " ".join(shell_word("-" if word == "stdin" else word) for word in words)

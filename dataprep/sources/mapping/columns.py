@@ -1,11 +1,11 @@
 """Decide by their names which columns hold the conversation."""
 
 import re
-import shlex
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from dataprep.core.shell import shell_word
 from dataprep.core.wording import printable, quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions, flag
@@ -41,7 +41,7 @@ class PreferenceColumns(DataprepError):
     def __init__(self, chosen: str) -> None:
         super().__init__(
             "these are preference pairs, and dataprep prepares supervised fine-tuning. To train "
-            f"on the better answers, add --response-column {shlex.quote(printable(chosen))}."
+            f"on the better answers, add --response-column {shell_word(printable(chosen))}."
         )
         self.chosen = chosen
 
