@@ -101,9 +101,9 @@ def in_this_process(monkeypatch):
     predictors = {}
 
     def open_predictor(model):
-        if model not in predictors:
-            predictors[model] = Predictor(pool, model)
-        return nullcontext(predictors[model])
+        if repr(model) not in predictors:
+            predictors[repr(model)] = Predictor(pool, model)
+        return nullcontext(predictors[repr(model)])
 
     with ThreadPoolExecutor(1) as pool:
         monkeypatch.setattr(fitting, "open_predictor", open_predictor)

@@ -2,8 +2,10 @@ import csv
 import json
 import os
 import random
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -132,3 +134,19 @@ def python(*arguments, env=None, **options):
     return subprocess.run(
         command, capture_output=True, encoding="utf-8", env=environment, timeout=240, **options
     )
+
+
+def on_two_ranks(module, *arguments, cwd):
+    """Run a module as two real ranks on this machine."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
+    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
+
+    def rank(number):
+        env = {**shared, "RANK": number, "LOCAL_RANK": number}
+        return python("-m", module, *arguments, env=env, cwd=cwd)
+
+    with ThreadPoolExecutor(2) as threads:
+        for run in threads.map(rank, "01"):
+            assert run.returncode == 0, run.stderr

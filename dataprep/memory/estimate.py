@@ -1,13 +1,13 @@
 """The answer of `dataprep fit`. docs/fit.md lists its keys."""
 
 import re
-import shlex
 from dataclasses import replace
 
 import numpy as np
 
 from dataprep.core.aliases import Json
 from dataprep.core.model_config import position_limit
+from dataprep.core.shell import shell_word
 from dataprep.errors import UsageError
 from dataprep.memory import remedies
 from dataprep.memory.cards import GIB
@@ -122,8 +122,8 @@ def _command(model: str, subject: Json, flags: Json, change: Json) -> str:
     if "max_tokens" in change and "shape" in chosen:  # one shape has no budget, so it gets one row
         chosen["shape"] = re.sub(r"^\s*\d+", "1", chosen["shape"])
         del chosen["max_tokens"]
-    folder = [shlex.quote(chosen.pop("path"))] if "path" in chosen else []
-    quoted = {k: v if isinstance(v, bool) else shlex.quote(str(v)) for k, v in chosen.items()}
+    folder = [shell_word(chosen.pop("path"))] if "path" in chosen else []
+    quoted = {k: v if isinstance(v, bool) else shell_word(str(v)) for k, v in chosen.items()}
     return " ".join(["dataprep fit", *folder, remedies.as_flags(quoted)])
 
 

@@ -1,14 +1,15 @@
 import json
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
 import dataprep
-from dataprep import DataprepError
+from dataprep import DataprepError, DataprepWarning
 from dataprep.memory.cards import GIB, capacity
 from tests import tiny
-from tests.helpers import random_pairs, write_csv
+from tests.helpers import ROOT, random_pairs, write_csv
 
 
 @pytest.fixture
@@ -33,10 +34,8 @@ def test_from_a_config_alone(cli):
     assert sum(figures["parts"].values()) <= figures["allocated_bytes"] <= figures["reserved_bytes"]
     savings = [remedy["saved_bytes"] for remedy in figures["remedies"]]
     assert savings == sorted(savings, reverse=True)
-    assert (figures["remedies"][0]["how"], figures["remedies"][0]["verdict"]) == (
-        "--max-tokens 1024",
-        "fits",
-    )
+    best = [(remedy["how"], remedy["verdict"]) for remedy in figures["remedies"][:2]]
+    assert best == [("--loss fused", "fits"), ("--max-tokens 1024", "fits")]
 
 
 @pytest.mark.usefixtures("in_this_process")
@@ -61,12 +60,55 @@ def test_verdicts(model, cli):
     )
     assert "No batch size or length can help" in str(fit(0.76)).replace("\n", " ")
     assert fit(0.76).max_tokens == 0
-    run = cli("fit", "--model", model, "--shape", "1x2048", "--gpu", "RTX 4090")
-    assert (run.code, run.out[:5]) == (0, "Fits:")
-    assert all(
-        word in run.out
-        for word in ("--optimizer adamw", "DeepSpeed", "logits", "--gradient-checkpointing")
-    )
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_the_answer_fits_one_screen_and_the_rest_is_under_details(model, cli):
+    flags = "fit", "--model", model, "--shape", "8x2048", "--gpu", "2x RTX 4090"
+    short, long = cli(*flags), cli(*flags, "--details")
+    assert (short.code, short.out[:5]) == (0, "Fits:")
+    assert len(short.out.splitlines()) <= 24
+    for words in ("each of 2 GPUs", "logits", "--loss fused", 'device_map="auto": fits'):
+        assert words in " ".join(short.out.split())
+    for words in ("--optimizer adamw", "under DDP", "Unsloth", "expandable_segments"):
+        assert words in " ".join(long.out.split())
+        assert words not in short.out
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_where_no_remedy_fits_alone_the_fewest_come_as_a_command(cli):
+    shutil.copy(ROOT / "examples/configs/qwen2.5-7b.json", "my model.json")
+    recipe = "--shape 1x4096 --gpu 3090 --method lora --precision bf16 --json"
+    figures = json.loads(cli("fit", "--model", "my model.json", *recipe.split()).out)
+    fitting = [remedy for remedy in figures["remedies"] if remedy["verdict"] == "fits"]
+    assert [remedy["how"] for remedy in fitting] == ["--gradient-checkpointing --loss fused"]
+    assert cli(*shlex.split(figures["command"])[1:]).out.startswith("Fits:")
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_experts_under_qlora_get_an_answer_and_a_warning():
+    tiny.config("qwen3_moe").save_pretrained("model")
+    with pytest.warns(DataprepWarning, match="can't quantize the experts"):
+        answer = dataprep.fit(model="model", shape="2x64", gpu="t4", method="qlora")
+    assert answer.verdict == "fits"
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_a_vision_tower_takes_room_and_no_optimizer_state():
+    model = tiny.model("gemma3")
+    model.config.save_pretrained("model")
+    parts = dataprep.fit(model="model", shape="2x64", gpu="t4").to_dict()["parts"]
+    assert parts["weights"] == pytest.approx(4 * model.num_parameters(), rel=0.02)
+    of_text = model.get_decoder().num_parameters()
+    assert parts["optimizer"] == pytest.approx(8 * of_text, rel=0.02)
+
+
+@pytest.mark.usefixtures("in_this_process")
+@pytest.mark.parametrize("kind", ["bamba", "qwen3_5"])
+def test_recurrent_layers_are_refused(kind):
+    tiny.config(kind).save_pretrained("model")
+    with pytest.raises(DataprepError, match=r"depends on the kernels.*preflight"):
+        dataprep.fit(model="model", shape="1x64", gpu="t4")
 
 
 @pytest.mark.usefixtures("in_this_process")
@@ -116,6 +158,8 @@ def test_in_seq2seq_the_worst_batch_is_not_the_one_with_most_tokens(build):
     [
         ({"gpu": None}, "needs both --model and --gpu"),
         ({"gpu": "voodoo"}, "Give its memory"),
+        ({"gpu": "2x3090", "world_size": 4}, "names 2 cards"),
+        ({"sharding": "fsdp"}, "needs several GPUs"),
         ({"shape": "2048"}, "ROWSxLENGTH"),
         ({"shape": "1x8+8"}, "has no target length"),
         ({"model": "."}, "no config.json"),
@@ -135,11 +179,14 @@ def test_mistakes(options, said, model):
         ("24GiB", 24),
         ("24 GB", 24),
         ("512MiB", 0.5),
-        ("NVIDIA GeForce RTX 3090", 24),
-        ("rtx4070-ti", 12),
-        ("A100 80GB", 80),
-        ("A10G", 22),
+        ("NVIDIA GeForce RTX 3090", 23.55),
+        ("2x3090", 23.55),
+        ("2 x 24GB", 24),
+        ("rtx4070-ti", 11.5),
+        ("A100 80GB", 79.15),
+        ("3080 12GB", 12),
+        ("A10G", 22.06),
     ],
 )
 def test_cards(gpu, gibibytes):
-    assert capacity(gpu) == gibibytes * GIB
+    assert capacity(gpu) == int(gibibytes * GIB)

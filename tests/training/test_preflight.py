@@ -8,6 +8,7 @@ import transformers
 import dataprep
 from dataprep import DataprepWarning
 from dataprep.training import watch
+from dataprep.training.measuring import measuring
 from tests import tiny
 from tests.helpers import stored
 from tests.training.harness import make_trainer
@@ -43,6 +44,32 @@ def test_the_peak_includes_gradients_and_optimizer_state(prepared):
     )
     assert adamw - adafactor == pytest.approx(2 * weights, rel=0.05)
     assert adamw > 4 * weights + 3 * 90 * 1000 * 4
+
+
+def test_it_says_where_it_cannot_run(prepared, monkeypatch):
+    def problem(model, args=None):
+        with pytest.warns(DataprepWarning, match="can't run"):
+            result = dataprep.preflight(model, prepared("qwen2"), args)
+        assert (result.peak_bytes, result.batches) == (None, [])
+        return result.problems[0]
+
+    assert "meta device" in problem(tiny.model("qwen2").to("meta"))
+    partitioned = tiny.model("qwen2")
+    partitioned.lm_head.weight.ds_id = 0  # as ZeRO-3 marks a weight
+    assert "ZeRO-3" in problem(partitioned)
+    args = transformers.TrainingArguments("run", use_cpu=True)
+    monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
+    assert "FSDP" in problem(tiny.model("qwen2"), args)
+
+
+def test_each_device_of_a_split_model_is_measured():
+    layers = torch.nn.ModuleList(
+        torch.nn.Linear(100, 10, bias=False, device=device) for device in ("cpu", "meta")
+    )
+    with measuring(layers) as peaks:
+        torch.empty(7, device="cpu")
+        torch.empty(500, device="meta")
+    assert peaks() == {"cpu": 4 * 1007, "meta": 4 * 1500}
 
 
 def checkpointed(**changes):

@@ -7,7 +7,7 @@ import torch
 
 import dataprep
 from tests import tiny
-from tests.helpers import python, random_pairs, stored, write_csv
+from tests.helpers import on_two_ranks, python, random_pairs, stored, write_csv
 from tests.training.harness import RATE
 from tests.training.oracle import (
     BUDGET,
@@ -27,20 +27,9 @@ KINDS = ("qwen2", "t5")
 @pytest.fixture(scope="module")
 def ranks(prepared, tmp_path_factory):
     """For each kind of model, what each of two real ranks saw."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
-    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
     folders = [word for kind in KINDS for word in (kind, prepared(kind).path)]
     cwd = tmp_path_factory.mktemp("ranks")
-
-    def rank(number):
-        env = {**shared, "RANK": number, "LOCAL_RANK": number}
-        return python("-m", "tests.training.two_ranks", *folders, env=env, cwd=cwd)
-
-    with ThreadPoolExecutor(2) as threads:
-        for run in threads.map(rank, "01"):
-            assert run.returncode == 0, run.stderr
+    on_two_ranks("tests.training.two_ranks", *folders, cwd=cwd)
     return {kind: [torch.load(cwd / f"{kind}-{n}.pt") for n in range(2)] for kind in KINDS}
 
 

@@ -27,9 +27,8 @@ def print_fit(console: Console, figures: Json, details: bool = False) -> None:
         terminal.print_trimmed(console, block)
     if figures["command"]:
         console.print("\nNo remedy fits alone. These are the fewest that fit together:")
-        console.print(
-            terminal.plain(figures["command"]), soft_wrap=True
-        )  # so that it can be copied
+        # On one line, so that it can be copied.
+        console.print(terminal.plain(figures["command"]), soft_wrap=True)
     if not details:
         console.print("\n--details gives every remedy, and all that was assumed.")
 

@@ -1,104 +1,56 @@
 """With the CUDA corrections off, the prediction against real steps under torch's profiler."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from transformers import Adafactor
 
 from dataprep.memory.allocator import replay
-from dataprep.memory.timeline import Timeline, TrainingLoop
+from dataprep.memory.recipe import TrainingLoop
+from dataprep.memory.timeline import Timeline
 from dataprep.memory.trace import TraceSpec
 from dataprep.memory.tracing import torch_internals
 from dataprep.memory.tracing.fake_model import build_model
 from dataprep.memory.tracing.tracer import trace_pass
 from dataprep.planning.shapes import BatchShape
 from tests.helpers import ROOT
+from tests.memory.real_runs import (
+    SIZES,
+    bytes_of,
+    predicted_peak,
+    profiled_peak,
+    spec_of,
+    two_steps,
+)
 
 MIB = 2**20
-DECODER = {
-    "hidden_size": 256,
-    "intermediate_size": 768,
-    "num_hidden_layers": 3,
-    "num_attention_heads": 4,
-}
-SIZES = {
-    "qwen2": {**DECODER, "num_key_value_heads": 2, "tie_word_embeddings": True},
-    "llama": DECODER,
-    "gpt_neox": DECODER,
-    "xglm": {"d_model": 256, "ffn_dim": 768, "num_layers": 3, "attention_heads": 4},
-    "t5": {"d_model": 256, "d_kv": 64, "d_ff": 768, "num_layers": 2, "num_heads": 4},
-    "mbart": {
-        "d_model": 256,
-        **{
-            f"{side}_{name}": size
-            for side in ("encoder", "decoder")
-            for name, size in (("layers", 2), ("attention_heads", 4), ("ffn_dim", 768))
-        },
-    },
-}
-
-
-def spec_of(kind, **recipe):
-    config = {"model_type": kind, "vocab_size": 8000, **SIZES[kind]}
-    return TraceSpec(config=config, **{"cuda": False, "lora_targets": "all-linear", **recipe})
-
-
-def real_peak(spec, loop, shape):
-    """The weights, and the most that the CPU's allocator held over two steps."""
-    model = build_model(spec)
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    if loop.optimizer == "adafactor":
-        optimizer = Adafactor(trained, lr=1e-3, scale_parameter=False, relative_step=False)
-    else:
-        optimizer = torch.optim.AdamW(
-            trained, **{"fused" if loop.optimizer == "adamw" else "foreach": True}
-        )
-    with torch.profiler.profile(profile_memory=True) as profile:
-        for _ in range(2):
-            for _ in range(loop.accumulation):
-                ids = torch.randint(3, 8000, (shape.rows, shape.length))
-                labels = torch.randint(3, 8000, (shape.rows, shape.target_length or shape.length))
-                mask = torch.ones_like(ids)
-                mask[0, -1] = 0
-                model(
-                    input_ids=ids, attention_mask=mask, labels=labels, use_cache=False
-                ).loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
-    events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
-    changes = [event.nbytes() for event in events if event.name() == "[memory]"]
-    return sum(t.nbytes for t in (*model.parameters(), *model.buffers())) + np.cumsum(changes).max()
 
 
 def error(spec, loop, shape):
-    predicted = sum(Timeline(trace_pass(spec), spec, loop).parts(shape).values())
-    found = predicted / real_peak(spec, loop, shape) - 1
+    model = build_model(spec)
+    real = bytes_of(model) + profiled_peak(lambda: two_steps(model, loop, shape))
+    found = predicted_peak(spec, loop, shape) / real - 1
     print(f"error {found:+.4f}")
     return abs(found)
 
 
-@pytest.mark.parametrize("checkpointing", [False, True])
-@pytest.mark.parametrize("method", ["full", "lora"])
+@pytest.mark.parametrize(("method", "checkpointing"), [("full", False), ("lora", True)])
 @pytest.mark.parametrize("kind", SIZES)
 def test_within_two_percent_of_a_real_run(kind, method, checkpointing):
     shape = BatchShape(2, 512, 256 if kind in ("t5", "mbart") else 0)
-    assert (
-        error(
-            spec_of(kind, method=method, gradient_checkpointing=checkpointing),
-            TrainingLoop(),
-            shape,
-        )
-        < 0.02
-    )
+    spec = spec_of(kind, method=method, gradient_checkpointing=checkpointing)
+    assert error(spec, TrainingLoop(), shape) < 0.02
 
 
 @pytest.mark.parametrize(
     ("recipe", "loop", "shape"),
     [
         ({"one_row": True, "attention": "eager"}, TrainingLoop(), BatchShape(1, 1024)),
+        ({"gradient_checkpointing": True}, TrainingLoop(), BatchShape(2, 512)),
+        ({"method": "lora"}, TrainingLoop(), BatchShape(2, 512)),
         ({}, TrainingLoop(accumulation=2), BatchShape(4, 64)),
         # So few tokens that the peak is in the optimizer.
         ({}, TrainingLoop(optimizer="adamw-foreach"), BatchShape(2, 8)),
@@ -107,6 +59,42 @@ def test_within_two_percent_of_a_real_run(kind, method, checkpointing):
 )
 def test_other_loops_and_shapes(recipe, loop, shape):
     assert error(spec_of("llama", **recipe), loop, shape) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "recipe"),
+    [
+        ("llama", {"num_hidden_layers": 8}, {"autocast": "bf16"}),
+        ("qwen3_moe", {"num_hidden_layers": 7}, {"method": "qlora", "gradient_checkpointing": True}),
+        ("t5", {"num_layers": 7}, {}),
+    ],
+)
+def test_a_repeated_layer_allocates_as_traced_ones_do(kind, sizes, recipe):
+    spec = spec_of(kind, sizes, cuda=True, **recipe)
+    short, whole = (trace_pass(spec, shorten=shorten) for shorten in (True, False))
+    assert Counter(short.weights) == Counter(whole.weights)
+    shape = BatchShape(3, 600, 200 * (kind == "t5"))
+    parts = [Timeline(trace, spec, TrainingLoop()).parts(shape) for trace in (short, whole)]
+    assert parts[0] == parts[1]
+
+
+def test_trainer_keeps_the_embeddings_state_in_32_bits():
+    spec, shape = spec_of("llama"), BatchShape(2, 8)
+    trace, loop = trace_pass(spec), TrainingLoop(optimizer="adamw-8bit")
+    wide, narrow = (
+        Timeline(trace, spec, replace(loop, widens_embedding_state=widens)).parts(shape)
+        for widens in (True, False)
+    )
+    assert wide["optimizer"] - narrow["optimizer"] == pytest.approx(8000 * 256 * 6, rel=0.01)
+
+
+def test_only_accelerate_upcasts_the_logits():
+    kept = spec_of("llama", cuda=True, autocast="bf16", keeps_outputs=True)
+    upcast, plain = (
+        predicted_peak(replace(kept, upcasts_outputs=upcasts), TrainingLoop(), BatchShape(4, 1024))
+        for upcasts in (True, False)
+    )
+    assert upcast - plain == pytest.approx(4 * 1024 * 8000 * 2, rel=0.01)
 
 
 def test_the_polynomial_agrees_with_the_sequence_of_events():

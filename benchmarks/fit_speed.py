@@ -1,0 +1,39 @@
+"""The time of an answer beside that of its imports: python -m benchmarks.fit_speed
+
+Whole processes take turns, and the figures are medians of five.
+"""
+
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks import measure
+
+CONFIGS = Path(__file__).parents[1] / "examples/configs"
+# A config, its model's class, and the flags.
+CASES = [
+    ("qwen2.5-7b", "Qwen2ForCausalLM", "1x2048 --method qlora --precision bf16"),
+    ("qwen2.5-7b", "Qwen2ForCausalLM", "4x2048 --method lora --precision bf16 --autocast bf16"),
+    ("fred-t5-1.7b", "T5ForConditionalGeneration", "2x512+512 --optimizer adafactor"),
+    ("qwen3-30b-a3b", "Qwen3MoeForCausalLM", "1x2048 --method lora --precision bf16"),
+]
+
+
+def seconds(*arguments: str) -> float:
+    started = time.perf_counter()
+    run = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    if run.returncode not in (0, 3):  # 3 is "does not fit"
+        raise SystemExit(run.stderr)
+    return time.perf_counter() - started
+
+
+if __name__ == "__main__":
+    measure.print_machine()
+    for name, kind, flags in CASES:
+        importing = "-c", f"import peft; from transformers import {kind}"
+        fitting = "-m", "dataprep", "fit", "--model", str(CONFIGS / f"{name}.json"), "--gpu", "3090"
+        turns = [(seconds(*importing), seconds(*fitting, "--shape", *flags.split())) for _ in range(5)]
+        imports, answer = map(statistics.median, zip(*turns, strict=True))
+        print(f"{name} {flags}: {answer:.1f} s, {answer / imports:.2f}× {imports:.1f} s", flush=True)

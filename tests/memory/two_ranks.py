@@ -1,0 +1,56 @@
+"""One of two real ranks. It measures each case's peak, and writes them to RANK.json."""
+
+import json
+from pathlib import Path
+
+import torch
+from torch.distributed.fsdp import fully_shard
+
+from dataprep.memory.recipe import TrainingLoop
+from dataprep.memory.tracing.fake_model import build_model
+from dataprep.memory.tracing.stages import stacks
+from dataprep.planning.shapes import BatchShape
+from tests.memory.real_runs import bytes_of, profiled_peak, spec_of, two_steps
+
+# The tokens are few enough that the weights, the gradients and their copies are much of the peak.
+SHAPE = BatchShape(2, 192)
+CASES = {
+    f"{sharding}-{kind}-{method}-{accumulation}": (
+        spec_of(kind, method=method),
+        TrainingLoop(sharding=sharding, world_size=2, accumulation=accumulation),
+    )
+    for sharding in ("ddp", "fsdp")
+    for kind, method, accumulation in (("llama", "full", 1), ("qwen2", "full", 2), ("llama", "lora", 1))
+}
+
+
+def peak_under_ddp(model, loop):
+    def work():
+        wrapped = torch.nn.parallel.DistributedDataParallel(model)
+        two_steps(wrapped, loop, SHAPE, lambda is_last: setattr(wrapped, "require_backward_grad_sync", is_last))
+
+    return bytes_of(model) + profiled_peak(work)
+
+
+def peak_under_fsdp(model, loop):
+    """With the units that accelerate makes."""
+    mesh = torch.distributed.device_mesh.init_device_mesh("cpu", (2,))
+    [layers] = stacks(model)
+    is_tied = model.config.tie_word_embeddings
+    for unit in [*layers] if is_tied else [model.get_input_embeddings(), *layers]:
+        fully_shard(unit, mesh=mesh)
+    fully_shard(model, mesh=mesh)
+    return bytes_of(model) + profiled_peak(
+        lambda: two_steps(model, loop, SHAPE, model.set_requires_gradient_sync)
+    )
+
+
+if __name__ == "__main__":
+    torch.distributed.init_process_group("gloo")
+    measure = {"ddp": peak_under_ddp, "fsdp": peak_under_fsdp}
+    peaks = {
+        name: int(measure[loop.sharding](build_model(spec), loop))
+        for name, (spec, loop) in CASES.items()
+    }
+    Path(f"{torch.distributed.get_rank()}.json").write_text(json.dumps(peaks))
+    torch.distributed.destroy_process_group()
