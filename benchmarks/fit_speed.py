@@ -34,6 +34,10 @@ if __name__ == "__main__":
     for name, kind, flags in CASES:
         importing = "-c", f"import peft; from transformers import {kind}"
         fitting = "-m", "dataprep", "fit", "--model", str(CONFIGS / f"{name}.json"), "--gpu", "3090"
-        turns = [(seconds(*importing), seconds(*fitting, "--shape", *flags.split())) for _ in range(5)]
+        turns = [
+            (seconds(*importing), seconds(*fitting, "--shape", *flags.split())) for _ in range(5)
+        ]
         imports, answer = map(statistics.median, zip(*turns, strict=True))
-        print(f"{name} {flags}: {answer:.1f} s, {answer / imports:.2f}× {imports:.1f} s", flush=True)
+        print(
+            f"{name} {flags}: {answer:.1f} s, {answer / imports:.2f}× {imports:.1f} s", flush=True
+        )

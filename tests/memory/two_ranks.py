@@ -20,14 +20,23 @@ CASES = {
         TrainingLoop(sharding=sharding, world_size=2, accumulation=accumulation),
     )
     for sharding in ("ddp", "fsdp")
-    for kind, method, accumulation in (("llama", "full", 1), ("qwen2", "full", 2), ("llama", "lora", 1))
+    for kind, method, accumulation in (
+        ("llama", "full", 1),
+        ("qwen2", "full", 2),
+        ("llama", "lora", 1),
+    )
 }
 
 
 def peak_under_ddp(model, loop):
     def work():
         wrapped = torch.nn.parallel.DistributedDataParallel(model)
-        two_steps(wrapped, loop, SHAPE, lambda is_last: setattr(wrapped, "require_backward_grad_sync", is_last))
+        two_steps(
+            wrapped,
+            loop,
+            SHAPE,
+            lambda is_last: setattr(wrapped, "require_backward_grad_sync", is_last),
+        )
 
     return bytes_of(model) + profiled_peak(work)
 

@@ -88,7 +88,7 @@ def test_a_four_bit_model_is_read_as_qlora():
 
 
 def test_an_unknown_optimizer_is_refused():
-    with pytest.raises(DataprepError, match="optimizer sgd. Name the nearest"):
+    with pytest.raises(DataprepError, match=r"optimizer sgd\. Name the nearest"):
         dataprep.fit(model=tiny.model("llama"), args=arguments(optim="sgd"), shape="1x8", gpu="t4")
 
 

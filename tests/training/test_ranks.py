@@ -1,5 +1,4 @@
 import os
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest

@@ -65,7 +65,11 @@ def test_other_loops_and_shapes(recipe, loop, shape):
     ("kind", "sizes", "recipe"),
     [
         ("llama", {"num_hidden_layers": 8}, {"autocast": "bf16"}),
-        ("qwen3_moe", {"num_hidden_layers": 7}, {"method": "qlora", "gradient_checkpointing": True}),
+        (
+            "qwen3_moe",
+            {"num_hidden_layers": 7},
+            {"method": "qlora", "gradient_checkpointing": True},
+        ),
         ("t5", {"num_layers": 7}, {}),
     ],
 )
