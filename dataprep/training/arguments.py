@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from dataprep.core.aliases import Json
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError
 from dataprep.memory import losses
@@ -41,6 +42,14 @@ def is_for_sft(args: Any) -> bool:
 def checkpoints(args: Any) -> bool:
     """transformers is renaming this argument."""
     return any(getattr(args, f"{name}_checkpointing", False) for name in ("gradient", "activation"))
+
+
+def checkpointing_settings(args: Any) -> tuple[Json, Json]:
+    """The keywords for torch's `checkpoint`, and those that say which layers go where."""
+    given = (getattr(args, f"{n}_checkpointing_kwargs", None) for n in ("activation", "gradient"))
+    of_torch = dict(next(filter(None, given), {}))
+    of_layers = {key: of_torch.pop(key) for key in ("every_n_layers", "offload") if key in of_torch}
+    return of_torch, of_layers
 
 
 def autocast_dtype(args: Any) -> Any:

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from dataprep.core.aliases import Json
-from dataprep.core.loaded_model import text_config, unwrapped
+from dataprep.core.loaded_model import is_checkpointed, text_config, unwrapped
 from dataprep.errors import DataprepError
 from dataprep.memory.losses import TiledLoss
 from dataprep.training import arguments, parallelism
@@ -34,12 +34,14 @@ def read_recipe(model: Any, args: Any, given: Json) -> Json:
     """Fields of `Recipe`, with the `given` ones laid over them. `args` may be None."""
     inner = unwrapped(model)
     is_eager = text_config(model)._attn_implementation == "eager"  # noqa: SLF001 (transformers')
-    reentrant = (getattr(args, "gradient_checkpointing_kwargs", None) or {}).get("use_reentrant")
+    of_torch, of_layers = arguments.checkpointing_settings(args)
+    if arguments.checkpoints(args) and of_layers.get("every_n_layers", 1) != 1:
+        _refuse("checkpointing only some of the layers")
     found = {
         "architecture": _architecture(inner),
         "attention": "eager" if is_eager else "sdpa",
-        "gradient_checkpointing": inner.is_gradient_checkpointing or arguments.checkpoints(args),
-        "is_reentrant": bool(reentrant),
+        "gradient_checkpointing": is_checkpointed(inner) or arguments.checkpoints(args),
+        "is_reentrant": bool(of_torch.get("use_reentrant")),
         "autocast": _PRECISIONS.get(arguments.autocast_dtype(args), "none"),
         "accumulation": getattr(args, "gradient_accumulation_steps", 1),
         "label_smoothing": arguments.label_smoothing(args),

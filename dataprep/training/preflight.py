@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from dataprep.core.loaded_model import text_config, unwrapped
+from dataprep.core.loaded_model import checkpointing_switch, is_checkpointed, text_config, unwrapped
 from dataprep.memory.losses import TiledLoss, as_in_trainer
 from dataprep.memory.optimizers import state_sizes
 from dataprep.planning.shapes import BatchShape
@@ -19,9 +19,9 @@ from dataprep.training.preflight_result import Preflight
 def _static_mistakes(model: Any, args: Any, wants_checkpointing: bool) -> Iterator[str]:
     """The mistakes that show without running the model."""
     inner = unwrapped(model)
-    checkpoints = inner.is_gradient_checkpointing or wants_checkpointing
+    checkpoints = is_checkpointed(inner) or wants_checkpointing
     # Trainer sets both the mode and the cache for itself.
-    if args is None and inner.is_gradient_checkpointing and not inner.training:
+    if args is None and is_checkpointed(inner) and not inner.training:
         yield "Gradient checkpointing is not active in evaluation mode. Call model.train()."
     if checkpoints and getattr(args, "use_cache", getattr(text_config(model), "use_cache", False)):
         yield "use_cache is on, which can't work with gradient checkpointing. Set it to False."
@@ -64,15 +64,16 @@ def _restoring_state(model: Any) -> Iterator[None]:
 @contextmanager
 def _checkpointing_from_args(model: Any, args: Any) -> Iterator[None]:
     inner = unwrapped(model)
-    if not arguments.checkpoints(args) or inner.is_gradient_checkpointing:
+    if not arguments.checkpoints(args) or is_checkpointed(inner):
         yield
         return
     had_hooks = bool(getattr(inner, "_require_grads_hooks", None))
-    inner.gradient_checkpointing_enable(args.gradient_checkpointing_kwargs)
+    of_torch, of_layers = arguments.checkpointing_settings(args)
+    checkpointing_switch(inner, "enable")(of_torch or None, **of_layers)
     try:
         yield
     finally:
-        inner.gradient_checkpointing_disable()
+        checkpointing_switch(inner, "disable")()
         if not had_hooks and getattr(inner, "_require_grads_hooks", None):
             inner.disable_input_require_grads()
 
@@ -117,7 +118,7 @@ def run_preflight(
     model = getattr(model, "module", model)  # inside DDP, the ranks would wait for each other
     inner, result = unwrapped(model), Preflight()
     asked = (arguments.checkpoints(owner) for owner in (args, inner.config))
-    wants_checkpointing = wants_checkpointing or inner.is_gradient_checkpointing or any(asked)
+    wants_checkpointing = wants_checkpointing or is_checkpointed(inner) or any(asked)
     result.problems += _static_mistakes(model, args, wants_checkpointing)
     device = inner.get_input_embeddings().weight.device
     loss, dtype = arguments.loss_of(model, args), arguments.autocast_dtype(args)

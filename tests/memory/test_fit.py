@@ -64,7 +64,7 @@ def test_verdicts(model, cli):
 
 @pytest.mark.usefixtures("in_this_process")
 def test_the_answer_fits_one_screen_and_the_rest_is_under_details(model, cli):
-    flags = "fit", "--model", model, "--shape", "8x2048", "--gpu", "2x RTX 4090"
+    flags = "fit", "--model", model, "--shape", "4x2048", "--gpu", "2x RTX 4090"
     short, long = cli(*flags), cli(*flags, "--details")
     assert (short.code, short.out[:5]) == (0, "Fits:")
     assert len(short.out.splitlines()) <= 24
@@ -88,9 +88,12 @@ def test_where_no_remedy_fits_alone_the_fewest_come_as_a_command(cli):
 @pytest.mark.usefixtures("in_this_process")
 def test_experts_under_qlora_get_an_answer_and_a_warning():
     tiny.config("qwen3_moe").save_pretrained("model")
-    with pytest.warns(DataprepWarning, match="can't quantize the experts"):
+    with pytest.warns(DataprepWarning) as caught:
         answer = dataprep.fit(model="model", shape="2x64", gpu="t4", method="qlora")
     assert answer.verdict == "fits"
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "can't quantize the experts" in said
+    assert "assumes all-linear" in said
 
 
 @pytest.mark.usefixtures("in_this_process")

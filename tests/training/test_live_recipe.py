@@ -87,6 +87,14 @@ def test_a_four_bit_model_is_read_as_qlora():
     assert read_recipe(model, None, {}).items() >= wanted.items()
 
 
+def test_checkpointing_some_layers_is_refused():
+    args = arguments(
+        gradient_checkpointing=True, gradient_checkpointing_kwargs={"every_n_layers": 2}
+    )
+    with pytest.raises(DataprepError, match="only some of the layers"):
+        read_recipe(tiny.model("llama"), args, {})
+
+
 def test_an_unknown_optimizer_is_refused():
     with pytest.raises(DataprepError, match=r"optimizer sgd\. Name the nearest"):
         dataprep.fit(model=tiny.model("llama"), args=arguments(optim="sgd"), shape="1x8", gpu="t4")

@@ -1,13 +1,14 @@
 """Build a model from its config alone, out of fake tensors."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 import transformers
 
 from dataprep.core.aliases import Json
-from dataprep.core.loaded_model import text_config, unwrapped
+from dataprep.core.loaded_model import checkpointing_switch, text_config, unwrapped
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.memory.trace import TraceSpec, Weight
@@ -17,7 +18,13 @@ from dataprep.memory.tracing.stand_ins import Linear4bit
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
+def _special_float(node: Json) -> Any:
+    """transformers saves an infinite number as {"__float__": "Infinity"}."""
+    return float(node["__float__"]) if node.keys() == {"__float__"} else node
+
+
 def _config(raw: Json) -> Any:
+    raw = json.loads(json.dumps(raw), object_hook=_special_float)
     # Layer drop needs a random value, which a fake tensor lacks. The worst case drops no layer.
     fields = {name: 0.0 if name.endswith("layerdrop") else value for name, value in raw.items()}
     fields.pop("quantization_config", None)
@@ -66,7 +73,7 @@ def load_model(spec: TraceSpec) -> Any:
                 module.compute_dtype = DTYPES[spec.precision]
                 module.is_double_quantized = spec.double_quantization
     if spec.gradient_checkpointing:
-        model.gradient_checkpointing_enable()
+        checkpointing_switch(model, "enable")()
     frozen = set(spec.frozen)
     for name, parameter in model.named_parameters():
         parameter.requires_grad = parameter.requires_grad and name not in frozen
@@ -77,10 +84,18 @@ def adapted(model: Any, spec: TraceSpec) -> Any:
     return (model if spec.method == "full" else _with_lora(model, spec)).train()
 
 
+def _lacks_targets(model: Any, spec: TraceSpec) -> bool:
+    """Whether neither the recipe nor PEFT says which layers LoRA adapts."""
+    import peft
+
+    is_known = unwrapped(model).config.model_type in peft.LoraModel.target_module_mapping
+    return not (spec.lora_targets or spec.adapter_config or is_known)
+
+
 def _with_lora(model: Any, spec: TraceSpec) -> Any:
     import peft
 
-    targets: Any = spec.lora_targets
+    targets: Any = "all-linear" if _lacks_targets(model, spec) else spec.lora_targets
     if targets and targets != "all-linear":
         targets = [name.strip() for name in targets.split(",")]
     config = peft.LoraConfig(
@@ -103,16 +118,20 @@ def _with_lora(model: Any, spec: TraceSpec) -> Any:
     return model
 
 
-def warnings_about(model: Any, spec: TraceSpec) -> list[str]:
+def warnings_about(model: Any, spec: TraceSpec) -> Iterator[str]:
     """Where the recipe doesn't do what its name suggests."""
+    if spec.method != "full" and _lacks_targets(model, spec):
+        yield (
+            f"PEFT has no default LoRA targets for a {spec.config['model_type']} model, so this "
+            "assumes all-linear. Give --lora-targets if you adapt fewer layers."
+        )
     has_experts = any(p.ndim == 3 and "experts" in n for n, p in model.named_parameters())
     if spec.method == "qlora" and has_experts:
         widened = ", and k-bit preparation widens them to fp32" * spec.kbit_preparation
-        return [
+        yield (
             f"bitsandbytes can't quantize the experts of a {text_config(model).model_type} model, "
             f"which transformers keeps in one tensor a layer. They stay as loaded{widened}."
-        ]
-    return []
+        )
 
 
 def is_head_tied(model: Any) -> bool:

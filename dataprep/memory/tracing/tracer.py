@@ -118,7 +118,7 @@ def _trace(model: Any, spec: TraceSpec, primes: tuple[int, ...]) -> Trace:
             attention=config._attn_implementation,  # noqa: SLF001 (transformers')
             stages=len(layers) + 2,
             is_head_tied=fake_model.is_head_tied(model),
-            warnings=fake_model.warnings_about(model, spec),
+            warnings=list(fake_model.warnings_about(model, spec)),
         )
         if spec.loss != "full":
             trace.tile = fused.tile_of(spec.loss, unwrapped(model))
