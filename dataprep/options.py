@@ -332,9 +332,7 @@ class FitOptions(Options):
     method: Method = option("full", "What is trained.")
     lora_rank: int = option(8, "LoRA's rank.", minimum=1)
     lora_targets: str | None = option(
-        None,
-        "Layers with commas between, or all-linear. Default: PEFT's, or else all-linear.",
-        metavar="NAMES",
+        None, "Layers with commas between, or all-linear. Default: PEFT's, if any.", metavar="NAMES"
     )
     lora_dropout: float = option(0.0, "LoRA's dropout.", minimum=0)
     optimizer: Optimizer = option("adamw", "adamw is torch's fused one.")
