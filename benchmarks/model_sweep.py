@@ -16,7 +16,7 @@ from dataprep.planning.shapes import BatchShape
 
 TYPES = """
     llama mistral qwen2 qwen3 gemma gemma2 gemma3_text gemma4_text phi phi3 olmo2 olmo3 granite
-    smollm3 cohere cohere2 starcoder2 stablelm falcon glm4 exaone4 ministral gpt2 gpt_neox gptj opt
+    smollm3 cohere cohere2 starcoder2 stablelm falcon glm4 exaone4 gpt2 gpt_neox gptj opt
     bloom xglm mpt mixtral qwen2_moe qwen3_moe olmoe granitemoe phimoe gpt_oss deepseek_v3 glm4_moe
     llama4_text gemma3 gemma4 gemma3n_text qwen2_vl qwen2_5_vl qwen3_vl llava mistral3 lfm2 qwen3_5
     qwen3_next mamba mamba2 jamba bamba falcon_h1 granitemoehybrid nemotron_h recurrent_gemma t5 mt5

@@ -135,6 +135,7 @@ def main(paths: list[str]) -> None:
         for seed in range(SEEDS):
             for name, way in WAYS.items():
                 runs[name].append(pool.submit(train, folder, way, seed).result())
+                print(f"seed {seed}, {name}: {runs[name][-1]}", file=sys.stderr)
     rival = statistics.median(run.tokens_a_second for run in runs["batch_rebalance"])
     for name, found in runs.items():
         losses, rates, paddings, worst, peaks, steps = zip(*found, strict=True)

@@ -12,7 +12,7 @@ import dataprep
 
 name, path = sys.argv[1:]
 data = dataprep.build(path, model=name, max_len=1536, val_size=0.2)
-print(dataprep.fit(data.path, gpu="24GiB", accumulation=4))
+print(dataprep.fit(data.path, gpu="24GiB", accumulation=4).to_text(details=True))
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
 model = AutoModelForCausalLM.from_pretrained(name, dtype="float32", use_cache=False).to(device)

@@ -62,7 +62,9 @@ def test_each_option_is_a_keyword_of_its_type(declared, typed):
 
 def test_loader_and_trainer_kwargs_take_every_batching_option():
     for method in (dataprep.Prepared.loader, dataprep.Prepared.trainer_kwargs):
-        assert keywords.BatchKeywords.__annotations__.items() <= keywords_of(method).items()
+        taken = keywords_of(method)
+        for name, annotation in keywords.BatchKeywords.__annotations__.items():
+            assert kinds(annotation) <= kinds(taken[name]), name
         assert "max_tokens" in inspect.signature(method).parameters
     of_torch = keywords.LoaderKeywords.__optional_keys__ - {"pad_to_multiple_of", "rows_per_step"}
     assert of_torch <= set(inspect.signature(torch.utils.data.DataLoader).parameters)
