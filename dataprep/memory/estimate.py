@@ -1,5 +1,6 @@
 """The answer of `dataprep fit`. docs/fit.md lists its keys."""
 
+import math
 import re
 from dataclasses import replace
 
@@ -85,7 +86,7 @@ def estimate(checker: FitChecker, workload: Workload, model: str, subject: Json)
         "world_size": recipe.world_size,
         "split": _split(checker, workload),
         "remedies": ways_out,
-        "command": together and _command(model, subject, recipe.flags, together),
+        "command": together and _command(model, subject, recipe.flags, together, cap),
         "pitfalls": remedies.pitfalls(checker, current),
         "recipe": {**recipe.flags, "attention": timeline.trace.attention},
         "assumptions": [
@@ -113,12 +114,12 @@ def _ways_out(
     return sorted(found, key=lambda remedy: -remedy["saved_bytes"]), together
 
 
-def _command(model: str, subject: Json, flags: Json, change: Json) -> str:
+def _command(model: str, subject: Json, flags: Json, change: Json, cap: int) -> str:
     chosen = {"model": model, **subject, **FitOptions(**flags).non_defaults(), **change}
     if chosen.get("sharding") == "none" and not chosen.get("world_size"):
         del chosen["sharding"]
-    if "max_tokens" in change:
-        chosen["accumulation"] = max(flags["accumulation"], 2)
+    if "max_tokens" in change:  # smaller batches are accumulated, so that a step keeps its size
+        chosen["accumulation"] = flags["accumulation"] * math.ceil(cap / change["max_tokens"])
     if "max_tokens" in change and "shape" in chosen:  # one shape has no budget, so it gets one row
         chosen["shape"] = re.sub(r"^\s*\d+", "1", chosen["shape"])
         del chosen["max_tokens"]

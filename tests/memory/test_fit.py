@@ -86,6 +86,15 @@ def test_where_no_remedy_fits_alone_the_fewest_come_as_a_command(cli):
 
 
 @pytest.mark.usefixtures("in_this_process")
+def test_a_command_with_smaller_batches_keeps_the_size_of_a_step(cli):
+    model = str(ROOT / "examples/configs/qwen2.5-7b.json")
+    recipe = "--shape 4x2048 --gpu 24GiB --method qlora --precision bf16 --accumulation 3 --json"
+    command = json.loads(cli("fit", "--model", model, *recipe.split()).out)["command"]
+    assert "--shape 1x2048" in command
+    assert "--accumulation 12" in command
+
+
+@pytest.mark.usefixtures("in_this_process")
 def test_experts_under_qlora_get_an_answer_and_a_warning():
     tiny.config("qwen3_moe").save_pretrained("model")
     with pytest.warns(DataprepWarning) as caught:
