@@ -150,6 +150,10 @@ SIZES = {
         "text_config": _GEMMA,
         "vision_config": {**_VISION, "num_hidden_layers": 1, "num_attention_heads": 2},
     },
+    "llava": {
+        "text_config": _GROUPED,
+        "vision_config": {**_VISION, "num_hidden_layers": 1, "num_attention_heads": 2},
+    },
     "gemma4": {"text_config": {**_GEMMA, **_PER_LAYER, "global_head_dim": 8}},
     "qwen3_5": {
         "text_config": _QWEN3_5,

@@ -41,7 +41,11 @@ class _WithoutPandas:
 
 
 def start_worker_hiding(parent: int, *modules: str) -> None:
-    """Set up a process in which these modules seem not to be installed."""
+    """Set up a process that loads from the Hub, and to which these modules seem not installed."""
+    from tqdm import tqdm
+
+    # tqdm's own lock is a semaphore, and Python warns of a leak when its process is killed.
+    tqdm.set_lock(threading.RLock())
     for module in modules:
         sys.modules.setdefault(module, None)  # type: ignore[arg-type]
     _start(parent)

@@ -107,11 +107,11 @@ def test_experts_under_qlora_get_an_answer_and_a_warning():
 
 @pytest.mark.usefixtures("in_this_process")
 def test_a_vision_tower_takes_room_and_no_optimizer_state():
-    model = tiny.model("gemma3")
+    model = tiny.model("llava")
     model.config.save_pretrained("model")
     parts = dataprep.fit(model="model", shape="2x64", gpu="t4").to_dict()["parts"]
     assert parts["weights"] == pytest.approx(4 * model.num_parameters(), rel=0.02)
-    of_text = model.get_decoder().num_parameters()
+    of_text = model.get_decoder().num_parameters() + model.lm_head.weight.numel()
     assert parts["optimizer"] == pytest.approx(8 * of_text, rel=0.02)
 
 

@@ -151,3 +151,13 @@ def test_a_script_with_no_main_guard_is_killed_and_resumes(inputs, chatml):
     run = python("script.py", chatml)
     assert (run.stdout, run.stderr) == ("started\n[]\n", "")
     assert folder_bytes("out") == clean
+
+
+def test_a_progress_bar_of_a_download_leaves_no_warning_at_exit():
+    script = (
+        "from dataprep.core.tokenizer_process import tokenizer_process\n"
+        "with tokenizer_process() as process:\n"
+        "    process.submit(exec, 'import tqdm; tqdm.tqdm(disable=True)').result()"
+    )
+    run = python("-c", script)
+    assert (run.returncode, run.stderr) == (0, "")

@@ -1,5 +1,7 @@
 """One of the GPUs over which `device_map` has split a model's layers."""
 
+from importlib.metadata import version
+
 from dataprep.memory.recipe import TrainingLoop
 from dataprep.memory.state.log import AllocationLog
 from dataprep.memory.state.whole import WholeModel, packed_bytes
@@ -21,7 +23,9 @@ def _balanced(trace: Trace, gpus: int) -> list[int]:
     sizes = [0.0] * trace.stages
     for weight in (weight for weight in trace.weights if not weight.is_adapter):
         sizes[weight.stage or 0] += packed_bytes(weight, weight.loaded_itemsize)
-    limit = sum(sizes) / gpus + 1.25 * max(sizes)
+    # Before 5.18 the margin is a layer's size, even where the embedding is larger.
+    release = tuple(map(int, version("transformers").split(".")[:2]))
+    limit = sum(sizes) / gpus + 1.25 * (sizes[1] if release < (5, 18) else max(sizes))
     places, gpu, used = [], 0, 0.0
     for stage, size in enumerate(sizes):
         room = limit - (0 if gpu else max(sizes[stage + 1 :], default=0))
