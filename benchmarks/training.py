@@ -1,11 +1,12 @@
 """Train a small Llama under Trainer with each way of batching.
 
-python -m benchmarks.training FILE...
+python -m benchmarks.training FILE... [--seeds N] [--way NAME]...
 
 Each run is one epoch, in a process of its own. The ways take turns, once for each seed, so that a
 machine whose speed drifts slows them alike.
 """
 
+import argparse
 import multiprocessing
 import resource
 import statistics
@@ -16,6 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -24,12 +26,13 @@ import dataprep
 from benchmarks import corpus, measure
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-VOCABULARY, MAX_LEN, ROWS_A_FILE, SEEDS = 2048, 256, 2000, 5
+VOCABULARY, MAX_LEN, ROWS_A_FILE = 2048, 256, 2000
 BATCH_SIZE, ACCUMULATION = 8, 2
 STEP, CAP = BATCH_SIZE * ACCUMULATION, BATCH_SIZE * MAX_LEN
 # A name of transformers' `train_sampling_strategy`, or the keywords of `trainer_kwargs`.
 WAYS: dict[str, Any] = {
     "random": "random",
+    "random, in our order": "sequential",
     "group_by_length": "group_by_length",
     "batch_rebalance": "batch_rebalance",
     "dataprep": {"max_tokens": CAP // 2},
@@ -100,6 +103,8 @@ def train(folder: Path, way: Any, seed: int) -> Run:
         disable_tqdm=True,
     )
     rows = data.dataset().to_list()  # in memory, so that reading costs the others nothing
+    if way == "sequential":  # the shuffle of rows_per_step, so that only the batching differs
+        rows = [rows[index] for index in np.random.default_rng([seed, 0]).permutation(len(rows))]
     keywords = {"train_dataset": rows, "data_collator": data.collator()}
     if not isinstance(way, str):
         keywords = data.trainer_kwargs(model, args, **way)
@@ -123,31 +128,39 @@ def train(folder: Path, way: Any, seed: int) -> Run:
     )
 
 
-def main(paths: list[str]) -> None:
+def main(paths: list[str], seeds: int, ways: list[str]) -> None:
     measure.print_machine()
-    runs: dict[str, list[Run]] = {name: [] for name in WAYS}
+    runs: dict[str, list[Run]] = {name: [] for name in ways}
     spawn = multiprocessing.get_context("spawn")
     with (
         tempfile.TemporaryDirectory() as scratch,
         ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool,
     ):
         folder = prepare(paths, Path(scratch, "out")).path
-        for seed in range(SEEDS):
-            for name, way in WAYS.items():
-                runs[name].append(pool.submit(train, folder, way, seed).result())
+        for seed in range(seeds):
+            for name in ways:
+                runs[name].append(pool.submit(train, folder, WAYS[name], seed).result())
                 print(f"seed {seed}, {name}: {runs[name][-1]}", file=sys.stderr)
-    rival = statistics.median(run.tokens_a_second for run in runs["batch_rebalance"])
+    rival = "batch_rebalance" if "batch_rebalance" in ways else ways[0]
+    rivals_rate = statistics.median(run.tokens_a_second for run in runs[rival])
+
     for name, found in runs.items():
         losses, rates, paddings, worst, peaks, steps = zip(*found, strict=True)
         print(
             f"{name:28} loss {statistics.mean(losses):.3f} ({min(losses):.3f} to "
             f"{max(losses):.3f}); {statistics.median(rates):,.0f} real tokens/s "
-            f"({min(rates):,.0f} to {max(rates):,.0f}), {statistics.median(rates) / rival:.2f}× "
-            f"batch_rebalance; padding {statistics.mean(paddings):.1%}; "
+            f"({min(rates):,.0f} to {max(rates):,.0f}), "
+            f"{statistics.median(rates) / rivals_rate:.2f}× {rival}; "
+            f"padding {statistics.mean(paddings):.1%}; "
             f"worst batch {max(worst):,}; peak {statistics.median(peaks) / 1e6:.0f} MB; "
             f"{steps[0]} steps"
         )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="+")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--way", action="append", choices=WAYS, dest="ways")
+    chosen = parser.parse_args()
+    main(chosen.paths, chosen.seeds, chosen.ways or list(WAYS))

@@ -28,12 +28,12 @@ class _Block:
     after: "_Block | None" = None
 
 
-def _key(block: _Block) -> tuple[int, int]:
-    return block.size, block.address
+# A pool's entries sort by a block's size, and then by its address.
+_Entry = tuple[int, int, _Block]
 
 
 def _round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
+    return size + -size % multiple
 
 
 class _Allocator:
@@ -42,13 +42,13 @@ class _Allocator:
     def __init__(self, capacity: int | None) -> None:
         self.allocated = self.reserved = self._next_address = 0
         self._capacity = capacity
-        self._pools: dict[bool, list[_Block]] = {True: [], False: []}
+        self._pools: dict[bool, list[_Entry]] = {True: [], False: []}
 
     def allocate(self, size: int) -> _Block | None:
         size = _round_up(size, 512)
         pool = self._pools[size <= _MIB]
-        best = bisect_left(pool, (size, 0), key=_key)
-        block = pool.pop(best) if best < len(pool) else self._new_segment(size)
+        best = bisect_left(pool, (size,))
+        block = pool.pop(best)[2] if best < len(pool) else self._new_segment(size)
         if block is None:
             return None
         spare = block.size - size
@@ -57,7 +57,7 @@ class _Allocator:
             if block.after:
                 block.after.before = rest
             block.size, block.after = size, rest
-            insort(pool, rest, key=_key)
+            insort(pool, (spare, rest.address, rest))
         block.is_free = False
         self.allocated += block.size
         return block
@@ -66,8 +66,8 @@ class _Allocator:
         size = 20 * _MIB if _MIB < request < 10 * _MIB else _round_up(request, 2 * _MIB)
         if self._capacity is not None and self.reserved + size > self._capacity:
             for pool in self._pools.values():  # give back the segments that are wholly free
-                self.reserved -= sum(b.size for b in pool if not (b.before or b.after))
-                pool[:] = [b for b in pool if b.before or b.after]
+                self.reserved -= sum(b.size for *_, b in pool if not (b.before or b.after))
+                pool[:] = [entry for entry in pool if entry[2].before or entry[2].after]
             if self.reserved + size > self._capacity:
                 return None
         self.reserved += size
@@ -78,17 +78,17 @@ class _Allocator:
         self.allocated -= block.size
         pool, block.is_free = self._pools[block.is_small], True
         if (before := block.before) and before.is_free:
-            del pool[bisect_left(pool, _key(before), key=_key)]
+            del pool[bisect_left(pool, (before.size, before.address))]
             block.address, block.before = before.address, before.before
             block.size += before.size
             if block.before:
                 block.before.after = block
         if (after := block.after) and after.is_free:
-            del pool[bisect_left(pool, _key(after), key=_key)]
+            del pool[bisect_left(pool, (after.size, after.address))]
             block.size, block.after = block.size + after.size, after.after
             if block.after:
                 block.after.before = block
-        insort(pool, block, key=_key)
+        insort(pool, (block.size, block.address, block))
 
 
 def replay(events: Iterable[tuple[int, int]], start: int = 0, capacity: int | None = None) -> Peaks:
@@ -104,7 +104,9 @@ def replay(events: Iterable[tuple[int, int]], start: int = 0, capacity: int | No
             block = allocator.allocate(size)
             if block is None:
                 return Peaks(allocated, reserved, True)
-            live[block_id], reserved = block, max(reserved, allocator.reserved)
-            if index >= start:
-                allocated = max(allocated, allocator.allocated)
+            live[block_id] = block
+            if allocator.reserved > reserved:
+                reserved = allocator.reserved
+            if allocator.allocated > allocated and index >= start:
+                allocated = allocator.allocated
     return Peaks(allocated, reserved, False)

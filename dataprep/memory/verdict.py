@@ -74,10 +74,12 @@ class FitChecker:
         return self.capacity - CUDA_CONTEXT
 
     def assess(self, shapes: np.ndarray) -> Assessment:
-        _, shape, timeline = self.predictor.worst(self.recipe, shapes)
+        live_bytes, shape, timeline = self.predictor.worst(self.recipe, shapes)
         peaks = timeline.replay(shape)
         verdict = "fits"
-        if max(peaks.reserved, peaks.allocated * (1 + HEADROOM)) > self.usable:
+        if live_bytes > self.usable:
+            verdict = "does not fit"
+        elif max(peaks.reserved, peaks.allocated * (1 + HEADROOM)) > self.usable:
             # A full allocator gives its cache back and tries again, which may be enough.
             verdict = (
                 "does not fit" if timeline.replay(shape, self.usable).out_of_memory else "tight"

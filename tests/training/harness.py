@@ -39,7 +39,7 @@ def make_trainer(data, model, name="Trainer", batching=None, keywords=None, **ar
     args = classes[1]("run", **{**quiet, "dataloader_pin_memory": False, **arguments})
     with warnings.catch_warnings(action="ignore", category=dataprep.DataprepWarning):
         kwargs = data.trainer_kwargs(model, args, **{"max_tokens": BUDGET, **(batching or {})})
-    recorder = Recorder(model.get_base_model() if hasattr(model, "peft_config") else model)
+    recorder = Recorder(model)
     extra |= {"callbacks": [recorder], **(keywords or {})}
     return classes[0](model=model, args=args, **kwargs, **extra), recorder
 
