@@ -102,20 +102,27 @@ class Remedies:
             if "method" in everything
             else [everything]
         )
+        # Sets that lack a remedy without which nothing fits need no trace.
+        without = {
+            name: {k: v for k, v in everything.items() if k != name}
+            for name in ("gradient_checkpointing", "method")
+            if name in everything
+        }
+        self._start_traces([utmost[0], *without.values()])
         if not any(map(self._fits, utmost)):
             return None
-        # Sets that lack a remedy without which nothing fits need no trace.
-        needed = {
-            name
-            for name in everything.keys() & {"gradient_checkpointing", "method"}
-            if not self._fits({k: v for k, v in everything.items() if k != name})
-        }
+        needed = {name for name, change in without.items() if not self._fits(change)}
         for size in range(2, len(everything) + 1):
             for chosen in combinations(self._possible, size):
                 change = {name: value for each in chosen for name, value in each.items()}
                 if len(change) == size and needed <= change.keys() and self._fits(change):
                     return change
         return None
+
+    def _start_traces(self, changes: list[Json]) -> None:
+        for checker, shapes in (self._case(change, self._workload.shapes) for change in changes):
+            for one_row in set((shapes[:, 0] == 1).tolist()):
+                checker.predictor.start_traces([checker.recipe], one_row)
 
     def _fits(self, change: Json) -> bool:
         checker, shapes = self._case(change, self._workload.shapes)
