@@ -106,9 +106,10 @@ def test_a_worker_ends_with_its_parent_though_the_parents_id_stays(on_windows, m
     def thread(target, args, daemon):
         return SimpleNamespace(start=lambda: target(*args))
 
-    monkeypatch.setattr(processes, "threading", SimpleNamespace(Thread=thread))
+    monkeypatch.setattr(processes, "threading", Mock(Thread=thread))
     for name in ("signal", "gc", "time"):
         monkeypatch.setattr(processes, name, Mock(**{"sleep.side_effect": AssertionError}))
+    monkeypatch.setitem(sys.modules, "tqdm", Mock())  # its lock is shared with the other tests
     processes.start_worker_hiding(os.getppid())
     assert events == ["waited", 1]
 
