@@ -41,7 +41,7 @@ class _WithoutPandas:
 
 
 def start_worker_hiding(parent: int, *modules: str) -> None:
-    """Set up a process that loads from the Hub, and to which these modules seem not installed."""
+    """Set up a process that may download from the Hub, with these modules hidden from it."""
     from tqdm import tqdm
 
     # tqdm's own lock is a semaphore, and Python warns of a leak when its process is killed.

@@ -28,12 +28,12 @@ class _Block:
     after: "_Block | None" = None
 
 
-# A pool's entries sort by a block's size, and then by its address.
+# A free block as (size, address, block), so that a pool is bisected with no slow key function.
 _Entry = tuple[int, int, _Block]
 
 
 def _round_up(size: int, multiple: int) -> int:
-    return size + -size % multiple
+    return -(-size // multiple) * multiple
 
 
 class _Allocator:

@@ -1,6 +1,5 @@
 """The answer of `dataprep fit`. docs/fit.md lists its keys."""
 
-import math
 import re
 from dataclasses import replace
 
@@ -21,7 +20,7 @@ from dataprep.memory.verdict import (
     greatest_cost,
 )
 from dataprep.options import FitOptions
-from dataprep.planning.shapes import BatchShape, batch_cost
+from dataprep.planning.shapes import BatchShape, batch_cost, ceil_div
 
 _NOT_MODELLED = ("Offloading", "tensor parallelism", "Unsloth", "torch.compile", "generation")
 _LOOPS = {
@@ -115,11 +114,12 @@ def _ways_out(
 
 
 def _command(model: str, subject: Json, flags: Json, change: Json, cap: int) -> str:
+    """The command with `change` applied. `cap` is the cost of the worst batch before it."""
     chosen = {"model": model, **subject, **FitOptions(**flags).non_defaults(), **change}
     if chosen.get("sharding") == "none" and not chosen.get("world_size"):
         del chosen["sharding"]
     if "max_tokens" in change:  # smaller batches are accumulated, so that a step keeps its size
-        chosen["accumulation"] = flags["accumulation"] * math.ceil(cap / change["max_tokens"])
+        chosen["accumulation"] = flags["accumulation"] * ceil_div(cap, change["max_tokens"])
     if "max_tokens" in change and "shape" in chosen:  # one shape has no budget, so it gets one row
         chosen["shape"] = re.sub(r"^\s*\d+", "1", chosen["shape"])
         del chosen["max_tokens"]

@@ -102,16 +102,16 @@ class Remedies:
             if "method" in everything
             else [everything]
         )
-        # Sets that lack a remedy without which nothing fits need no trace.
-        without = {
+        all_but = {
             name: {k: v for k, v in everything.items() if k != name}
             for name in ("gradient_checkpointing", "method")
             if name in everything
         }
-        self._start_traces([utmost[0], *without.values()])
+        self._start_traces([utmost[0], *all_but.values()])
         if not any(map(self._fits, utmost)):
             return None
-        needed = {name for name, change in without.items() if not self._fits(change)}
+        # Sets that lack a remedy without which nothing fits need no trace.
+        needed = {name for name, change in all_but.items() if not self._fits(change)}
         for size in range(2, len(everything) + 1):
             for chosen in combinations(self._possible, size):
                 change = {name: value for each in chosen for name, value in each.items()}

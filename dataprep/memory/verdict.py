@@ -77,7 +77,7 @@ class FitChecker:
         live_bytes, shape, timeline = self.predictor.worst(self.recipe, shapes)
         peaks = timeline.replay(shape)
         verdict = "fits"
-        if live_bytes > self.usable:
+        if live_bytes > self.usable:  # no allocator could serve it, so spare the second replay
             verdict = "does not fit"
         elif max(peaks.reserved, peaks.allocated * (1 + HEADROOM)) > self.usable:
             # A full allocator gives its cache back and tries again, which may be enough.

@@ -164,9 +164,10 @@ def test_set_ups_that_would_break_the_cap_are_refused(prepared):
     data, model = prepared("qwen2"), tiny.model("qwen2")
     args = transformers.TrainingArguments("run", use_cpu=True)
     kwargs = data.trainer_kwargs(model, args)
-    # trl 0.24 can't convert TrainingArguments under transformers 5, so it is given the result.
+    # SFTTrainer turns plain TrainingArguments into a new SFTConfig. trl 0.24 crashes in doing so
+    # under transformers 5, so the test makes that config itself.
+    other = trl.SFTConfig("run", use_cpu=True, bf16=False)
     with pytest.raises(DataprepError, match="give the same SFTConfig"):
-        other = trl.SFTConfig("run", use_cpu=True, bf16=False)
         trl.SFTTrainer(model, other, processing_class=data.tokenizer(), **kwargs)
     args.per_device_train_batch_size = 2
     with pytest.raises(DataprepError, match="2 items at once"):
