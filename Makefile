@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST ?= .venv-oldest
+# Two processes share the test files. With more threads than one each, they only slow each other.
+ONE_THREAD := OMP_NUM_THREADS=1
+IN_PARALLEL := --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-oldest lint
 
@@ -8,11 +11,12 @@ demo: .venv/.installed
 	$(BIN)/dataprep build sample_data/support_en.csv --max-len 1536 --overwrite
 
 test: .venv/.installed-test
-	$(BIN)/pytest
+	$(ONE_THREAD) $(BIN)/pytest $(IN_PARALLEL)
 
 # PYTHONPATH has it test this checkout, even if another one made $(OLDEST).
 test-oldest: $(OLDEST)/.installed
-	PYTHONPATH="$(CURDIR)" TRL_FOLDER="$(abspath $(OLDEST))/newest/trl" $(OLDEST)/bin/pytest
+	PYTHONPATH="$(CURDIR)" TRL_FOLDER="$(abspath $(OLDEST))/newest/trl" \
+		$(ONE_THREAD) $(OLDEST)/bin/pytest $(IN_PARALLEL)
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
