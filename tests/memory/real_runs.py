@@ -1,6 +1,5 @@
 """Models large enough that their tensors decide the peak, and real steps under torch's profiler."""
 
-import numpy as np
 import torch
 from transformers import Adafactor
 
@@ -54,12 +53,28 @@ def bytes_of(model):
     return sum((t.to_local() if hasattr(t, "to_local") else t).nbytes for t in tensors)
 
 
+def _memory_events(events):
+    for event in events:
+        if event.name == "[memory]":
+            yield event
+        yield from _memory_events(event.children)
+
+
 def profiled_peak(work):
-    """The most that the CPU's allocator held beyond what it held before."""
+    """The most bytes that the tensors made by `work` held at one time."""
     with torch.profiler.profile(profile_memory=True) as profile:
         work()
-    events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
-    return np.cumsum([event.nbytes() for event in events if event.name() == "[memory]"]).max()
+    events = _memory_events(profile.profiler.kineto_results.experimental_event_tree())
+    live, held, peak = {}, 0, 0
+    for event in sorted(events, key=lambda event: event.start_time_ns):
+        block = event.extra_fields
+        # The profiler also reports when an earlier test's tensor is freed, which must not count.
+        held -= live.pop(block.ptr, 0)
+        if block.alloc_size > 0:
+            live[block.ptr] = block.alloc_size
+            held += block.alloc_size
+        peak = max(peak, held)
+    return peak
 
 
 def random_batch(shape):
