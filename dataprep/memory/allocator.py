@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dataprep.planning.shapes import ceil_div
+
 _MIB = 2**20
 
 
@@ -33,7 +35,7 @@ _Entry = tuple[int, int, _Block]
 
 
 def _round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
+    return ceil_div(size, multiple) * multiple
 
 
 class _Allocator:
