@@ -12,6 +12,12 @@ from dataprep.errors import UsageError
 DEFAULT_MAX_LEN = 2048
 DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 ROLES = ("system", "user", "assistant", "tool")
+# In --role, what stands for a speaker whose messages are left out.
+SKIP = "skip"
+CLEANERS = ("html", "quotes", "signatures", "mojibake")
+REDACTORS = ("email", "phone", "card")
+# The title in --help of the flags that choose and change rows.
+CURATION = "Curation"
 # A template gets these from the row, so no template argument may set them.
 OWN_TEMPLATE_VARIABLES = ("messages", "tools", "add_generation_prompt")
 _PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
@@ -31,6 +37,21 @@ Precision = Literal["fp32", "bf16", "fp16"]
 Autocast = Literal["none", "bf16", "fp16"]
 Attention = Literal["sdpa", "eager"]
 LossChoice = Literal["full", "fused", "liger"]
+# The names of `core.codes.Note`.
+NoteName = Literal[
+    "cleaned",
+    "redacted",
+    "messages-left-out",
+    "repeated",
+    "turns-dropped",
+    "prompt-cut",
+    "answer-cut",
+    "split",
+    "special-text",
+    "content-discarded",
+    "mojibake",
+    "merged-rows",
+]
 Sharding = Literal["auto", "none", "ddp", "fsdp", "fsdp1", "zero2", "zero3", "split"]
 
 
@@ -38,9 +59,22 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def option(default: T, help: str, *, minimum: float | None = None, metavar: str | None = None) -> T:
-    """A field of an option class. Give a number its lower bound as `minimum`."""
-    return field(default=default, metadata={"help": help, "minimum": minimum, "metavar": metavar})
+def option(
+    default: T,
+    help: str,
+    *,
+    minimum: float | None = None,
+    metavar: str | None = None,
+    panel: str | None = None,
+) -> T:
+    """A field of an option class. Give a number its lower bound as `minimum`. `panel` puts the
+    flag under another title in --help than its class has."""
+    metadata = {"help": help, "minimum": minimum, "metavar": metavar, "panel": panel}
+    return field(default=default, metadata=metadata)
+
+
+def curation(default: T, help: str, metavar: str | None = None, minimum: float | None = None) -> T:
+    return option(default, help, minimum=minimum, metavar=metavar, panel=CURATION)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +112,7 @@ class Options:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions(Options):
-    """How input becomes conversations."""
+    """How input becomes conversations. Each source of a mix has its own."""
 
     prompt_column: str | None = option(None, "Column with the prompt.", metavar="NAME")
     response_column: str | None = option(None, "Column with the answer.", metavar="NAME")
@@ -112,7 +146,7 @@ class ReadOptions(Options):
     )
     prose: Prose | None = option(None, "Read running text, with a row for each of these.")
     role: list[str] | None = option(
-        None, "Map a speaker to a role, as in agent=assistant. Repeatable.", metavar="NAME=ROLE"
+        None, "Map a speaker, as in agent=assistant or bot=skip. Repeatable.", metavar="NAME=ROLE"
     )
     system: str | None = option(None, "System message for rows that have none.", metavar="TEXT")
     keep_whitespace: bool = option(False, "Don't strip messages.")
@@ -127,17 +161,28 @@ class ReadOptions(Options):
         None, "Key of a JSON object that holds the records; dots for nesting.", metavar="KEY"
     )
     dataset_split: str | None = option(
-        None, "Split of a saved or Hub dataset. Default: train.", metavar="NAME"
+        None, "Split of a dataset, or of a folder's files. Default: train.", metavar="NAME"
     )
     max_row_mib: float = option(16.0, "Largest input row, in MiB.", minimum=0.001)
     strict: bool = option(False, "Stop at the first row that can't be read.")
+    where: str | None = curation(
+        None, 'Keep the input rows for which this SQL holds, as in "score >= 4".', "EXPR"
+    )
+    clean: list[str] | None = curation(None, f"Any of {','.join(CLEANERS)}.", "KINDS")
+    redact: list[str] | None = curation(None, f"Any of {','.join(REDACTORS)}.", "KINDS")
+    split_by: str | None = curation(
+        None, "With --val-size, keep each value of this column on one side.", "NAME"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name, known in (("clean", CLEANERS), ("redact", REDACTORS)):
+            object.__setattr__(self, name, _kinds(name, getattr(self, name), known))
+        object.__setattr__(self, "where", (self.where or "").strip() or None)
         for name, value in self.non_defaults().items():
             if name == "ignore_column":
                 object.__setattr__(self, name, [str(one) for one in _as_list(value) or ()] or None)
-            elif name.endswith("_column"):  # a frame's columns may be numbers
+            elif name.endswith(("_column", "_by")):  # a frame's columns may be numbers
                 object.__setattr__(self, name, str(value))
         if isinstance(self.role, Mapping):
             object.__setattr__(self, "role", [f"{k}={v}" for k, v in self.role.items()])
@@ -147,10 +192,11 @@ class ReadOptions(Options):
             if (
                 not isinstance(pair, str)
                 or "=" not in pair
-                or pair.rpartition("=")[2].strip() not in ROLES
+                or pair.rpartition("=")[2].strip() not in (*ROLES, SKIP)
             ):
                 raise UsageError(
-                    f"--role is {pair!r}. Write NAME=ROLE, with a role among {', '.join(ROLES)}."
+                    f"--role is {pair!r}. Write NAME=ROLE, with a role among {', '.join(ROLES)}, "
+                    f"or NAME={SKIP}."
                 )
         if self.delimiter is not None:
             delimiter = {**DELIMITER_NAMES, "\\t": "\t"}.get(self.delimiter, self.delimiter)
@@ -182,6 +228,10 @@ class ReadOptions(Options):
             )
 
     @property
+    def needs_answers(self) -> bool:
+        return True
+
+    @property
     def max_row_bytes(self) -> int:
         return int(self.max_row_mib * 2**20)
 
@@ -191,8 +241,42 @@ class ReadOptions(Options):
         return {name.strip().casefold(): role.strip() for name, _, role in pairs}
 
 
+def _kinds(name: str, given: Any, known: tuple[str, ...]) -> list[str] | None:
+    """Words with commas between, in one order, so that one meaning has one spelling."""
+    words = {
+        word.strip().lower() for item in _as_list(given) or () for word in str(item).split(",")
+    }
+    for word in sorted(words - {*known, ""}):
+        raise UsageError(f"{flag(name)} has {word!r}. Choose from {','.join(known)}.")
+    return [kind for kind in known if kind in words] or None
+
+
 @dataclass(frozen=True, kw_only=True)
-class ContentOptions(Options):
+class SelectionOptions(Options):
+    """Which rows stay, judged over all sources together."""
+
+    exclude: list[str] | None = curation(
+        None, "Drop rows whose prompt holds a prompt of this input. Repeatable.", "INPUT"
+    )
+    dedupe: bool = curation(False, "Drop exact duplicates, keeping the first.")
+    near_duplicates: bool = curation(False, "Drop rows that are nearly the same as an earlier one.")
+    similarity: float = curation(
+        0.8, "The share of text that near-duplicates have in common.", minimum=0.5
+    )
+    sample: int | None = curation(None, "Keep this many rows, drawn evenly.", minimum=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.similarity > 1:
+            raise UsageError(
+                f"--similarity is {self.similarity:g}. Give a share up to 1, like 0.8."
+            )
+        if "similarity" in self.non_defaults() and not self.near_duplicates:
+            raise UsageError("--similarity changes nothing alone. Add --near-duplicates.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContentOptions(SelectionOptions):
     """How conversations become stored rows."""
 
     model: str | None = option(
@@ -224,13 +308,15 @@ class ContentOptions(Options):
         None, "Text around {prompt}, in place of a chat template.", metavar="TEXT"
     )
     allow_special: bool = option(False, "Let special tokens spelled in the text become tokens.")
-    val_size: float = option(0.0, "Share of prompts held out for validation.", minimum=0)
-    dedupe: bool = option(False, "Drop exact duplicates, keeping the first.")
+    val_size: float = curation(0.0, "Share of prompts held out for validation.", minimum=0)
+    val_file: str | None = curation(None, "Your own validation set, read as the input is.", "INPUT")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.val_size >= 1:
             raise UsageError(f"--val-size is {self.val_size:g}. Give a share below 1, like 0.05.")
+        if self.val_size and self.val_file:
+            raise UsageError("Give either --val-file or --val-size, not both.")
         if self.prompt_format is not None and self.prompt_format.count("{prompt}") != 1:
             raise UsageError(
                 f"--prompt-format is {self.prompt_format!r}. Write {{prompt}} in it exactly once."

@@ -12,7 +12,7 @@ from dataprep.api.results import Fit, Report
 from dataprep.core.aliases import PathLike
 from dataprep.core.arguments import LoadedModel, Off, OpenedFolder, checked
 from dataprep.errors import DataprepWarning, UsageError
-from dataprep.options import Optimizer
+from dataprep.options import NoteName, Optimizer
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest
 from dataprep.training.compatibility import model_faults
@@ -23,8 +23,9 @@ from dataprep.training.preflight_result import Preflight
 
 @checked
 def build(
-    inputs: Any,
+    inputs: Any = None,
     *,
+    config: PathLike | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     html: PathLike | Off | None = None,
@@ -37,6 +38,7 @@ def build(
     Args:
         inputs: A path, folder, glob or Hub dataset name; a `datasets` dataset; a polars or pandas
             frame; an iterable of dicts; or a list of any of these.
+        config: A TOML file of options and sources. Keywords win over it.
         out: The folder. Default: `<stem>.prepared` in the current one.
         overwrite: Replace a folder that was built from other input or options.
         html: Also write the report to this page.
@@ -45,8 +47,8 @@ def build(
         **options: The flags of `dataprep build` as keywords, such as `model`, `max_len` and
             `max_tokens`. `tokenizer` may also be a loaded tokenizer. A failed gate is a warning.
     """
-    planner, gates, _ = operations.build_folder(
-        inputs, options, out, overwrite, html or None, executor, progress
+    planner, gates, _, html = operations.build_folder(
+        inputs, options, out, overwrite, html or None, executor, progress, config
     )
     if html or gates:
         _warn(_with_page(Report(planner.report(gates)), html).failed_gates)
@@ -58,8 +60,9 @@ def build(
 
 @checked
 def audit(
-    inputs: Any,
+    inputs: Any = None,
     *,
+    config: PathLike | None = None,
     html: PathLike | Off | None = None,
     executor: Executor | None = None,
     progress: bool = True,
@@ -67,7 +70,9 @@ def audit(
 ) -> Report:
     """Read and tokenize as `build` does, and return the report without writing shards. The gates
     that fail, such as `max_truncated`, are in `Report.failed_gates`."""
-    report = operations.audit_inputs(inputs, options, html or None, executor, progress)
+    report, html = operations.audit_inputs(
+        inputs, options, html or None, executor, progress, config
+    )
     _warn(report.figures["warnings"])
     return _with_page(Report(report), html)
 
@@ -100,12 +105,15 @@ def show(
     truncated: bool = False,
     dropped: bool = False,
     rejected: bool = False,
+    reason: str | None = None,
+    note: NoteName | None = None,
     count: int | None = None,
 ) -> list[dict[str, Any]]:
     """Input rows with their place and outcome, and their `examples` as the model sees them.
 
     Choose by one of: a stored `row` of `split`, an input `line`, the `longest`, or an outcome.
-    `count` defaults to 3, and to all for dropped and rejected rows.
+    `reason` keeps the rows whose reason holds that text, and `note` those that have that note.
+    `count` defaults to 3, and to all for rows that were set aside.
     """
     from dataprep.reporting.selection import Selection, select_rows
 
@@ -114,23 +122,26 @@ def show(
         raise UsageError(
             "Give only one of --row, --line, --longest, --truncated, --dropped and --rejected."
         )
+    if (reason is not None or note) and row is not None:
+        raise UsageError("--row names one row. Leave out --reason and --note.")
     if count is not None and count < 1:
         raise UsageError(f"--count is {count}. Give a whole number of at least 1.")
     outcome = next((name for name, is_chosen in outcomes.items() if is_chosen), None)
-    selection = Selection(row, split or "train", line, longest, outcome, count)
+    selection = Selection(row, split or "train", line, longest, outcome, count, reason, note)
     return select_rows(PreparedFolder.open(path), selection)
 
 
 @checked
 def convert(
-    inputs: Any,
+    inputs: Any = None,
     *,
+    config: PathLike | None = None,
     out: PathLike | None = None,
     progress: bool = True,
-    **options: Unpack[keywords.ReadKeywords],
+    **options: Unpack[keywords.ConvertKeywords],
 ) -> dict[str, Any]:
     """Write the conversations as read, as JSON Lines, to `out` or stdout. Returns the counts."""
-    converted = operations.convert_inputs(inputs, options, out, progress)
+    converted = operations.convert_inputs(inputs, options, out, progress, config)
     _warn(converted.warnings)
     return {"rows": asdict(converted.rows)}
 

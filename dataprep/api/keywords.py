@@ -14,7 +14,9 @@ from dataprep.core.arguments import DaskCluster, LoadedTokenizer, Off
 Column = str | float | None
 
 
-class ReadKeywords(TypedDict, total=False):
+class ConversationKeywords(TypedDict, total=False):
+    """The reading options that don't concern a validation split."""
+
     prompt_column: Column
     response_column: Column
     input_column: Column
@@ -40,9 +42,24 @@ class ReadKeywords(TypedDict, total=False):
     dataset_split: str | None
     max_row_mib: float | None
     strict: bool | None
+    where: str | None
+    clean: str | Iterable[str] | None
+    redact: str | Iterable[str] | None
 
 
-class ContentKeywords(TypedDict, total=False):
+class ReadKeywords(ConversationKeywords, total=False):
+    split_by: Column
+
+
+class SelectionKeywords(TypedDict, total=False):
+    exclude: PathLike | Iterable[Any] | None
+    dedupe: bool | None
+    near_duplicates: bool | None
+    similarity: float | None
+    sample: int | None
+
+
+class ContentKeywords(SelectionKeywords, total=False):
     model: PathLike | None
     tokenizer: PathLike | LoadedTokenizer | None
     max_len: int | None
@@ -57,7 +74,7 @@ class ContentKeywords(TypedDict, total=False):
     prompt_format: str | None
     allow_special: bool | None
     val_size: float | None
-    dedupe: bool | None
+    val_file: PathLike | Iterable[Any] | None
 
 
 class RunKeywords(TypedDict, total=False):
@@ -119,6 +136,10 @@ class LoaderKeywords(TypedDict, total=False):
     worker_init_fn: Callable[[int], None] | None
     multiprocessing_context: Any
     generator: Any
+
+
+class ConvertKeywords(ConversationKeywords, SelectionKeywords):
+    """The flags of `dataprep convert`."""
 
 
 class ReportKeywords(BatchKeywords, GateKeywords):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataprep.api import fitting
+from dataprep.api.config import Request, read_request
 from dataprep.api.planner import Planner
 from dataprep.core.aliases import Json, PathLike, Progress
 from dataprep.core.arguments import LoadedModel, OpenedFolder
@@ -18,7 +19,7 @@ from dataprep.core.wording import counted, printable_json
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory import cards
 from dataprep.memory.recipe import Recipe
-from dataprep.options import BatchOptions, FitOptions, ReadOptions, split_keywords
+from dataprep.options import BatchOptions, FitOptions, ReadOptions, SelectionOptions, split_keywords
 from dataprep.pipeline import conversion, driver
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.reporting.views.progress import progress_bar
@@ -37,6 +38,7 @@ class BuildResult(NamedTuple):
     planner: Planner
     gates: dict[str, float]
     message: str
+    html: PathLike | None
 
 
 def open_folder(path: PathLike) -> Planner:
@@ -51,9 +53,19 @@ def build_folder(
     html: PathLike | None,
     executor: Executor | None = None,
     progress: bool = True,
+    config: PathLike | None = None,
 ) -> BuildResult:
-    path = Path(out).expanduser() if out else Path(f"{stem(inputs)}.prepared")
-    spec, planner = _spec(_without_outputs(inputs, path, html), options, html, executor), None
+    request = read_request(inputs, config, options)
+    out, html = out or request.outputs.get("out"), html or request.outputs.get("html")
+    overwrite = overwrite or request.outputs.get("overwrite", False)
+    path = (
+        Path(out).expanduser()
+        if out
+        else Path(f"{stem(config if inputs is None else inputs)}.prepared")
+    )
+    for source in request.sources:
+        source["input"] = _without_outputs(source["input"], path, html)
+    spec, planner = _spec(request, config, options, html, executor), None
 
     def choose_batching(folder: PreparedFolder) -> BatchOptions:
         nonlocal planner
@@ -67,7 +79,7 @@ def build_folder(
         message += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
     assert planner is not None
     planner.folder = PreparedFolder.open(path)  # the folder has moved, and its plan still holds
-    return BuildResult(planner, spec.gates.non_defaults(), message)
+    return BuildResult(planner, spec.gates.non_defaults(), message, html)
 
 
 def audit_inputs(
@@ -76,10 +88,15 @@ def audit_inputs(
     html: PathLike | None,
     executor: Executor | None = None,
     progress: bool = True,
-) -> "ReportFigures":
-    spec = _spec(inputs, options, html, executor)
+    config: PathLike | None = None,
+) -> tuple["ReportFigures", PathLike | None]:
+    """The report, and the page that it is to be written to."""
+    request = read_request(inputs, config, options)
+    html = html or request.outputs.get("html")
+    spec = _spec(request, config, options, html, executor)
     with progress_bar(progress) as update, driver.audit(spec, update) as folder:
-        return _make_planner(folder, spec, update).report(spec.gates.non_defaults(), is_audit=True)
+        planner = _make_planner(folder, spec, update)
+        return planner.report(spec.gates.non_defaults(), is_audit=True), html
 
 
 def _without_outputs(inputs: Any, out: Path, html: PathLike | None) -> Any:
@@ -95,14 +112,22 @@ def _without_outputs(inputs: Any, out: Path, html: PathLike | None) -> Any:
 
 
 def _spec(
-    inputs: Any, options: Mapping[str, Any], html: PathLike | None, executor: Executor | None
+    request: Request,
+    config: PathLike | None,
+    flags: Mapping[str, Any],
+    html: PathLike | None,
+    executor: Executor | None,
 ) -> BuildSpec:
-    spec = BuildSpec.from_keywords(inputs, options, executor)
+    spec = BuildSpec.from_keywords(request.sources, request.options, executor)
+    if config is not None:
+        given = sorted(name for name, value in flags.items() if value is not None)
+        given += ["input"] * request.has_named_inputs
+        spec = replace(spec, config=os.fspath(config), flags=tuple(given))
     if html:
         spec = replace(spec, page=Output.page(html))
     if spec.recipe:  # a wrong --gpu should fail before the pass, not after it
         recipe = fitting.resolve_recipe(
-            vars(spec.recipe), spec.content.model, options.get("world_size")
+            vars(spec.recipe), spec.content.model, request.options.get("world_size")
         )
         spec = replace(spec, recipe=recipe, batching=fitting.with_ranks(spec.batching, recipe))
     return spec
@@ -160,22 +185,28 @@ def fit_gpu(
 
 
 def convert_inputs(
-    inputs: Any, options: Mapping[str, Any], out: PathLike | None, progress: bool = True
+    inputs: Any,
+    options: Mapping[str, Any],
+    out: PathLike | None,
+    progress: bool = True,
+    config: PathLike | None = None,
 ) -> conversion.Converted:
-    reading = ReadOptions(**split_keywords(options, ReadOptions)[0])
+    split_keywords(options, ReadOptions, SelectionOptions)  # refuses those that only a build has
+    request = read_request(inputs, config, options)
+    spec = BuildSpec.from_keywords(request.sources, request.options)
     with progress_bar(progress and not (out is None and sys.stdout.isatty())) as update:
         if out is None:
             stdout = _Terminal(_Stdout()) if sys.stdout.isatty() else _Stdout()
-            return conversion.convert(inputs, reading, stdout, update)
+            return conversion.convert(spec, stdout, update)
         output = Output.conversations(out)
         path = output.path
         try:
             if path.exists() and not path.is_file():  # a device or a pipe is never replaced
                 with path.open("wb") as device:
                     sink = _Terminal(device) if device.isatty() else device
-                    return conversion.convert(inputs, reading, sink, update)
+                    return conversion.convert(spec, sink, update)
             with atomic_file(path.resolve()) as file:
-                return conversion.convert(inputs, reading, file, update, output)
+                return conversion.convert(spec, file, update, output)
         except OSError as error:
             raise DataprepError(f"{out}: {error.strerror}. Check --out.") from None
 

@@ -15,14 +15,16 @@ Command = TypeVar("Command", bound=Callable[..., None])
 _NEGATABLE = ("pack", "kbit_preparation", "gradient_checkpointing", "double_quantization")
 
 
-def with_flags(**panels: type[Options]) -> Callable[[Command], Command]:
+def with_flags(
+    without: tuple[str, ...] = (), **panels: type[Options]
+) -> Callable[[Command], Command]:
     """Replace a command's `**options` with a flag for each field. Keywords are titles in --help."""
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
         parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
         for title, kind in panels.items():
-            parameters += (_as_parameter(spec, title) for spec in fields(kind))
+            parameters += (_as_parameter(s, title) for s in fields(kind) if s.name not in without)
         command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {p.name: p.annotation for p in parameters}
         return command
@@ -36,7 +38,7 @@ def _as_parameter(spec: Field[Any], panel: str) -> Parameter:
         flag(spec.name) + negation,
         help=spec.metadata["help"],
         metavar=spec.metadata["metavar"],
-        rich_help_panel=panel,
+        rich_help_panel=spec.metadata["panel"] or panel,
         show_default=str(spec.default) if spec.default else False,
     )
     # None stands for "not given", which lets a folder's stored default apply.

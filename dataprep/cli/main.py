@@ -21,8 +21,10 @@ from dataprep.options import (
     ContentOptions,
     FitOptions,
     GateOptions,
+    NoteName,
     ReadOptions,
     RunOptions,
+    SelectionOptions,
 )
 
 app = typer.Typer(
@@ -35,7 +37,11 @@ app = typer.Typer(
 )
 
 _INPUTS_HELP = "Files, folders, globs, hf:owner/name, or - for stdin."
-Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help=_INPUTS_HELP)]
+Inputs = Annotated[list[str] | None, typer.Argument(metavar="INPUT...", help=_INPUTS_HELP)]
+Config = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Options and sources in TOML. Flags win over it."),
+]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A prepared folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")]
@@ -71,7 +77,8 @@ def _top(
 @app.command()
 @with_build_flags
 def build(
-    inputs: Inputs,
+    inputs: Inputs = None,
+    config: Config = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: <stem>.prepared here.")
     ] = None,
@@ -91,11 +98,11 @@ def build(
     with tokenizer_process():
         from dataprep.api import operations
 
-        planner, gates, message = operations.build_folder(
-            inputs, given(options), out, overwrite, html
+        planner, gates, message, page = operations.build_folder(
+            inputs or None, given(options), out, overwrite, html, config=config
         )
     report = planner.report(gates)
-    output.print_report(report, as_json, html, details)
+    output.print_report(report, as_json, page, details)
     output.say(message)
     output.exit_if_failed(report)
 
@@ -103,7 +110,8 @@ def build(
 @app.command()
 @with_build_flags
 def audit(
-    inputs: Inputs,
+    inputs: Inputs = None,
+    config: Config = None,
     as_json: AsJson = False,
     html: Html = None,
     details: Details = False,
@@ -116,8 +124,8 @@ def audit(
     with tokenizer_process():
         from dataprep.api import operations
 
-        report = operations.audit_inputs(inputs, given(options), html)
-    output.print_report(report, as_json, html, details)
+        report, page = operations.audit_inputs(inputs or None, given(options), html, config=config)
+    output.print_report(report, as_json, page, details)
     output.exit_if_failed(report)
 
 
@@ -148,6 +156,10 @@ def show(
     truncated: Annotated[bool, typer.Option("--truncated", help="Truncated rows.")] = False,
     dropped: Annotated[bool, typer.Option("--dropped", help="Dropped rows, and why.")] = False,
     rejected: Annotated[bool, typer.Option("--rejected", help="Rejected rows, and why.")] = False,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Rows whose reason holds this text.")
+    ] = None,
+    note: Annotated[NoteName | None, typer.Option(help="Rows that have this note.")] = None,
     count: Annotated[
         int | None, typer.Option(help="How many. Default: 3, or all that were set aside.")
     ] = None,
@@ -158,7 +170,15 @@ def show(
 
     outcomes = {"truncated": truncated, "dropped": dropped, "rejected": rejected}
     rows = functions.show(
-        folder, row=row, split=split, line=line, longest=longest, count=count, **outcomes
+        folder,
+        row=row,
+        split=split,
+        line=line,
+        longest=longest,
+        count=count,
+        reason=reason,
+        note=note,
+        **outcomes,
     )
     if as_json:
         output.print_json({"rows": rows})
@@ -169,9 +189,10 @@ def show(
 
 
 @app.command()
-@with_flags(Reading=ReadOptions)
+@with_flags(without=("split_by",), Reading=ReadOptions, Curation=SelectionOptions)
 def convert(
-    inputs: Inputs,
+    inputs: Inputs = None,
+    config: Config = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: stdout.")] = None,
     as_json: AsJson = False,
     **options: Any,
@@ -181,12 +202,15 @@ def convert(
 
     if as_json and out is None:
         raise UsageError("--json prints the counts on stdout. Send the rows elsewhere with --out.")
-    converted = operations.convert_inputs(inputs, given(options), out)
+    converted = operations.convert_inputs(inputs or None, given(options), out, config=config)
     for description in converted.descriptions:
         output.say(description)
     output.warn(converted.warnings)
     rows = converted.rows
-    output.say(f"{rows.read:,} read: {rows.kept:,} kept, {rows.rejected:,} rejected.")
+    for step in converted.steps[1:]:
+        output.say(f"{step.name}: {step.set_aside:,} set aside, {step.changed:,} changed.")
+    dropped = f"{rows.dropped:,} dropped, " * bool(rows.dropped)
+    output.say(f"{rows.read:,} read: {rows.kept:,} kept, {dropped}{rows.rejected:,} rejected.")
     if as_json:
         output.print_json({"rows": vars(rows)})
 

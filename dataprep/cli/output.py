@@ -3,11 +3,11 @@
 import json
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
 
+from dataprep.core.aliases import PathLike
 from dataprep.core.wording import printable
 
 if TYPE_CHECKING:
@@ -34,7 +34,9 @@ def print_json(value: Any) -> None:
     sys.stdout.write(json.dumps(value, indent=2) + "\n")
 
 
-def print_report(report: "ReportFigures", as_json: bool, html: Path | None, details: bool) -> None:
+def print_report(
+    report: "ReportFigures", as_json: bool, html: PathLike | None, details: bool
+) -> None:
     from dataprep.api import views
 
     if as_json:

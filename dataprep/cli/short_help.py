@@ -14,6 +14,7 @@ _FLAGS = {
     "--system TEXT": "System message for rows that have none",
     "--val-size SHARE": "Hold out this share for validation, like 0.05",
     "--dedupe": "Drop exact duplicates",
+    "--config FILE": "Options, and a mix of sources, in TOML",
     "--html FILE": "Also write the report as a page",
 }
 _BY_COMMAND = {

@@ -75,7 +75,7 @@ def checked(function: Function) -> Function:
 
     def check(name: str, value: Any) -> Any:
         annotation = annotations.get(name, Any)
-        return value if annotation is Any else _conform(name, value, annotation)
+        return value if annotation is Any else conform(name, value, annotation)
 
     @wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -85,7 +85,7 @@ def checked(function: Function) -> Function:
     return wrapper  # type: ignore[return-value]
 
 
-def _conform(name: str, value: Any, annotation: Any) -> Any:
+def conform(name: str, value: Any, annotation: Any) -> Any:
     """The value as one of the annotation's types."""
     is_union = get_origin(annotation) in (Union, UnionType)
     kinds = get_args(annotation) if is_union else (annotation,)

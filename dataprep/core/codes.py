@@ -27,3 +27,13 @@ class Note(IntFlag):
     MOJIBAKE = 64
     # A stray quote may have joined other rows to this one. Its finding is "swallowed_rows".
     MERGED_ROWS = 128
+    # By --where or --role NAME=skip.
+    MESSAGES_LEFT_OUT = 256
+    CLEANED = 512
+    REDACTED = 1024
+    # Stored more than once, to meet its source's share.
+    REPEATED = 2048
+
+
+# The notes of what the user asked for, which are no sign of trouble.
+CURATION_NOTES = Note.MESSAGES_LEFT_OUT | Note.CLEANED | Note.REDACTED | Note.REPEATED

@@ -11,6 +11,9 @@ Message = Json
 TEXT_ROLE = "text"
 # What an answer carries if it is context only, and gets no labels.
 AS_CONTEXT = {"weight": 0}
+# Stands between messages of one speaker that were joined, until --clean has cleaned each alone.
+# Unicode sets it aside for such use.
+MESSAGE_GAP = "\uffff"
 
 
 def is_context(message: Message) -> bool:

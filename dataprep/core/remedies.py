@@ -2,13 +2,14 @@
 
 import re
 
+from dataprep.core import reasons
 from dataprep.core.shell import shell_word
 from dataprep.core.wording import percent
 
 _ALARMING_SHARE = 0.05
 # The first pattern that a reason holds gives its remedy, with `{}` for the pattern's group.
 _REMEDIES = {
-    r'unknown role "(.*)"': "Add --role {}=assistant, or =user, =system or =tool.",
+    r'unknown role "(.*)"': "Add --role {}=assistant, or =user, =system, =tool or =skip.",
     r"^history": "Mend it, or add --ignore-column history.",
     r'a preference pair, whose better answer is "(.*)"': "Add --response-column {}.",
     r'^"(.*)" is false': "If that column means something else, add --ignore-column {}.",
@@ -20,6 +21,7 @@ _REMEDIES = {
     r"where the table has": "Quote the cells that hold the delimiter, or check --delimiter.",
     r"^a quote is never": "Close the quote or, if quotes are only text here, add --quoting none.",
     r"^the header again": "Nothing is lost: joined exports repeat it.",
+    r"^empty .* after --clean": "It held nothing else. Clean less, or leave these rows.",
     r"^empty answer": "Fill them in, or name the right column with --response-column.",
     r"^empty prompt": "Fill them in, or name the right column with --prompt-column.",
     r"^empty ": "Fill that in, or delete it.",
@@ -31,7 +33,10 @@ _REMEDIES = {
     r"--order-column": "Fill it in, or leave out --order-column.",
     r"^over the length limit": "Raise --max-len, or use --overflow trim.",
     r"no room for": "Raise --max-len.",
+    r"^left out by --where: ": "If that is wrong, mend those cells, or compare them as text.",
     r"^an exact duplicate": "--dedupe asks for that.",
+    r"^a near-duplicate": "A higher --similarity keeps more.",
+    f"^(?:{'|'.join(reasons.ASKED_FOR)})": "",
     r"marks the last answer": "Leave out --train-on last to train the other answers.",
     r"^nothing to learn": "If that is wrong, change the weights, or add --ignore-column for them.",
     r"^the chat template": "Use a model whose template takes such rows, or --chat-template.",
@@ -39,7 +44,7 @@ _REMEDIES = {
     r"^the tokenizer leaves nothing": "Use a model whose tokenizer knows this text.",
 }
 # Reasons that a flag asks for, however many rows have them.
-_ASKED_FOR = ("an exact duplicate", "over the length limit")
+_ASKED_FOR = (*reasons.ASKED_FOR, "over the length limit")
 
 
 def remedy(reason: str) -> str:
@@ -55,7 +60,7 @@ def without_hint(reason: str) -> str:
 
 
 def with_remedy(reason: str) -> str:
-    return f"{without_hint(reason)}. {remedy(reason)}"
+    return f"{without_hint(reason)}. {remedy(reason)}".rstrip()
 
 
 def alarm(outcome: str, count: int, read: int, reason: str | None) -> list[str]:

@@ -13,6 +13,7 @@ from dataprep.core.aliases import Json
 from dataprep.core.arrays import Strings, as_binary
 from dataprep.core.conversation import TEXT_ROLE, Conversation, Message, Rejection
 from dataprep.core.ragged import Ints, Mask, Ragged
+from dataprep.errors import DataprepError
 from dataprep.options import ROLES
 
 Roles = tuple[str, ...]
@@ -62,6 +63,17 @@ class Turns:
 
     def __len__(self) -> int:
         return len(self.roles.offsets) - 1
+
+    @cached_property
+    def row_of_message(self) -> Ints:
+        return np.repeat(np.arange(len(self)), self.roles.lengths)
+
+    def replaced(self, rows: Sequence[int], conversations: Mapping[int, Conversation]) -> "Turns":
+        """Without the messages of `rows`, and with those of `conversations`."""
+        row_of = np.arange(len(self))
+        row_of[rows] = NO_ROW
+        own = Messages(row_of[self.row_of_message], self.roles.values, self.texts)
+        return Turns.gather(len(self), [own, Messages.of(conversations)])
 
     def roles_of(self, row: int) -> Roles:
         return tuple(ROLE_NAMES[code] for code in self.roles.row(row).tolist())
@@ -145,6 +157,12 @@ class Rows:
     extras: dict[int, Extras] = field(default_factory=dict)
     rejected: dict[int, Rejection] = field(default_factory=dict)
     dropped: dict[int, str] = field(default_factory=dict)
+    # For each row that was rewritten, what was done, and the text that this took out.
+    changes: dict[int, list[tuple[str, str]]] = field(default_factory=dict)
+    # Each row's cell in the column of --split-by.
+    groups: Strings | None = None
+    # In a mix, how often each row is stored.
+    copies: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.turns)
@@ -152,20 +170,57 @@ class Rows:
     def place(self, row: int) -> str:
         return f"{self.file}, {self.unit} {self.lines[row]}"
 
-    def drop(self, rows: Ints, reason: str) -> "Rows":
-        """A copy with these rows marked as dropped. A row that has a reason already keeps it."""
-        reasons = {row: reason for row in rows.tolist() if row not in self.rejected}
+    @property
+    def is_live(self) -> Mask:
+        """Which rows are neither rejected nor dropped."""
+        is_live = np.ones(len(self), bool)
+        is_live[[*self.rejected, *self.dropped]] = False
+        return is_live
+
+    def drop(self, rows: Ints, reason: str | Sequence[str]) -> "Rows":
+        """A copy with these rows marked as dropped, for one reason or one each. A row that has a
+        reason already keeps it."""
+        each = [reason] * len(rows) if isinstance(reason, str) else reason
+        pairs = zip(rows.tolist(), each, strict=True)
+        reasons = {row: text for row, text in pairs if row not in self.rejected}
         return replace(self, dropped=reasons | self.dropped)
+
+    def rewritten(self, results: Mapping[int, Conversation | Rejection]) -> "Rows":
+        """A copy in which these rows have other messages, or are rejected."""
+        if not results:
+            return self
+        kept = {row: c for row, c in results.items() if isinstance(c, Conversation)}
+        rejected = {row: r for row, r in results.items() if isinstance(r, Rejection)}
+        extras = {row: value for row, value in self.extras.items() if row not in results}
+        return replace(
+            self,
+            turns=self.turns.replaced(list(results), kept),
+            extras=extras | {row: Extras.of(c) for row, c in kept.items() if not c.is_plain},
+            rejected=dict(sorted((self.rejected | rejected).items())),
+        )
+
+    def noted(self, rows: Sequence[int] | Mask, note: int) -> "Rows":
+        notes = self.notes.copy()
+        notes[rows] |= int(note)
+        return replace(self, notes=notes)
+
+    def check_none_rejected(self) -> None:
+        """For --strict."""
+        for row, rejection in self.rejected.items():
+            raise DataprepError(
+                f"{self.place(row)}: {rejection.reason}. "
+                "Mend the row, or leave out --strict to set it aside."
+            )
 
     def conversation(self, row: int) -> Conversation:
         start, end = self.turns.roles.offsets[row : row + 2].tolist()
         return self._with_extras(row, self.turns.messages(start, end))
 
     def conversations(self) -> Iterator[Conversation]:
-        """The conversation of each row that wasn't rejected."""
+        """The conversation of each row that is neither rejected nor dropped."""
         messages = self.turns.messages()
         for row, (start, end) in enumerate(pairwise(self.turns.roles.offsets.tolist())):
-            if row not in self.rejected:
+            if row not in self.rejected and row not in self.dropped:
                 yield self._with_extras(row, messages[start:end])
 
     def _with_extras(self, row: int, messages: list[Message]) -> Conversation:

@@ -1,7 +1,11 @@
 """What a curation step is."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
+from dataprep.core.ragged import Mask
 from dataprep.core.rows import Rows
 
 
@@ -13,4 +17,32 @@ class Step(Protocol):
     change in `Rows.notes`.
     """
 
+    @property
+    def name(self) -> str:
+        """What the report calls it, which is mostly its flag."""
+
     def __call__(self, rows: Rows) -> Rows: ...
+
+
+class Rewriting(Step, Protocol):
+    """A step that changes the messages' text."""
+
+    def rewrite(self, text: str) -> str: ...
+
+
+@dataclass(frozen=True)
+class Drop:
+    """Drops those rows of one chunk that a pass over the whole input has chosen."""
+
+    name: str
+    reason: str
+    # A bit for each row. A list of millions of rows would take 64 times the memory.
+    chosen: bytes
+
+    @classmethod
+    def of(cls, name: str, reason: str, chosen: Mask) -> "Drop":
+        return cls(name, reason, np.packbits(chosen).tobytes())
+
+    def __call__(self, rows: Rows) -> Rows:
+        bits = np.unpackbits(np.frombuffer(self.chosen, np.uint8))
+        return rows.drop(np.flatnonzero(bits), self.reason)

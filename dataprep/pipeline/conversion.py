@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from typing import Any, NamedTuple, Protocol
+from dataclasses import replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,11 +12,15 @@ from dataprep.core.codes import Note
 from dataprep.core.outputs import Output
 from dataprep.core.remedies import alarm, with_remedy
 from dataprep.core.wording import counted
-from dataprep.options import ReadOptions
+from dataprep.pipeline.corpus import open_corpus
+from dataprep.pipeline.curating import plan_steps
+from dataprep.pipeline.executors import Runner
 from dataprep.pipeline.reasons import ReasonCount, commonest, count_reasons
+from dataprep.pipeline.spec import BuildSpec
 from dataprep.pipeline.summary import no_usable_row
-from dataprep.sources.open import open_inputs
-from dataprep.store.manifest import RowCounts
+from dataprep.pipeline.survey import Surveyor
+from dataprep.pipeline.tally import apply_steps, summarize_steps
+from dataprep.store.manifest import RowCounts, StepSummary
 
 _REJECTIONS_SHOWN = 10
 
@@ -32,42 +37,54 @@ class Converted(NamedTuple):
     rows: RowCounts
     descriptions: list[str]
     warnings: list[str]
+    steps: list[StepSummary]
 
 
 def convert(
-    inputs: Any, options: ReadOptions, sink: Sink, progress: Progress, output: Output | None = None
+    spec: BuildSpec, sink: Sink, progress: Progress, output: Output | None = None
 ) -> Converted:
     """`output` is the file that the sink will replace, if it is one."""
     counts: Counter[str] = Counter()
     rejections: list[str] = []
     merged: list[str] = []
     reason_counts: list[ReasonCount] = []
-    with open_inputs(inputs, options) as source:
+    tallies = []
+    sources = [replace(s, val_file=None) for s in spec.sources if not s.is_validation]
+    with open_corpus(sources, spec.excluded, "convert") as source:
         if output:
             output.check(source.paths)
         total = source.size
-        for _, chunk, bytes_read in source.chunks():
-            rows = chunk.read()
+        steps_of = plan_steps(Surveyor(source, Runner(), progress), spec.content)
+        for index, (input_index, chunk, bytes_read) in enumerate(source.chunks()):
+            rows, tally = apply_steps(chunk, steps_of(index, input_index))
+            tallies.append(tally)
             lines = (json.dumps(c.as_json(), ensure_ascii=False) for c in rows.conversations())
             sink.write("".join(f"{line}\n" for line in lines).encode())
-            counts.update(read=len(rows), rejected=len(rows.rejected))
+            counts.update(read=len(rows), rejected=len(rows.rejected), dropped=len(rows.dropped))
             reasons = {row: rejection.reason for row, rejection in rows.rejected.items()}
-            reason_counts += count_reasons(rows, reasons)
+            reason_counts += count_reasons(rows, reasons | rows.dropped)
             for row in list(reasons)[: _REJECTIONS_SHOWN - len(rejections)]:
                 rejections.append(f"{rows.place(row)}: rejected, {reasons[row]}.")
             suspects = np.flatnonzero(rows.notes & Note.MERGED_ROWS).tolist()
             merged += map(rows.place, suspects[: _REJECTIONS_SHOWN - len(merged)])
             progress("Converting", bytes_read, total, counts["read"])
-        read, rejected = counts["read"], counts["rejected"]
-        reason = commonest(reason_counts)
-        if read == rejected:
-            raise no_usable_row([file.name for file in source.files], read, reason)
+        read, rejected, dropped = counts["read"], counts["rejected"], counts["dropped"]
+        if read == rejected + dropped:
+            raise no_usable_row([f.name for f in source.files], read, commonest(reason_counts))
+        reason = commonest([count for count in reason_counts if count["outcome"] == "rejected"])
         descriptions = [f"{s.name}: {s.format}; {s.columns.describe()}" for s in source.inputs]
-        warnings = [*source.warnings, *rejections]
+        warnings = [*map(source.redacted, source.warnings), *rejections]
+    if (
+        any(s.share or s.val_file is not None for s in spec.sources)
+        or spec.content.val_size
+        or spec.content.val_file
+    ):
+        warnings.append("convert writes each kept row once: it makes no split and no mix.")
     if rejected > len(rejections):
         warnings.append(f"And {counted(rejected - len(rejections), 'more rejected row')}.")
     warnings += [f"{place}: a cell looks like rows that a stray quote took in." for place in merged]
     if reason:
         advice = [f"The commonest reason: {with_remedy(reason['reason'])}"]
         warnings += alarm("rejected", rejected, read, reason["reason"]) or advice
-    return Converted(RowCounts(read, read - rejected, 0, 0, rejected), descriptions, warnings)
+    totals = RowCounts(read, read - rejected - dropped, 0, dropped, rejected)
+    return Converted(totals, descriptions, warnings, summarize_steps(tallies, read))

@@ -1,41 +1,129 @@
-"""Choose a job's curation steps, and run the passes that some of them need over the whole input."""
+"""Choose the curation steps: filter, clean, redact, exclude, remove duplicates, sample, split, mix.
 
-from collections import deque
-from collections.abc import Callable, Iterator
+The filter is part of reading. Steps that need the whole input get their rows from a survey.
+"""
 
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dataprep.core import reasons
+from dataprep.core.arrays import Strings
+from dataprep.core.ragged import Ints
+from dataprep.core.rows import NO_ROW
+from dataprep.core.wording import counted
 from dataprep.curation.duplicates import find_duplicates
-from dataprep.curation.hashing import Hashes
-from dataprep.curation.sampling import HoldOut
-from dataprep.curation.steps import Step
-from dataprep.pipeline import task
-from dataprep.pipeline.job import Job
-from dataprep.sources.chunks import Chunk
+from dataprep.curation.exclusion import Exclude, is_long_enough
+from dataprep.curation.near_duplicates import DropNearDuplicates, NearDuplicateIndex
+from dataprep.curation.sampling import HoldOut, beyond_sample
+from dataprep.curation.steps import Drop, Rewriting, Step
+from dataprep.options import ReadOptions, SelectionOptions
+from dataprep.pipeline.corpus import Corpus
+from dataprep.pipeline.survey import StepsOf, Survey, Surveyor
 
 
-def plan_steps(job: Job) -> Callable[[int], tuple[Step, ...]]:
-    """A function from a chunk's index to its steps, in the order that they run."""
-    duplicates = find_duplicates(_row_hashes(job)) if job.content.dedupe else None
+def plan_steps(surveyor: Surveyor, options: SelectionOptions, val_size: float = 0.0) -> StepsOf:
+    """All steps but the mix."""
+    corpus = surveyor.corpus
+    by_input = list(_steps_by_input(corpus, val_size))
+    # A split by prompts keeps copies together. Others may part those that two sources share.
+    is_by_column = bool(val_size) and any(spec.reading.split_by for spec in corpus.specs)
+    is_split_otherwise = is_by_column or any(file.is_validation for file in corpus.files)
+    may_part_copies = is_split_otherwise and sum(not s.is_validation for s in corpus.specs) > 1
+    chosen: list[Sequence[Step]] = []
+    if options.dedupe or options.near_duplicates or options.sample or may_part_copies:
+        with NearDuplicateIndex() as index:
+            signing = (index, options.similarity) if options.near_duplicates else None
+            survey = surveyor.survey("Comparing the rows", lambda _, i: by_input[i], signing)
+            chosen = list(_choose(survey, corpus, options, index, may_part_copies))
+    return lambda chunk, input: (*by_input[input], *(steps[chunk] for steps in chosen))
 
-    def steps_of(index: int) -> Iterator[Step]:
-        if duplicates is not None:
-            yield duplicates[index]
-        if job.content.val_size:
-            yield HoldOut(job.content.val_size)
 
-    return lambda index: tuple(steps_of(index))
+def _steps_by_input(corpus: Corpus, val_size: float) -> Iterator[tuple[Step, ...]]:
+    """The steps that judge each row alone. The split is one, so it can come before the others."""
+    for spec, source in zip(corpus.specs, corpus.sources, strict=True):
+        rewriting, excluding = list(_rewriting(spec.reading)), list[Step]()
+        if corpus.excluded.places:
+            excluding = [_exclusion(corpus.excluded.places, spec.reading)]
+        has_own = any(file.is_validation for file in source.files)
+        if has_own and val_size:
+            corpus.remarks.append(
+                f"{spec.name} has validation rows of its own, so --val-size takes none from it."
+            )
+        by_prompt = [*excluding, HoldOut(val_size)] if val_size and not has_own else excluding
+        for file in source.files:
+            yield (*rewriting, *([] if file.is_validation else by_prompt))
 
 
-def _row_hashes(job: Job) -> list[Hashes]:
-    positions: deque[int] = deque()
+def _rewriting(options: ReadOptions) -> Iterator[Rewriting]:
+    # Their libraries are imported only when they are needed.
+    if options.clean:
+        from dataprep.curation.rewriting.clean import Clean
 
-    def chunks() -> Iterator[Chunk]:
-        for _, chunk, bytes_read in job.source.chunks():
-            positions.append(bytes_read)
-            yield chunk
+        yield Clean(options)
+    if options.redact:
+        from dataprep.curation.rewriting.redact import Redact
 
-    hashes, rows, total = [], 0, job.source.size
-    for part in job.runner.map(task.hash_chunk, chunks()):
-        hashes.append(part)
-        rows += len(part)
-        job.progress("Finding duplicates", positions.popleft(), total, rows)
-    return hashes
+        yield Redact(tuple(options.redact), options.system)
+
+
+def _exclusion(places: dict[str, str], options: ReadOptions) -> Exclude:
+    """The rows are cleaned and redacted by now, so the test prompts are sought in that form too."""
+    places = dict(places)
+    for step in _rewriting(options):
+        for text, place in list(places.items()):
+            places.setdefault(step.rewrite(text), place)
+    texts, names = Strings.of(list(places)), list(places.values())
+    usable = np.flatnonzero(is_long_enough(texts))
+    return Exclude.of(texts.take(usable), [names[index] for index in usable])
+
+
+def _choose(
+    survey: Survey,
+    corpus: Corpus,
+    options: SelectionOptions,
+    index: NearDuplicateIndex,
+    may_part_copies: bool,
+) -> Iterator[Sequence[Step]]:
+    """For each step in turn, its form for every chunk."""
+    hashes, is_live = survey.rows.hashes, survey.rows.is_live
+    is_given = survey.by_row([file.is_validation for file in corpus.files])
+    # The user's own validation rows count as earlier, so that their copies in training go.
+    ranked = np.argsort(~is_given, kind="stable").astype(np.int32)
+
+    def drop(name: str, reason: str, chosen: np.ndarray) -> list[Drop]:
+        is_live[chosen] = False
+        return [Drop.of(name, reason, part) for part in survey.by_chunk(chosen)]
+
+    if options.dedupe:
+        is_repeat = np.empty(len(hashes), bool)
+        is_repeat[ranked] = find_duplicates(hashes[ranked], is_live[ranked])
+        yield drop("--dedupe", reasons.DUPLICATE, is_repeat)
+    if options.near_duplicates:
+        originals, compared = np.full(len(hashes), NO_ROW, np.int32), ranked[is_live[ranked]]
+        originals[compared] = index.originals(compared, options.similarity)
+        is_live &= originals == NO_ROW
+        yield list(_near_duplicate_steps(survey, corpus, originals))
+    if may_part_copies:
+        held_out = is_live & survey.rows.in_validation
+        is_copy = is_live & ~held_out & np.isin(hashes, hashes[held_out])
+        yield drop("the split", reasons.IN_VALIDATION, is_copy)
+    if options.sample:
+        if (count := int((is_live & ~is_given).sum())) < options.sample:
+            corpus.remarks.append(
+                f"--sample asks for {options.sample:,}, and all {counted(count, 'row')} are taken."
+            )
+        yield drop(
+            "--sample",
+            reasons.NOT_SAMPLED,
+            beyond_sample(hashes, is_live & ~is_given, options.sample),
+        )
+
+
+def _near_duplicate_steps(survey: Survey, corpus: Corpus, originals: Ints) -> Iterator[Step]:
+    places = [f"{opened.name}, {opened.unit}" for opened in corpus.inputs]
+    for of_chunk in survey.by_chunk(originals):
+        repeats = np.flatnonzero(of_chunk != NO_ROW).astype(np.int32)
+        inputs = survey.inputs[np.searchsorted(survey.edges, of_chunk[repeats], "right") - 1]
+        lines = survey.rows.lines[of_chunk[repeats]]
+        yield DropNearDuplicates(repeats, inputs.astype(np.int32), lines, places)

@@ -58,7 +58,7 @@ def build(
             look_ahead = overwrite or not is_prepared_folder(out)
             job = stack.enter_context(open_job(spec, progress, look_ahead))
             destination = claimed or stack.enter_context(claim(out.resolve()))
-            refuse_own_files(destination.out, job.source.paths)
+            refuse_own_files(destination.out, job.corpus.paths)
             if (is_rank or not overwrite) and (folder := resume.up_to_date(out, job, overwrite)):
                 if (batching := choose_batching(folder)) != folder.manifest.batching:
                     folder.with_batching(batching).manifest.write(out)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypedDict
 
+from dataprep.core.reasons import without_place
 from dataprep.core.rows import Rows
 
 # A reason may quote the row, so that every row has its own.
@@ -19,6 +20,8 @@ class ReasonCount(TypedDict):
 
 
 def count_reasons(rows: Rows, reasons: dict[int, str]) -> list[ReasonCount]:
+    by_kind = {reason: without_place(reason) for reason in set(reasons.values())}
+    reasons = {row: by_kind[reason] for row, reason in reasons.items()}
     firsts = {reasons[row]: row for row in sorted(reasons, reverse=True)}
     return [
         ReasonCount(

@@ -17,7 +17,18 @@ from dataprep.store.workspace import Workspace
 def identity(job: Job) -> dict[str, str]:
     """Fingerprints of all that decides the stored rows. Options at their defaults are left out,
     so that a release with one option more still finds a folder up to date."""
-    facts, options = job.facts, {**job.source.options.non_defaults(), **job.content.non_defaults()}
+    facts, corpus = job.facts, job.corpus
+    first, *others = corpus.specs
+    options = {**first.reading.non_defaults(), **job.content.non_defaults()}
+    # These inputs count by what they hold, as the others do, and not by their names.
+    options.pop("val_file", None)
+    if "exclude" in options:
+        options["exclude"] = list(corpus.excluded.places)
+    if others:
+        recipe = [(spec.reading.non_defaults(), spec.share) for spec in corpus.specs]
+        options["sources"] = recipe, corpus.source_of
+    if held_out := [index for index, file in enumerate(corpus.files) if file.is_validation]:
+        options["validation_inputs"] = held_out
     tokenizer = facts.fingerprint, facts.templates, facts.special_tokens, facts.target_wrap
     hashed = {"input": job.checksums, "options": options, "tokenizer": tokenizer}
     return {name: files.fingerprint(value) for name, value in hashed.items()}
@@ -49,7 +60,7 @@ def _check_identity(folder: PreparedFolder, job: Job) -> None:
 def workspace_name(job: Job) -> str:
     """Two jobs get the same name, and so share finished chunks, only if they would write the same
     bytes. The name covers our source code, since installs of one version may differ."""
-    names = [file.name for file in job.source.files]
+    names = [file.name for file in job.corpus.files] + list(job.corpus.excluded.places.values())
     code = [files.checksum(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
     implementation = code, parts.CHUNK_BYTES, job.spec.running.engine
     return files.fingerprint([identity(job), names, implementation])

@@ -1,12 +1,13 @@
 """What a build or an audit is asked to do, as its flags or keywords say."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dataprep.core.outputs import Output
+from dataprep.errors import UsageError
 from dataprep.options import (
     BatchOptions,
     ContentOptions,
@@ -16,6 +17,7 @@ from dataprep.options import (
     RunOptions,
     split_keywords,
 )
+from dataprep.sources.inputs import as_list, names_of
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,16 @@ class SourceSpec:
 
     inputs: Any
     reading: ReadOptions
+    val_file: Any = None
+    # Of the trained tokens.
+    share: float | None = None
+    given_name: str | None = None
+    # Set for a --val-file that belongs to no one source.
+    is_validation: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.given_name or ", ".join(names_of(self.inputs)[:3])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,15 +54,31 @@ class BuildSpec:
     executor: Executor | None
     # The report's page, which is checked against the inputs before they are read.
     page: Output | None = None
+    # The inputs of --exclude. `content` holds only their names.
+    excluded: tuple[Any, ...] = ()
+    # The path of --config, and the names of the options that were given beside it.
+    config: str | None = None
+    flags: tuple[str, ...] = ()
 
     @classmethod
     def from_keywords(
-        cls, inputs: Any, keywords: Mapping[str, Any], executor: Executor | None = None
+        cls,
+        sources: Sequence[Mapping[str, Any]],
+        keywords: Mapping[str, Any],
+        executor: Executor | None = None,
     ) -> "BuildSpec":
-        """A spec of one source."""
+        """Each source has its `input`, and may have a `name`, a `share`, a `val_file` and reading
+        options that win over those among the keywords."""
         reading, content, running, batching, recipe, gates = split_keywords(
             keywords, ReadOptions, ContentOptions, RunOptions, BatchOptions, FitOptions, GateOptions
         )
+        specs = _source_specs(sources, reading, content.get("val_file"))
+        excluded = as_list(content.pop("exclude", []))
+        content["exclude"] = [name for one in excluded for name in names_of(one)] or None
+        if "val_file" in content:
+            content["val_file"] = ", ".join(names_of(content["val_file"]))
+        if not content.get("val_size") and any(spec.reading.split_by for spec in specs):
+            raise UsageError("--split-by needs the share to hold out. Add --val-size, like 0.1.")
         content = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in content.items()}
         tokenizer = None
         if not isinstance(content.get("tokenizer", ""), str):
@@ -58,7 +86,8 @@ class BuildSpec:
             name = getattr(tokenizer, "name_or_path", "")
             content["tokenizer"] = name or type(tokenizer).__name__
         return cls(
-            sources=(SourceSpec(inputs, ReadOptions(**reading)),),
+            sources=specs,
+            excluded=tuple(excluded),
             content=ContentOptions(**content),
             running=RunOptions(**running),
             batching=BatchOptions(**batching),
@@ -67,3 +96,18 @@ class BuildSpec:
             tokenizer=tokenizer,
             executor=executor,
         )
+
+
+def _source_specs(
+    sources: Sequence[Mapping[str, Any]], reading: Mapping[str, Any], val_file: Any
+) -> tuple[SourceSpec, ...]:
+    specs = []
+    for source in sources:
+        own = {k: v for k, v in source.items() if k in ReadOptions.__dataclass_fields__}
+        others = source.get("val_file"), source.get("share"), source.get("name")
+        specs.append(SourceSpec(source["input"], ReadOptions(**{**reading, **own}), *others))
+    if val_file is None:
+        return tuple(specs)
+    if len(specs) == 1:
+        return (replace(specs[0], val_file=val_file),)
+    return *specs, SourceSpec(val_file, ReadOptions(**reading), is_validation=True)

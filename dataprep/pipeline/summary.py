@@ -2,25 +2,37 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate
 
 from dataprep import __version__
 from dataprep.core.codes import SPLITS
 from dataprep.core.hub import DEFAULT_MODEL
+from dataprep.core.reasons import ASKED_FOR
 from dataprep.core.remedies import with_remedy
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError
 from dataprep.pipeline.job import Job
+from dataprep.pipeline.probe import Probe, sightings
 from dataprep.pipeline.reasons import ReasonCount, commonest
 from dataprep.pipeline.resume import identity
+from dataprep.pipeline.tally import TOKENIZING, summarize_steps
 from dataprep.pipeline.task import Receipt
+from dataprep.sources.inputs import names_of
 from dataprep.store.files import Checksum
-from dataprep.store.manifest import EngineSummary, InputSummary, Manifest, RowCounts
+from dataprep.store.manifest import EngineSummary, InputSummary, Manifest, RowCounts, SourceSummary
 from dataprep.tokenization.loading import BYTES
 
 
 def summarize(
-    job: Job, receipts: list[Receipt], tokenizer_files: dict[str, Checksum], date: str
+    job: Job,
+    receipts: list[Receipt],
+    probes: dict[int, Probe],
+    available: list[int],
+    tokenizer_files: dict[str, Checksum],
+    date: str,
 ) -> Manifest:
+    """`available` has each source's trained tokens before a mix, if there is one."""
+    corpus = job.corpus
     outcomes: Counter[str] = Counter()
     input_rows: Counter[int] = Counter()
     checksums = dict(tokenizer_files)
@@ -31,28 +43,34 @@ def summarize(
     read, kept = outcomes.total(), outcomes["kept"] + outcomes["truncated"]
     reasons = [reason for receipt in receipts for reason in receipt["reasons"]]
     if not kept:
-        raise no_usable_row([file.name for file in job.source.files], read, commonest(reasons))
+        raise no_usable_row([file.name for file in corpus.files], read, commonest(reasons))
     if not any("train" in receipt["examples"] for receipt in receipts):
+        if not job.content.val_size:
+            raise no_usable_row([corpus.files[0].name], read, commonest(reasons), "training row")
         raise DataprepError(
-            "Every row fell to validation, as rows with one first user message go together. "
+            f"Every row fell to validation, as rows with one {_split_key(job)} go together. "
             "Lower --val-size, or add rows."
         )
+    firsts = [0, *accumulate(sum(receipt["outcomes"].values()) for receipt in receipts)]
+    steps = summarize_steps((receipt["tally"] for receipt in receipts), read)
+    unasked = [reason for reason in reasons if not reason["reason"].startswith(ASKED_FOR)]
+    warnings = [*corpus.warnings, *receipts[0]["warnings"], *_warnings(job, receipts)]
     inputs = [
         InputSummary(
             name=opened.name,
             format=opened.format,
-            columns=opened.columns.describe(),
+            columns=corpus.redacted(opened.columns.describe()),
             unit=opened.unit,
             shares_lines=opened.shares_lines,
             rows=input_rows[index],
             **job.checksums[index],
         )
-        for index, opened in enumerate(job.source.inputs)
+        for index, opened in enumerate(corpus.inputs)
     ]
     return Manifest(
         version=__version__,
         identity=identity(job),
-        reading=job.source.options,
+        reading=corpus.specs[0].reading,
         encoding=job.content,
         batching=job.spec.batching,
         date=date if any("strftime_now" in text for text in job.facts.templates.values()) else None,
@@ -64,16 +82,46 @@ def summarize(
             reference_rows=sum(receipt["reference_rows"] for receipt in receipts),
             redone_chunks=sum(receipt["redone"] for receipt in receipts),
         ),
-        warnings=[*job.source.warnings, *receipts[0]["warnings"], *_warnings(job, receipts)],
+        warnings=list(map(corpus.redacted, warnings)),
         rows=RowCounts(read, **{**outcomes, "kept": kept}),
         chunks=[receipt["examples"] for receipt in receipts],
         files=checksums,
         commonest_reasons={
             outcome: found["reason"]
             for outcome in ("rejected", "dropped")
-            if (found := commonest([r for r in reasons if r["outcome"] == outcome]))
+            if (found := commonest([r for r in unasked if r["outcome"] == outcome]))
         },
+        sources=list(_sources(job, receipts, available)),
+        steps=steps,
+        curated_out=outcomes["dropped"] - sum(s.set_aside for s in steps if s.name == TOKENIZING),
+        config=job.spec.config,
+        flags=list(job.spec.flags),
+        sightings=list(
+            sightings([(firsts[i], p) for i, p in probes.items()], job.content.similarity)
+        ),
     )
+
+
+def _sources(job: Job, receipts: list[Receipt], available: list[int]) -> Iterator[SourceSummary]:
+    for index, spec in enumerate(job.corpus.specs):
+        own = [r for r in receipts if job.corpus.source_of[r["input_index"]] == index]
+        tokens = sum(receipt["trained_tokens"] for receipt in own)
+        inputs = names_of(spec.inputs)
+        val_file = [] if spec.val_file is None else names_of(spec.val_file)
+        yield SourceSummary(
+            spec.name,
+            *(([], inputs) if spec.is_validation else (inputs, val_file)),
+            spec.reading,
+            spec.share,
+            rows=sum(receipt["examples"].get("train", 0) for receipt in own),
+            trained_tokens=tokens,
+            repeats=tokens / available[index] if available and available[index] else 1.0,
+        )
+
+
+def _split_key(job: Job) -> str:
+    is_by_column = any(spec.reading.split_by for spec in job.corpus.specs)
+    return "value for --split-by" if is_by_column else "first user message"
 
 
 def _warnings(job: Job, receipts: list[Receipt]) -> Iterator[str]:
@@ -89,12 +137,16 @@ def _warnings(job: Job, receipts: list[Receipt]) -> Iterator[str]:
             "the reference then redid. To have it do all rows, add --engine reference."
         )
     train, held_out = (sum(r["examples"].get(split, 0) for r in receipts) for split in SPLITS)
-    expected = options.val_size * (held_out + train)
+    if not held_out and any(file.is_validation for file in job.corpus.files):
+        yield "No row of the validation files is left. The report says why."
+    # Repeats, and validation files, would change the share.
+    is_plain = len(job.corpus.specs) == 1 and not any(f.is_validation for f in job.corpus.files)
+    expected = options.val_size * (held_out + train) * (is_plain or not held_out)
     # Warn of a gap that chance can't explain: four standard deviations, plus a 25% margin.
     if expected and (not held_out or abs(held_out - expected) > 4 * expected**0.5 + expected / 4):
         yield (
             f"{counted(held_out, 'row')} fell to validation, where --val-size asks for about "
-            f"{expected:,.0f}. Rows with the same first user message go to one side: if many "
+            f"{expected:,.0f}. Rows with the same {_split_key(job)} go to one side: if many "
             "share one, remove it; if the rows are few, raise --val-size."
         )
     longest = max(options.max_len or 0, options.max_target_len or 0)
@@ -105,10 +157,12 @@ def _warnings(job: Job, receipts: list[Receipt]) -> Iterator[str]:
         )
 
 
-def no_usable_row(names: list[str], read: int, reason: ReasonCount | None) -> DataprepError:
+def no_usable_row(
+    names: list[str], read: int, reason: ReasonCount | None, noun: str = "row"
+) -> DataprepError:
     if reason is None:
         return DataprepError(f"{', '.join(names[:3])}: no rows. Check that the export finished.")
     return DataprepError(
-        f"There is no usable row among {counted(read, 'row')}. {reason['first']}: "
+        f"There is no usable {noun} among {counted(read, 'row')}. {reason['first']}: "
         + with_remedy(reason["reason"])
     )

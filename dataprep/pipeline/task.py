@@ -4,16 +4,17 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from dataprep.core.codes import SPLITS, Outcome
 from dataprep.core.ragged import Ints
-from dataprep.curation.hashing import Hashes, hash_rows
 from dataprep.curation.steps import Step
 from dataprep.pipeline.ledger_columns import ledger_columns
+from dataprep.pipeline.probe import Probe, probe
 from dataprep.pipeline.reasons import ReasonCount, count_reasons
+from dataprep.pipeline.tally import TOKENIZING, Tally, apply_steps
 from dataprep.sources.chunks import Chunk
 from dataprep.store import ledger, shards
 from dataprep.store.files import Checksum, write_json
@@ -39,6 +40,14 @@ class Receipt(TypedDict):
     redone: bool
     warnings: list[str]
     reasons: list[ReasonCount]
+    tally: Tally
+    # In the training split, with every copy.
+    trained_tokens: int
+
+
+class Result(NamedTuple):
+    receipt: Receipt
+    probe: Probe | None
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,9 @@ class Task:
     folder: Path
     receipt_file: Path
     write_shards: bool
+    # Whether the ledger has the column `changes`, which all its parts must agree on.
+    records_changes: bool
+    is_probed: bool
 
 
 def encoder_for(spec: TokenizationSpec) -> Encoder:
@@ -68,16 +80,13 @@ def forget_encoder() -> None:
     _cache.encoder = None
 
 
-def hash_chunk(chunk: Chunk) -> Hashes:
-    """The task of --dedupe's first pass."""
-    return hash_rows(chunk.read())[0]
-
-
-def run(task: Task) -> Receipt:
-    rows, encoder = task.chunk.read(), encoder_for(task.spec)
-    for step in task.steps:
-        rows = step(rows)
+def run(task: Task) -> Result:
+    (rows, tally), encoder = apply_steps(task.chunk, task.steps), encoder_for(task.spec)
     encoded = encoder.encode(rows)
+    if too_long_or_unusable := len(encoded.reasons) - len(rows.rejected) - len(rows.dropped):
+        tally[TOKENIZING] = too_long_or_unusable, 0
+    if rows.copies is not None:
+        encoded = encoded.repeated(rows.copies)
     held_out = rows.in_validation[encoded.input_rows]
     sides = zip(SPLITS, (~held_out, held_out), strict=True)
     examples: dict[str, Ints] = {split: np.flatnonzero(side) for split, side in sides if side.any()}
@@ -85,7 +94,8 @@ def run(task: Task) -> Receipt:
     with ThreadPoolExecutor(1) as writer:
         written = writer.submit(_write_shards, task, encoded, examples if task.write_shards else {})
         name = ledger_name(task.index)
-        checksum = ledger.write_part(task.folder / name, ledger_columns(rows, encoded))
+        columns = ledger_columns(rows, encoded, task.records_changes)
+        checksum = ledger.write_part(task.folder / name, columns)
         files = {**written.result(), name: checksum}
     counts = np.bincount(encoded.outcomes, minlength=len(Outcome)).tolist()
     receipt = Receipt(
@@ -99,9 +109,13 @@ def run(task: Task) -> Receipt:
         redone=encoded.redone,
         warnings=encoder.warnings,
         reasons=count_reasons(rows, encoded.reasons),
+        tally=tally,
+        trained_tokens=int(encoded.trained_tokens()[~rows.in_validation].sum(dtype=np.int64)),
     )
     write_json(task.receipt_file, receipt, durable=False)
-    return receipt
+    if not task.is_probed:
+        return Result(receipt, None)
+    return Result(receipt, probe(rows, columns["row_hash"], task.chunk.options, task.spec.options))
 
 
 def _write_shards(

@@ -47,15 +47,29 @@ def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, 
         del chosen["task"]
     if batching.max_tokens:
         chosen["max_tokens"] = max(batching.max_tokens, batch_cost(1, *limits.values()))
-    words = ["dataprep", "build", *(summary.name for summary in manifest.inputs)]
+    words = ["dataprep", "build", *_inputs(manifest)]
+    if manifest.config:  # the file has the others
+        chosen = {
+            name: value for name, value in chosen.items() if name in (*manifest.flags, *limits)
+        }
+        words += ["--config", manifest.config]
     for spec in (*fields(ContentOptions), *fields(ReadOptions), *fields(BatchOptions)):
         value = chosen.get(spec.name, spec.default)
         if spec.type is bool and value:
             words.append(flag(spec.name))
         elif value != spec.default:
+            if spec.name in ("clean", "redact"):
+                value = ",".join(value)
             for item in value if isinstance(value, list) else [value]:
                 text = str(item)
                 if spec.name in ("prompt_format", "delimiter"):
                     text = text.replace("\n", "\\n").replace("\t", "\\t")
                 words += [flag(spec.name), text]
     return " ".join(shell_word("-" if word == "stdin" else word) for word in words)
+
+
+def _inputs(manifest: Manifest) -> list[str]:
+    if manifest.config and "input" not in manifest.flags:
+        return []
+    # As they were given, since a folder's files may be of several splits.
+    return manifest.sources[0].inputs if manifest.sources else [i.name for i in manifest.inputs]

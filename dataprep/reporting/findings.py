@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from dataprep.core import remedies
+from dataprep.core import reasons, remedies
 from dataprep.core.aliases import Json
 from dataprep.core.codes import Note
 from dataprep.core.wording import counted, percent
@@ -72,8 +72,16 @@ _BY_CONDITION = {
     "mojibake": (
         has_note(Note.MOJIBAKE),
         "with mojibake, text once decoded wrongly",
-        "Export again as UTF-8, or check --encoding.",
+        "Add --clean mojibake, or check --encoding.",
     ),
+}
+# What an audit looks for without being asked: the words after "N rows", and the flag.
+_SIGHTINGS = {
+    "html": ("with HTML", "--clean html"),
+    "quoted_mail": ("with quoted mail", "--clean quotes"),
+    "signatures": ("with a signature", "--clean signatures"),
+    "personal_details": ("with an email address, phone or card", "--redact email,phone,card"),
+    "near_duplicates": ("nearly repeating an earlier row", "--near-duplicates"),
 }
 
 
@@ -85,6 +93,7 @@ def find(ledger: LedgerView, manifest: Manifest) -> list[Json]:
         if (count := counts[kind].item())
     ]
     found += [*_repeats(ledger), *_tokenizer_findings(ledger, manifest)]
+    found += [*_validation_overlap(ledger, manifest), *_sightings(manifest)]
     described = iter(ledger.describe([row for finding in found for row in finding.rows]))
     return [
         {
@@ -101,7 +110,8 @@ def find(ledger: LedgerView, manifest: Manifest) -> list[Json]:
 
 def _reasons(ledger: LedgerView, outcome: str) -> list[Json]:
     """The commonest reasons for an outcome, each with the first row that has it."""
-    by_reason = ledger.rows.filter(pl.col("outcome") == outcome).group_by("reason")
+    without_place = pl.col("reason").str.replace(reasons.PLACE, "")
+    by_reason = ledger.rows.filter(pl.col("outcome") == outcome).group_by(without_place)
     counts = by_reason.agg(pl.len(), pl.col("row").min())
     top = collect(counts.sort("len", "row", descending=[True, False]).head(_REASONS))
     return [
@@ -132,6 +142,31 @@ def _repeats(ledger: LedgerView) -> Iterator[Finding]:
         remedy = "Keep the best answer, unless the variety is meant."
         examples = rows[np.argsort(firsts[groups], kind="stable")[:EXAMPLES]].tolist()
         yield Finding("conflicting_answers", count, what, remedy, examples)
+
+
+def _validation_overlap(ledger: LedgerView, manifest: Manifest) -> Iterator[Finding]:
+    if not manifest.examples["validation"]:
+        return
+    # A row of plain text has no prompt, so all of it counts as one.
+    prompt = pl.when(pl.col("prompt_hash") == 0).then("row_hash").otherwise("prompt_hash")
+    prompts = ledger.rows.select("row", "split", prompt=prompt)
+    held_out = collect(prompts.filter(pl.col("split") == "validation"))
+    is_shared = (pl.col("split") == "train") & pl.col("prompt").is_in(held_out["prompt"].implode())
+    shared = collect(prompts.filter(is_shared).select("prompt"))["prompt"]
+    if rows := held_out.filter(pl.col("prompt").is_in(shared.implode()))["row"].to_list():
+        what = "in validation whose prompt is in training too"
+        remedy = (
+            "Their loss flatters the model. Add --dedupe, or --exclude with the validation file."
+        )
+        yield Finding("validation_overlap", len(rows), what, remedy, rows[:EXAMPLES])
+
+
+def _sightings(manifest: Manifest) -> Iterator[Finding]:
+    for seen in manifest.sightings:
+        what, flag = _SIGHTINGS[seen.kind]
+        if seen.rows_tried < manifest.rows.kept:
+            what += f", in a sample of {seen.rows_tried:,}"
+        yield Finding(seen.kind, seen.count, f"{what} (see {flag})", f"Add {flag}.", seen.examples)
 
 
 def _repeated(hashes: Any, with_first: bool) -> Any:

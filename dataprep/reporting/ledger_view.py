@@ -53,6 +53,22 @@ class LedgerView:
         by_row = {entry.pop("row"): entry for entry in found.to_dicts()}
         return [{**self._place(row, by_row[row]["line"]), **by_row[row]} for row in rows]
 
+    def histories(self, rows: Sequence[int]) -> list[Json]:
+        """For each row, the names of its notes, and what --clean and --redact did to it."""
+        has_changes = "changes" in self.rows.collect_schema()
+        chosen = self.rows.filter(pl.col("row").is_in(list(rows)))
+        found = collect(chosen.select("row", "notes", changes="changes" if has_changes else None))
+        by_row = {
+            row: {
+                "notes": [
+                    str(note.name).lower().replace("_", "-") for note in Note if note & notes
+                ],
+                "changes": changes.split("\n") if changes else [],
+            }
+            for row, notes, changes in found.rows()
+        }
+        return [by_row[row] for row in rows]
+
     def _place(self, row: int, line: int) -> Json:
         index = bisect_right(self._starts, row) - 1
         summary, record = self._inputs[index], row - self._starts[index] + 1

@@ -21,6 +21,13 @@ class ReportFigures:
         self.figures, self._is_audit = statistics.summary(), is_audit
         if fit:
             self.figures |= {"fit": fit, "warnings": self.figures["warnings"] + fit["warnings"]}
+        unseen = sum(s["set_aside"] for s in self.figures["steps"] if s["name"] == "--sample")
+        if is_audit and unseen:
+            self.figures["warnings"].append(
+                f"This audit is of a sample, and has not seen the longest row if that is among the "
+                f"other {unseen:,}. Its worst batch holds for the sample alone: leave out --sample "
+                "before you train on all rows."
+            )
         rows = self.figures["rows"]
         self.failed_gates = [
             f"Failed: {percent(rows[kind] / rows['read'])} of rows are {kind} ({rows[kind]:,}), "

@@ -9,11 +9,11 @@ import polars as pl
 from tokenizers import Tokenizer
 
 from dataprep.core.aliases import Json
-from dataprep.core.codes import IGNORED_LABEL
+from dataprep.core.codes import IGNORED_LABEL, Note
 from dataprep.core.ragged import Ints
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError
-from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect
+from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_note
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
 
@@ -29,6 +29,9 @@ class Selection(NamedTuple):
     longest: bool
     outcome: str | None
     max_rows: int | None
+    # These two narrow any choice but `row`.
+    reason: str | None = None
+    note: str | None = None
 
 
 def select_rows(folder: PreparedFolder, selection: Selection) -> list[Json]:
@@ -56,7 +59,8 @@ def select_rows(folder: PreparedFolder, selection: Selection) -> list[Json]:
         }
 
     described = ledger.describe(rows)
-    for row, entry in zip(rows, described, strict=True):
+    for row, entry, details in zip(rows, described, ledger.histories(rows), strict=True):
+        entry |= details
         split = "validation" if held_out[row] else "train"
         indexes = range(ends[split][row] - counts[row], ends[split][row])
         entry["examples"] = [example(split, i) for i in indexes if selection.row in (None, i)]
@@ -75,15 +79,21 @@ def _choose(
                 "numbered from 0. Check --row and --split."
             )
         return [int(np.searchsorted(ends[selection.split], selection.row, "right"))]
+    tests = []
+    if selection.reason is not None:
+        reason = pl.col("reason").str.to_lowercase()
+        tests.append(reason.str.contains(selection.reason.lower(), literal=True))
+    if selection.note:
+        tests.append(has_note(Note[selection.note.upper().replace("-", "_")]))
     if selection.line is not None:
-        spans_line = (pl.col("line") <= selection.line) & (pl.col("last_line") >= selection.line)
-        return ledger.first(spans_line, count)
+        tests.append((pl.col("line") <= selection.line) & (pl.col("last_line") >= selection.line))
+    if selection.outcome:
+        tests.append(pl.col("outcome") == selection.outcome)
     if selection.longest:
-        return ledger.longest(count)
-    if selection.outcome in ("rejected", "dropped"):
+        return ledger.longest(count, pl.all_horizontal(tests) if tests else True)
+    if selection.outcome in ("rejected", "dropped") or selection.reason is not None:
         count = selection.max_rows or manifest.rows.read
-    condition = pl.col("outcome") == selection.outcome if selection.outcome else IS_KEPT
-    return ledger.first(condition, count)
+    return ledger.first(pl.all_horizontal(tests or [IS_KEPT]), count)
 
 
 def _pieces(

@@ -63,6 +63,8 @@ class Statistics:
                 {"name": i.name, "format": i.format, "columns": i.columns, "rows": i.rows}
                 for i in manifest.inputs
             ],
+            "sources": self._sources(),
+            "steps": [asdict(step) for step in manifest.steps],
             "warnings": manifest.all_warnings,
             "distributions": {
                 name: {**part.summary(), "histogram": part.histogram(edges)}
@@ -72,6 +74,21 @@ class Statistics:
             "findings": findings.find(self._ledger, manifest),
             "recommendation": self._recommendation,
         }
+
+    def _sources(self) -> list[Json]:
+        sources = [source for source in self._manifest.sources if source.inputs]
+        total = sum(source.trained_tokens for source in sources)
+        return [
+            {
+                "name": source.name,
+                "rows": source.rows,
+                "trained_tokens": source.trained_tokens,
+                "share": source.trained_tokens / total,
+                "asked_share": source.asked_share,
+                "repeats": source.repeats,
+            }
+            for source in sources
+        ]
 
     def details(self, summary: Json) -> Json:
         """The slower sections, which a plain build or report doesn't print."""

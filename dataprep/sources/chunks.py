@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cache
 
+import numpy as np
+
+from dataprep.core.conversation import Rejection
 from dataprep.core.rows import Rows
-from dataprep.errors import DataprepError, ResumableError
+from dataprep.errors import DataprepError, ResumableError, UsageError
 from dataprep.options import ReadOptions
 from dataprep.sources.mapping.columns import Columns
-from dataprep.sources.mapping.records import RecordMapper
-from dataprep.sources.parts import Part
+from dataprep.sources.mapping.records import RecordMapper, one_record_an_instance
+from dataprep.sources.parts import ParsedPart, Part
+from dataprep.sources.side_columns import SideColumns
 
 
 @contextmanager
@@ -21,7 +26,8 @@ def errors_naming(file: str) -> Iterator[None]:
         raise
     except DataprepError as error:
         joint = ", " if str(error).startswith(("line ", "row ")) else ": "
-        raise DataprepError(f"{file}{joint}{error}") from None
+        kind = UsageError if isinstance(error, UsageError) else DataprepError
+        raise kind(f"{file}{joint}{error}") from None
     except OSError as error:
         raise ResumableError(
             f"{file}: {error.strerror or error}. Check that it can be read."
@@ -43,11 +49,13 @@ class OpenedInput:
     keys_vary: bool = False
     # Whether many records may share a line, so that a position needs the record's number too.
     shares_lines: bool = False
+    side: SideColumns = field(default_factory=SideColumns)
 
-    def chunks(self, options: ReadOptions) -> Iterator["Chunk"]:
+    def chunks(self, options: ReadOptions, is_validation: bool = False) -> Iterator["Chunk"]:
+        layout = self.columns, self.keys_vary, options, self.side, is_validation
         with errors_naming(self.name):
             for part in self.parts():
-                yield Chunk(self.name, self.unit, part, self.columns, self.keys_vary, options)
+                yield Chunk(self.name, self.unit, part, *layout)
 
 
 @dataclass(frozen=True)
@@ -60,16 +68,28 @@ class Chunk:
     columns: Columns
     keys_vary: bool
     options: ReadOptions
+    side: SideColumns
+    is_validation: bool
 
     def read(self) -> Rows:
         with errors_naming(self.file):
             parsed = self.part.parse()
+            if self.columns.instances:
+                parsed = ParsedPart.of(one_record_an_instance(parsed, self.columns.instances))
+            parsed = replace(parsed, table=parsed.table and cache(parsed.table))
             mapper = RecordMapper(self.columns, self.keys_vary, self.options)
             rows = mapper.rows(parsed, self.file, self.unit)
-        if self.options.strict and rows.rejected:
-            index, rejection = next(iter(rows.rejected.items()))
-            raise DataprepError(
-                f"{rows.place(index)}: {rejection.reason}. "
-                "Mend the row, or leave out --strict to set it aside."
+            filtered, groups = (
+                self.side.filtered(parsed) | parsed.filtered,
+                self.side.groups(parsed),
             )
-        return rows
+        # A row that the user doesn't want may have any fault, unless it can't even be parsed.
+        for row in filtered.keys() & rows.rejected.keys():
+            if isinstance(parsed.records[row], Rejection):
+                del filtered[row]
+            else:
+                del rows.rejected[row]
+        if self.options.strict:
+            rows.check_none_rejected()
+        in_validation = np.full(len(rows), self.is_validation)
+        return replace(rows, dropped=filtered, groups=groups, in_validation=in_validation)

@@ -6,21 +6,32 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from dataprep.core.wording import counted, printable, quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources import spool
 from dataprep.sources.formats.prose import PROSE_FILE
+from dataprep.sources.splits import splits_of, standard_name
 from dataprep.sources.streams import InputFile
 
 _DATA_FILE = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|parquet|xlsx)(\.(gz|zst|zstd))?", re.I)
 _STDIN = Path("/dev/stdin")
 _HUB_PREFIX = "hf:"
 _HUB_NAME = re.compile(r"[\w-]+/[\w.-]+(:[\w.-]+)?")
+# What an input is read for.
+Use = Literal["build", "convert", "validation", "exclusion"]
+# For each use, the splits of a dataset or a folder, of which the first that it has is read.
+_PREFERRED: dict[Use, tuple[str, ...]] = {
+    "build": ("train",),
+    "convert": ("train",),
+    "validation": ("validation", "test", "train"),
+    "exclusion": ("test", "validation", "train"),
+}
 
 
 def as_list(inputs: Any) -> list[Any]:
@@ -28,6 +39,14 @@ def as_list(inputs: Any) -> list[Any]:
     if isinstance(inputs, list | tuple) and not (inputs and isinstance(inputs[0], dict | list)):
         return list(inputs)
     return [inputs]
+
+
+def names_of(inputs: Any) -> list[str]:
+    """What each input is called: its path as given, or the type of a Python object."""
+    return [
+        os.fspath(item) if isinstance(item, str | os.PathLike) else type(item).__name__
+        for item in as_list(inputs)
+    ]
 
 
 def stem(inputs: Any) -> str:
@@ -47,18 +66,35 @@ class InputFinder:
 
     def __init__(self, options: ReadOptions, scratch: Path) -> None:
         self.warnings: list[str] = []
-        self._split = options.dataset_split
+        self._chosen_split = options.dataset_split
         self._wanted = PROSE_FILE if options.prose else _DATA_FILE
         self._scratch = (scratch / f"input-{number}" for number in count())
 
-    def find(self, inputs: Any) -> list[InputFile]:
+    def find(self, inputs: Any, use: Use) -> list[InputFile]:
         files: dict[Path, InputFile] = {}
+        self._use = use
+        is_chosen = self._chosen_split and use in ("build", "convert")
+        self._splits = (self._chosen_split or "",) if is_chosen else _PREFERRED[use]
         for file in (file for item in as_list(inputs) for file in self._expand(item)):
             if files.setdefault(file.path, file) is not file:
                 self.warnings.append(f"{file.name}: named twice, and read once.")
         if not files:
             raise DataprepError("There is no input. Name a file, a folder or a dataset.")
-        return list(files.values())
+        if use == "build":
+            self._warn_of_held_out_names([f for f in files.values() if not f.is_validation])
+        return [
+            replace(f, is_validation=f.is_validation or use == "validation") for f in files.values()
+        ]
+
+    def _warn_of_held_out_names(self, files: list[InputFile]) -> None:
+        """A shell's * names every file, and files that are named are trained on."""
+        splits = splits_of([Path(Path(file.name).name) for file in files])
+        names = [file.name for file, split in zip(files, splits, strict=True) if split != "train"]
+        if 0 < len(names) < len(files):
+            self.warnings.append(
+                f"{quoted(names, 3)} will be trained on. If that is wrong, name only the folder, "
+                "or use --val-file."
+            )
 
     def copy(self, name: str, stream: IO[bytes], origin: Path | None = None) -> InputFile:
         path = next(self._scratch)
@@ -73,7 +109,7 @@ class InputFinder:
 
     def _expand(self, item: Any) -> Iterator[InputFile]:
         if not isinstance(item, str | os.PathLike):
-            yield self._spooled(type(item).__name__, spool.records_of(item, self._split))
+            yield self._spooled(type(item).__name__, spool.records_of(item, self._splits))
             return
         given = os.fspath(item)
         path, name = Path(given).expanduser(), printable(given)
@@ -92,7 +128,7 @@ class InputFinder:
                     yield from self._expand(match)
         elif given.startswith(_HUB_PREFIX) or _names_hub_dataset(given):
             repo = given.removeprefix(_HUB_PREFIX)
-            yield self._spooled(name, spool.hub_dataset(repo, self._split))
+            yield self._spooled(name, spool.hub_dataset(repo, self._splits))
         else:
             raise DataprepError(f"{name}: no such file or folder. Check the path.")
 
@@ -102,7 +138,7 @@ class InputFinder:
                 f"{folder}: this is a prepared folder, not an input. Try dataprep report on it."
             )
         if (folder / "state.json").exists() or (folder / "dataset_dict.json").exists():
-            records = spool.saved_dataset(folder, self._split)
+            records = spool.saved_dataset(folder, self._splits)
             yield self._spooled(printable(str(folder)), records, folder.resolve())
             return
         found: list[Path] = []
@@ -127,8 +163,34 @@ class InputFinder:
                 f"{quoted(sorted(others), 3)}."
             )
         # Windows would compare paths without regard to case, and give the rows another order.
-        for path in sorted(found, key=lambda path: path.parts):
-            yield InputFile(printable(str(path)), path.resolve())
+        yield from self._by_split(folder, sorted(found, key=lambda path: path.parts))
+
+    def _by_split(self, folder: Path, paths: list[Path]) -> Iterator[InputFile]:
+        splits = splits_of([path.relative_to(folder) for path in paths])
+        present = (name for name in map(standard_name, self._splits) if name in splits)
+        # A folder of one split is read whole, whichever that is.
+        wanted = next(present, None) if len(set(splits)) > 1 else splits[0]
+        if wanted is None:
+            raise DataprepError(
+                f"{folder}: by their names, its files are of the splits "
+                f"{quoted(sorted(set(splits)))}. Name one with --dataset-split."
+            )
+        holds_out = self._use == "build" and wanted == "train"
+        named: dict[str, list[str]] = {"validation": [], "out": []}
+        for path, split in sorted(zip(paths, splits, strict=True), key=lambda p: p[1] != wanted):
+            is_validation = holds_out and split == "validation"
+            if split == wanted or is_validation:
+                yield InputFile(printable(str(path)), path.resolve(), is_validation=is_validation)
+            if split != wanted:
+                named["validation" if is_validation else "out"].append(
+                    path.relative_to(folder).as_posix()
+                )
+        said = [f"took {quoted(named['validation'], 3)} for validation"] * bool(named["validation"])
+        said += [f"left out {quoted(named['out'], 3)}"] * bool(named["out"])
+        if said:
+            self.warnings.append(
+                f"{folder}: {' and '.join(said)}, by the names. To read all alike, name the files."
+            )
 
 
 def _with_slashes(path: str) -> str:

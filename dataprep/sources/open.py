@@ -5,12 +5,12 @@ import re
 import tempfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dataprep.errors import DataprepError
+from dataprep.errors import DataprepError, UsageError
 from dataprep.options import ReadOptions
 from dataprep.sources.charsets import detect_encoding
 from dataprep.sources.chunks import Chunk, OpenedInput, errors_naming
@@ -20,7 +20,7 @@ from dataprep.sources.formats.excel import open_workbook
 from dataprep.sources.formats.json import open_json
 from dataprep.sources.formats.parquet import open_parquet
 from dataprep.sources.formats.prose import open_prose
-from dataprep.sources.inputs import InputFinder
+from dataprep.sources.inputs import InputFinder, Use
 from dataprep.sources.parts import too_large
 from dataprep.sources.scratch import scratch_database
 from dataprep.sources.streams import InputFile, after_last_line, open_text
@@ -99,17 +99,27 @@ class Source:
     def _placed_chunks(self) -> Generator[PlacedChunk, None, None]:
         before = 0
         for index, (file, opened) in enumerate(zip(self.files, self.inputs, strict=True)):
-            for chunk in opened.chunks(self.options):
+            for chunk in opened.chunks(self.options, file.is_validation):
                 yield PlacedChunk(index, chunk, before + file.bytes_read)
             before += file.path.stat().st_size
 
 
 @contextmanager
-def open_inputs(inputs: Any, options: ReadOptions) -> Iterator[Source]:
+def open_inputs(
+    inputs: Any, options: ReadOptions, use: Use = "build", validation: Any = None
+) -> Iterator[Source]:
+    """`validation` is a further input, all of whose rows are held out."""
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="dataprep-"))
         finder = InputFinder(options, Path(scratch))
-        files, all_opened = finder.find(inputs), []
+        files, all_opened = finder.find(inputs, use), []
+        if validation is not None:
+            held_out = finder.find(validation, "validation")
+            # A folder or a glob of the inputs may hold the validation file too.
+            files = [f for f in files if f.path not in {other.path for other in held_out}]
+            if not files:
+                raise UsageError("--val-file names the input itself. Name another file.")
+            files += held_out
         for index, file in enumerate(files):
             with errors_naming(file.name):
                 files[index], opened = _open(file, finder, options)
@@ -128,7 +138,8 @@ def _open(
     if start.startswith((_PARQUET, *_WORKBOOKS)):
         if file.compression:  # these formats are read from the end
             with file.open() as stream:
-                file = finder.copy(file.name, stream, file.origin or file.path)
+                copy = finder.copy(file.name, stream, file.origin or file.path)
+            file = replace(copy, is_validation=file.is_validation)
         return file, (open_parquet if start.startswith(_PARQUET) else open_workbook)(file, options)
     _refuse_if_not_data(start)
     named = "utf-8" if file.holds_records else options.encoding

@@ -52,6 +52,10 @@ class ParsedPart:
     quick_records: Sequence[Any] | None = None
     # Records with a cell that looks like other rows, joined to it by a stray quote.
     suspected_merged_rows: list[int] = field(default_factory=list)
+    # Of dialogs from one message a row: those that --where left nothing of, with the reason, and
+    # those that have lost some messages.
+    filtered: dict[int, str] = field(default_factory=dict)
+    thinned: list[int] = field(default_factory=list)
 
     @classmethod
     def of(cls, records: Iterable[tuple[int, int, Any]]) -> "ParsedPart":
@@ -70,7 +74,7 @@ class Part(Protocol):
     def parse(self) -> ParsedPart: ...
 
 
-def in_parts(records: Iterator[tuple[int, int, Any]], options: ReadOptions) -> Iterator[Part]:
+def in_parts(records: Iterator[tuple[int, int, Any]], options: ReadOptions) -> Iterator[ParsedPart]:
     """Gather records, given as for `ParsedPart.of`, into parts of about a chunk's size."""
     part, size, chunk_size = [], 0, chunk_bytes(options)
     for placed in records:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,21 +20,22 @@ def _is(value: Any, module: str, *classes: str) -> bool:
     return library is not None and isinstance(value, tuple(getattr(library, c) for c in classes))
 
 
-def records_of(data: Any, split: str | None) -> Iterator[Any]:
-    """The rows of a dataset, a frame, or any iterable of dicts."""
+def records_of(data: Any, splits: Sequence[str]) -> Iterator[Any]:
+    """The rows of a dataset, a frame, or any iterable of dicts. Of `splits`, the first that a
+    dataset has is read."""
     if _is(data, "datasets", "DatasetDict", "IterableDatasetDict"):
-        if (split or "train") not in data:
+        if not (found := [split for split in splits if split in data]):
             raise DataprepError(
-                f"The dataset has no split {quoted([split or 'train'])}, only {quoted(data)}. "
+                f"The dataset has no split {quoted(splits)}, only {quoted(data)}. "
                 "Name one with --dataset-split."
             )
-        data = data[split or "train"]
+        data = data[found[0]]
     if _is(data, "datasets", "Dataset", "IterableDataset"):
         for record in data.with_format(None):
             yield {name: without_nulls(value) for name, value in record.items()}
     elif _is(data, "polars", "DataFrame", "LazyFrame"):
         for frame in data.lazy().collect_batches(chunk_size=_SLICE_ROWS):
-            yield from records_of(frame.to_arrow(), split)
+            yield from records_of(frame.to_arrow(), splits)
     elif _is(data, "pyarrow", "Table"):
         for batch in data.to_batches(_SLICE_ROWS):
             for record in batch.to_pylist():
@@ -68,7 +69,7 @@ def write_records(records: Iterable[Any], path: Path) -> None:
             file.write(json.dumps(record, ensure_ascii=False, default=_jsonable) + "\n")
 
 
-def saved_dataset(folder: Path, split: str | None) -> Iterator[Any]:
+def saved_dataset(folder: Path, splits: Sequence[str]) -> Iterator[Any]:
     import datasets
 
     try:
@@ -77,16 +78,16 @@ def saved_dataset(folder: Path, split: str | None) -> Iterator[Any]:
         raise DataprepError(
             f"{folder}: the saved dataset can't be opened ({first_line(error)}). Save it again."
         ) from None
-    return records_of(saved, split)
+    return records_of(saved, splits)
 
 
-def hub_dataset(name: str, split: str | None) -> Iterator[Any]:
+def hub_dataset(name: str, splits: Sequence[str]) -> Iterator[Any]:
     """Stream `owner/name`, or `owner/name:config`."""
     import datasets
 
     repo, _, config = name.partition(":")
     try:
-        yield from records_of(datasets.load_dataset(repo, config or None, streaming=True), split)
+        yield from records_of(datasets.load_dataset(repo, config or None, streaming=True), splits)
     except DataprepError:
         raise
     except Exception as error:  # the Hub's client and each dataset builder have their own

@@ -36,6 +36,7 @@ class InputFile:
     holds_records: bool = False
     # For a temporary copy, the user's file or folder that it was made from, if there is one.
     origin: Path | None = None
+    is_validation: bool = False
     # How far reading has come in the file as stored, for the progress bar.
     bytes_read: int = 0
 

@@ -38,7 +38,9 @@ SCHEMA = pa.schema(
 
 
 def write_part(path: Path, columns: Mapping[str, Any]) -> Checksum:
-    table = pa.table({name: columns[name] for name in SCHEMA.names}, schema=SCHEMA)
+    """The column `changes` is there only in a build that rewrites rows."""
+    schema = SCHEMA.append(pa.field("changes", pa.string())) if "changes" in columns else SCHEMA
+    table = pa.table({name: columns[name] for name in schema.names}, schema=schema)
     repetitive = ["file", "outcome", "reason", "split"]
     with atomic_file(path, durable=False) as file:
         pq.write_table(

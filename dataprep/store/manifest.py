@@ -59,6 +59,39 @@ class InputSummary:
 
 
 @dataclass(frozen=True)
+class SourceSummary:
+    """One source: its part of the recipe, and what it gave to the training split."""
+
+    name: str
+    inputs: list[str]
+    val_file: list[str]
+    reading: ReadOptions
+    asked_share: float | None
+    rows: int
+    trained_tokens: int
+    # Its stored trained tokens, over those that it has.
+    repeats: float
+
+
+@dataclass(frozen=True)
+class StepSummary:
+    name: str
+    set_aside: int
+    changed: int
+    rows_left: int
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What an audit saw in `count` of `rows_tried` rows. `examples` are numbers in the ledger."""
+
+    kind: str
+    count: int
+    rows_tried: int
+    examples: list[int]
+
+
+@dataclass(frozen=True)
 class EngineSummary:
     """The engine of the fast path, and how much it left to the reference."""
 
@@ -91,6 +124,14 @@ class Manifest:
     files: dict[str, Checksum]
     # By outcome: "rejected" and "dropped".
     commonest_reasons: dict[str, str] = field(default_factory=dict)
+    sources: list[SourceSummary] = field(default_factory=list)
+    steps: list[StepSummary] = field(default_factory=list)
+    # The dropped rows that a flag of curation asked for.
+    curated_out: int = 0
+    # The path of --config, and the names of the flags that were given beside it.
+    config: str | None = None
+    flags: list[str] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -147,7 +188,9 @@ class Manifest:
     def all_warnings(self) -> list[str]:
         rows, reasons = self.rows, self.commonest_reasons
         rejected = alarm("rejected", rows.rejected, rows.read, reasons.get("rejected"))
-        dropped = alarm("dropped", rows.dropped, rows.read, reasons.get("dropped"))
+        dropped = alarm(
+            "dropped", rows.dropped - self.curated_out, rows.read, reasons.get("dropped")
+        )
         return [*self.warnings, *rejected, *(dropped if "dropped" in reasons else [])]
 
 

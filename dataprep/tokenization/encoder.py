@@ -3,13 +3,13 @@ path to the reference, and putting a chunk's result together."""
 
 import unicodedata
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from dataprep.core.arrays import Strings
-from dataprep.core.codes import Note, Outcome
+from dataprep.core.codes import IGNORED_LABEL, Note, Outcome
 from dataprep.core.ragged import Example, Ints, Mask, Ragged
 from dataprep.core.rows import Rows
 from dataprep.errors import DataprepError
@@ -52,6 +52,23 @@ class EncodedRows:
     reference_rows: int = 0
     # Whether the fast path failed its check, so that the reference encoded the whole chunk.
     redone: bool = False
+
+    def trained_tokens(self) -> Ints:
+        """For each input row, over all its examples."""
+        is_trained = self.labels.values != IGNORED_LABEL
+        by_example = np.add.reduceat(is_trained, self.labels.offsets[:-1], dtype=np.int32)
+        return np.bincount(self.input_rows, by_example, len(self.outcomes)).astype(np.int32)
+
+    def repeated(self, copies: Ints) -> "EncodedRows":
+        """With each input row's examples as often as `copies` says."""
+        chosen = np.repeat(np.arange(len(self.input_rows)), copies[self.input_rows])
+        return replace(
+            self,
+            input_rows=self.input_rows[chosen],
+            input_ids=self.input_ids.take(chosen),
+            labels=self.labels.take(chosen),
+            unknown_tokens=self.unknown_tokens * copies,
+        )
 
 
 @dataclass
@@ -102,15 +119,15 @@ class Encoder(ABC):
 
     def encode(self, rows: Rows) -> EncodedRows:
         """Encode all rows but the rejected and the dropped ones."""
-        wanted = np.ones(len(rows), bool)
-        wanted[[*rows.rejected, *rows.dropped]] = False
-        redone = False
+        wanted, redone = rows.is_live, False
+        if rows.dropped:  # the fast path tokenizes every text that it gets
+            extras = {row: value for row, value in rows.extras.items() if wanted[row]}
+            rows = replace(rows, turns=rows.turns.replaced(list(rows.dropped), {}), extras=extras)
         try:
             bulk, results, reference_rows = self._encode(rows, wanted, fast=self.engine is not None)
         except FastPathMismatch:
             redone = True
             bulk, results, reference_rows = self._encode(rows, wanted, fast=False)
-        results |= {row: RowResult([], reason=reason) for row, reason in rows.dropped.items()}
         encoded = self._assemble(rows, bulk, results)
         encoded.reference_rows, encoded.redone = reference_rows, redone
         return encoded
@@ -151,7 +168,8 @@ class Encoder(ABC):
         outcomes = np.where(done, Outcome.KEPT, Outcome.REJECTED).astype(np.int8)
         notes = rows.notes.copy()
         lengths, answer_lengths = bulk.input_ids.lengths * done, bulk.answer_lengths * done
-        reasons = {row: rejection.reason for row, rejection in rows.rejected.items()}
+        outcomes[list(rows.dropped)] = Outcome.DROPPED
+        reasons = {row: rejection.reason for row, rejection in rows.rejected.items()} | rows.dropped
         for row, result in results.items():
             counts[row], notes[row] = len(result.examples), notes[row] | result.notes
             lengths[row], answer_lengths[row] = result.length, result.answer_length
@@ -179,9 +197,11 @@ def _splice(base: Ragged, done: Mask, examples: dict[int, list[Example]], side: 
     parts: list[Ints] = []
     lengths: list[Ints | list[int]] = []
     base_lengths, start = base.lengths, 0
-    for row in [*np.flatnonzero(~done).tolist(), len(done)]:
+    differs = ~done & (base_lengths > 0)
+    differs[list(examples)] = True
+    for row in [*np.flatnonzero(differs).tolist(), len(done)]:
         others = [example[side] for example in examples.get(row, [])]
         parts += [base.values[base.offsets[start] : base.offsets[row]], *others]
-        lengths += [base_lengths[start:row], *([len(other)] for other in others)]
+        lengths += [base_lengths[start:row][done[start:row]], *([len(other)] for other in others)]
         start = row + 1
     return Ragged.from_lengths(np.concatenate(parts, dtype=np.int32), np.concatenate(lengths))

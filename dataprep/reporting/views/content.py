@@ -131,6 +131,28 @@ def strategies(figures: Json) -> Table:
     return Table(["Batching", "Worst batch", "Shape", "Padding", "Steps"], "<>>>>", rows, chosen)
 
 
+def curation(figures: Json) -> list[Table]:
+    """The rows left after each step, and the mix, where there are such."""
+    steps, sources, tables = figures["steps"], figures["sources"], []
+    if any(step["name"] not in ("reading", "tokenizing") for step in steps):
+        counts = ("set_aside", "changed", "rows_left")
+        rows = [[step["name"], *(f"{step[key]:,}" for key in counts)] for step in steps]
+        tables.append(Table(["Step", "Set aside", "Changed", "Rows left"], "<>>>", rows))
+    if len(sources) > 1:
+        rows = [
+            [
+                *(source["name"], f"{source['rows']:,}", f"{source['trained_tokens']:,}"),
+                percent(source["share"]),
+                percent(source["asked_share"]) if source["asked_share"] else "",
+                f"{source['repeats']:.2f}",
+            ]
+            for source in sources
+        ]
+        header = ["Source", "Rows", "Trained tokens", "Share", "Asked", "Repeats"]
+        tables.append(Table(header, "<>>>>>", rows))
+    return tables
+
+
 def growth(figures: Json) -> Table:
     rows = []
     for step in figures["growth"]:
@@ -172,7 +194,7 @@ def reasons(finding: Json, figures: Json, most: int | None = None) -> list[str]:
     shown = finding.get("reasons", [])[:most]
     lines = [
         f"{entry['count']:,} × {without_hint(entry['reason'])} "
-        f"({place(entry['first'], figures)}). {entry['remedy']}"
+        f"({place(entry['first'], figures)}). {entry['remedy']}".rstrip()
         for entry in shown
     ]
     if shown and (others := finding["count"] - sum(entry["count"] for entry in shown)):

@@ -68,6 +68,8 @@ def _blocks(
         opening.append(plain(figures["fit"]["summary"], "bold"))
     yield [*opening, *(plain(gate, "bold red") for gate in figures.get("failed_gates", ()))]
     yield [grid(content.facts(figures, most_inputs=1000 if details else 3))]
+    for part in content.curation(figures):
+        yield [table(part, width)]
     yield [*_histogram(figures, width, details)]
     if details:
         yield [table(content.percentiles(figures), width)]

@@ -14,6 +14,7 @@ from dataprep.sources.formats.headers import known_header, read_header, reads_li
 from dataprep.sources.formats.line_parts import cut_at_records
 from dataprep.sources.formats.prose import PROSE_FILE, looks_like_prose
 from dataprep.sources.parts import Part
+from dataprep.sources.side_columns import SideColumns
 from dataprep.sources.streams import InputFile, open_text, with_lf
 
 _SAMPLE_ROWS = 200
@@ -38,9 +39,9 @@ def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions
     has_trailing_delimiters = bool(extras) and all(cells and not any(cells) for cells in extras)
     if len(header.names) == 1 and not given and not has_trailing_delimiters:
         dialect = replace(dialect, delimiter=_NO_DELIMITER)
-    table = Table(
-        dialect, header.names, header.columns.names, options.max_row_bytes, header.row >= 0
-    )
+    side = SideColumns.among(header.names, options)
+    wanted = side.beside(header.columns.names)
+    table = Table(dialect, header.names, wanted, options.max_row_bytes, header.row >= 0)
     body_line = records[header.row][1] if table.has_header else first
 
     def parts() -> Iterator[Part]:
@@ -55,7 +56,7 @@ def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions
     names = {char: f"{name}-separated" for name, char in DELIMITER_NAMES.items()}
     kind = {**names, _NO_DELIMITER: "one column"}.get(dialect.delimiter, repr(dialect.delimiter))
     described = f"{encoding}, {kind}{'' if dialect.quoted else ', unquoted'}"
-    return OpenedInput(file.name, described, header.columns, parts, header.warnings)
+    return OpenedInput(file.name, described, header.columns, parts, header.warnings, side=side)
 
 
 def _sample(dialect: Dialect, lines: list[str]) -> list[list[str]]:

@@ -14,6 +14,7 @@ from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.formats.headers import known_header, read_header
 from dataprep.sources.mapping.columns import normalized
 from dataprep.sources.parts import Part, in_parts
+from dataprep.sources.side_columns import SideColumns
 from dataprep.sources.streams import InputFile
 
 _SAMPLE_ROWS = 200
@@ -62,7 +63,8 @@ def open_workbook(file: InputFile, options: ReadOptions) -> OpenedInput:
             "Name one with --sheet."
         )
     header = read_header(heads.get(sheet, []), options)
-    wanted = {name: header.names.index(name) for name in header.columns.names}
+    side = SideColumns.among(header.names, options)
+    wanted = {name: header.names.index(name) for name in side.beside(header.columns.names)}
     warnings = list(header.warnings)
     if unread := [name for name in heads if name != sheet]:
         warnings.append(f"read only the sheet {quoted([sheet])}, not {quoted(unread)}.")
@@ -82,4 +84,4 @@ def open_workbook(file: InputFile, options: ReadOptions) -> OpenedInput:
         return in_parts(records(), options)
 
     described = f"Excel sheet {quoted([sheet])}"
-    return OpenedInput(file.name, described, header.columns, parts, warnings, "row")
+    return OpenedInput(file.name, described, header.columns, parts, warnings, "row", side=side)

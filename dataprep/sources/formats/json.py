@@ -28,6 +28,7 @@ from dataprep.sources.mapping.guessing import check_optional_columns, column_war
 from dataprep.sources.mapping.names import CONTENTS, WEAK_MESSAGES
 from dataprep.sources.parts import ParsedPart, Part, in_parts
 from dataprep.sources.scratch import scratch_database
+from dataprep.sources.side_columns import SideColumns
 from dataprep.sources.streams import InputFile, TextStream, after_last_line, open_text, with_lf
 
 _SAMPLE_RECORDS = 1000
@@ -56,6 +57,7 @@ def open_json(file: InputFile, encoding: str, head: bytes, options: ReadOptions)
         unit,
         keys_vary=True,
         shares_lines=kind != "JSON Lines",
+        side=SideColumns.of_records(parts, options),
     )
 
 

@@ -18,6 +18,7 @@ from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.mapping.cells import without_nulls
 from dataprep.sources.mapping.guessing import guess_columns
 from dataprep.sources.parts import LazyRecords, ParsedPart, Part, chunk_bytes, too_large
+from dataprep.sources.side_columns import SideColumns
 from dataprep.sources.streams import InputFile
 
 _MAX_ROWS_IN_PART = 25_000
@@ -110,8 +111,10 @@ def open_parquet(file: InputFile, options: ReadOptions) -> OpenedInput:
         sample = first.to_pylist() if first else []
         names = parquet.schema_arrow.names
     columns, warnings = guess_columns(names, sample, options)
+    side = SideColumns.among(names, options)
+    read = side.beside(columns.names)
     # Parquet's own sizes count a repeated value, such as a system prompt, only once.
-    sizes = [len(str([record[name] for name in columns.names]).encode()) for record in sample]
+    sizes = [len(str([record[name] for name in read]).encode()) for record in sample]
     usual_row_bytes = median_low(sizes or [0])
 
     def parts() -> Iterator[Part]:
@@ -123,16 +126,16 @@ def open_parquet(file: InputFile, options: ReadOptions) -> OpenedInput:
                 if file.shared and count <= _MAX_PARTS_IN_GROUP:
                     for start in range(0, rows, step):
                         wanted = range(start, min(start + step, rows))
-                        stored = _RowRange(file.path, groups, columns.names, wanted)
+                        stored = _RowRange(file.path, groups, read, wanted)
                         yield ParquetPart(stored, row, limit)
                         row += len(wanted)
                 else:
-                    for batch in parquet.iter_batches(step, groups, columns.names, False):
+                    for batch in parquet.iter_batches(step, groups, read, False):
                         yield ParquetPart(pa.Table.from_batches([batch]), row, limit)
                         row += len(batch)
                 file.bytes_read = file.path.stat().st_size * (row - 1) // parquet.metadata.num_rows
 
-    return OpenedInput(file.name, "Parquet", columns, parts, warnings, "row")
+    return OpenedInput(file.name, "Parquet", columns, parts, warnings, "row", side=side)
 
 
 def _group_runs(

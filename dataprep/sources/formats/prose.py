@@ -9,6 +9,7 @@ from dataprep.options import ReadOptions
 from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.parts import Part, in_parts, too_large
+from dataprep.sources.side_columns import SideColumns
 from dataprep.sources.streams import InputFile, after_last_line, open_text, with_lf
 
 PROSE_FILE = re.compile(r".*\.(txt|text|md|markdown|rst)(\.(gz|zst|zstd))?", re.I)
@@ -28,7 +29,8 @@ def open_prose(file: InputFile, encoding: str, options: ReadOptions) -> OpenedIn
         return in_parts(_records(_lines(file, encoding, options), options), options)
 
     described = f"{encoding}, prose with a row for each {options.prose}"
-    return OpenedInput(file.name, described, Columns(text="text"), parts, [])
+    side = SideColumns.among(["text"], options)
+    return OpenedInput(file.name, described, Columns(text="text"), parts, [], side=side)
 
 
 def _lines(file: InputFile, encoding: str, options: ReadOptions) -> Iterator[bytes]:

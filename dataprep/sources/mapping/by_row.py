@@ -41,6 +41,12 @@ class RecordReader:
         self._parsed = written.parsed if is_table else lambda value: value
         self._reader, self._system = MessageReader(options), options.system
         self._text = self._reader.text
+        self._needs_answers = options.needs_answers
+
+    @property
+    def skipped_messages(self) -> int:
+        """How many messages --role NAME=skip has left out so far."""
+        return self._reader.skipped
 
     def conversation(self, record: Mapping[str, Any], columns: Columns) -> Conversation:
         def cell(name: str | None) -> Any:
@@ -66,6 +72,8 @@ class RecordReader:
             messages = self._instance(cell(columns.prompt), cell(columns.instances))
         else:
             messages = self._history(cell, columns) + self._pair(cell, columns)
+        if not self._needs_answers:
+            return Conversation(messages)
         roles = {message["role"] for message in messages}
         for role in (role for role in ("assistant", "user") if roles.isdisjoint({role, TEXT_ROLE})):
             raise BadRow(f"no {role} message")
@@ -114,6 +122,8 @@ class RecordReader:
             asked = self._reader.messages(prompts)
         else:
             asked = [self._question(prompt, cell(columns.input))]
+        if not self._needs_answers:
+            return asked
         if answers:
             answered = self._reader.messages(answers)
         else:

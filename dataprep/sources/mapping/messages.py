@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from dataprep.core.aliases import Json
-from dataprep.core.conversation import AS_CONTEXT, BareCalls, Message, is_context
+from dataprep.core.conversation import AS_CONTEXT, MESSAGE_GAP, BareCalls, Message, is_context
 from dataprep.core.wording import quoted
-from dataprep.options import ReadOptions
+from dataprep.options import SKIP, ReadOptions
 from dataprep.sources.mapping.cells import SURROGATE, BadRow, first_of
 from dataprep.sources.mapping.content_parts import Content, read_content, result_text, text_of
 from dataprep.sources.mapping.dialects import (
@@ -30,7 +30,10 @@ class MessageReader:
 
     def __init__(self, options: ReadOptions) -> None:
         self.roles = ROLE_NAMES | options.role_names
-        self._keeps_whitespace = options.keep_whitespace
+        self._keeps_whitespace, self._needs_answers = options.keep_whitespace, options.needs_answers
+        # Two messages of one speaker become one, with this between them.
+        self.joint = MESSAGE_GAP if options.clean else "\n"
+        self.skipped = 0
 
     def text(self, value: Any) -> str:
         """A cell as a message's text: with LF line ends, and stripped unless told otherwise."""
@@ -42,11 +45,15 @@ class MessageReader:
 
     def messages(self, items: list[Any]) -> list[Message]:
         messages: list[Message] = []
+        follows_skipped = False
         for item in standard_messages(items):
             speaker = first_of(item, *SPEAKER_KEYS)
             role = self.roles.get(str(speaker).strip().casefold())
             if role is None:
                 raise BadRow(f"unknown role {quoted([speaker])}: map it with --role NAME=ROLE")
+            if role == SKIP:
+                self.skipped, follows_skipped = self.skipped + 1, True
+                continue
             for key in (key for key in _MEDIA_KEYS if item.get(key)):
                 raise BadRow(f"a message has {quoted([key])}, which is not text")
             for key in (key for key in _UNREAD_KEYS if item.get(key) not in (None, "", [], "all")):
@@ -54,8 +61,12 @@ class MessageReader:
             for message in self._read(item, role):
                 if messages and _continues(messages[-1], message, role):
                     message = _joined(messages.pop(), message)
+                elif follows_skipped and messages and _differ_in_text_alone(messages[-1], message):
+                    texts = filter(None, (messages.pop()["content"], message["content"]))
+                    message = {**message, "content": self.joint.join(texts)}
                 messages.append(message)
-        for message in messages:
+                follows_skipped = False
+        for message in messages if self._needs_answers else ():
             if message["role"] != "tool" and _is_empty(message):
                 raise BadRow(f"empty {message['role']} message")
         return messages
@@ -120,6 +131,11 @@ def _holds_results(value: Any) -> bool:
 
 def _is_empty(message: Message) -> bool:
     return not message["content"].strip() and "tool_calls" not in message
+
+
+def _differ_in_text_alone(earlier: Message, later: Message) -> bool:
+    is_spoken = earlier["role"] != "tool" and "tool_calls" not in earlier
+    return is_spoken and {**earlier, "content": ""} == {**later, "content": ""}
 
 
 def _continues(earlier: Message, later: Message, later_role: str) -> bool:

@@ -39,18 +39,19 @@ class RecordMapper:
         self._by_keys: dict[tuple[str, ...], Columns | str] = {}
 
     def rows(self, parsed: ParsedPart, file: str, unit: str) -> Rows:
-        if self._columns.instances:
-            parsed = ParsedPart.of(_one_record_an_instance(parsed, self._columns.instances))
         taken, messages = self._by_column(parsed)
-        conversations, rejected = {}, {}
+        conversations, rejected, thinned = {}, {}, list(parsed.thinned)
         for index in np.flatnonzero(~taken).tolist():
+            skipped = self._reader.skipped_messages
             read = self._conversation(parsed.records[index])
+            thinned += [index] * (self._reader.skipped_messages > skipped)
             if isinstance(read, Rejection):
                 rejected[index] = read
             else:
                 conversations[index] = read
         notes = np.zeros(len(taken), np.int32)
         notes[parsed.suspected_merged_rows] = Note.MERGED_ROWS
+        notes[thinned] |= int(Note.MESSAGES_LEFT_OUT)
         return Rows(
             file,
             unit,
@@ -141,7 +142,7 @@ class RecordMapper:
         return self._columns  # so that the rejection names one of the file's columns
 
 
-def _one_record_an_instance(parsed: ParsedPart, column: str) -> Iterator[tuple[int, int, Any]]:
+def one_record_an_instance(parsed: ParsedPart, column: str) -> Iterator[tuple[int, int, Any]]:
     """Self-Instruct lists an instruction's examples in one record. Each is a row here."""
     for *lines, record in zip(parsed.lines, parsed.last_lines, parsed.records, strict=True):
         instances = None

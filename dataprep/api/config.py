@@ -1,0 +1,155 @@
+"""--config: a build's options and sources in a TOML file, whose keys are the Python keywords."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from dataprep.api import keywords
+from dataprep.core.aliases import Json, PathLike
+from dataprep.core.arguments import conform
+from dataprep.core.wording import first_line, quoted
+from dataprep.errors import DataprepError, UsageError
+from dataprep.options import ReadOptions
+
+_PATHS = str | Iterable[str]
+_OUTPUT_KEYS = {"out": str, "html": str, "overwrite": bool}
+_SOURCE_KEYS = {
+    **keywords.ReadKeywords.__annotations__,
+    **{"input": _PATHS, "val_file": _PATHS, "share": float, "name": str},
+}
+_TOP_KEYS = {**keywords.BuildKeywords.__annotations__, **_OUTPUT_KEYS, "input": _PATHS}
+_ALWAYS_PATHS = ("input", "val_file", "exclude", "out", "html")
+# These may also be a name on the Hub, or a template's text.
+_MAYBE_PATHS = ("model", "tokenizer", "chat_template")
+_ROUNDING = 0.011
+
+
+class Request(NamedTuple):
+    """What the flags and the config file ask for together."""
+
+    sources: list[Json]
+    options: Json
+    # Those of "out", "html" and "overwrite" that the file has.
+    outputs: Json
+    has_named_inputs: bool = True
+
+
+def read_request(inputs: Any, config: PathLike | None, given: Mapping[str, Any]) -> Request:
+    """The options that are `given` win over the file's, in every source too."""
+    given = {name: value for name, value in given.items() if value is not None}
+    if config is None:
+        if inputs is None:
+            raise UsageError("There is no input. Name a file, a folder or a dataset, or --config.")
+        return Request([{"input": inputs}], given, {})
+    file = _ConfigFile(Path(config).expanduser())
+    options, sources = file.read()
+    outputs = {key: options.pop(key) for key in _OUTPUT_KEYS if key in options}
+    if sources and (inputs is not None or "input" in options):
+        raise UsageError(f"{file.path} has [[source]] tables. Name every input in one of those.")
+    if not sources:
+        own = options.pop("input", None)
+        if own is None and inputs is None:
+            raise UsageError(f"{file.path} names no input. Add a [[source]] table that has one.")
+        sources = [{"input": own if inputs is None else inputs}]
+    for one, other in (("val_size", "val_file"), ("val_file", "val_size")):
+        if one in given:
+            options.pop(other, None)
+    sources = [{k: v for k, v in source.items() if k not in given} for source in sources]
+    return Request(sources, options | given, outputs, inputs is not None)
+
+
+class _ConfigFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._text = path.read_text("utf-8-sig")
+            self._values = tomllib.loads(self._text)
+        except OSError as error:
+            raise DataprepError(f"{path}: {error.strerror}. Check --config.") from None
+        except UnicodeError:
+            raise UsageError(f"{path} is not UTF-8, as TOML must be. Save it so.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise UsageError(
+                f"{path} is not TOML: {first_line(error)}. Put text in quotes, and a Windows path "
+                "in single ones."
+            ) from None
+
+    def read(self) -> tuple[Json, list[Json]]:
+        """The options at the top, and those of each source."""
+        tables = _items(self._values.pop("source", []))
+        if not all(isinstance(table, dict) for table in tables):
+            self._refuse(0, "source", 'source is no table. Write [[source]], then input = "…".')
+        options = self._checked(self._values, _TOP_KEYS, 0)
+        sources = [self._checked(table, _SOURCE_KEYS, n) for n, table in enumerate(tables, 1)]
+        for number, (source, table) in enumerate(zip(sources, tables, strict=True), 1):
+            if not source.get("input"):
+                self._refuse(number, "", 'this source has no input. Add input = "…".')
+            source.setdefault("name", ", ".join(_items(table["input"])[:3]))
+            if not 0 < source.get("share", 1) <= 1:
+                self._refuse(number, "share", "give a share above 0 and up to 1, like 0.3.")
+            try:
+                both = options | source
+                ReadOptions(**{k: both[k] for k in both.keys() & ReadOptions.__dataclass_fields__})
+            except UsageError as error:
+                self._refuse(number, "", str(error))
+        self._check_shares(sources)
+        return options, sources
+
+    def _check_shares(self, sources: list[Json]) -> None:
+        shares = [source["share"] for source in sources if "share" in source]
+        total, is_whole = sum(shares), len(shares) == len(sources)
+        if shares and (abs(total - 1) > _ROUNDING if is_whole else total >= 1):
+            remedy = "Make that 1" if is_whole else "Leave some for the sources that have none"
+            self._refuse(1, "share", f"the shares add up to {total:g}. {remedy}.")
+        for source in sources if is_whole else ():
+            source["share"] /= total  # three times 0.33 means thirds
+
+    def _checked(self, table: Json, known: Mapping[str, Any], number: int) -> Json:
+        for key, value in table.items():
+            if key not in known:
+                self._refuse(number, key, _unknown(key, number > 0))
+            try:
+                conform(key, value, known[key])
+            except UsageError as error:
+                self._refuse(number, key, str(error))
+            if key in _ALWAYS_PATHS and not all(isinstance(item, str) for item in _items(value)):
+                self._refuse(number, key, f"{key} takes a path, or a list of paths, in quotes.")
+        return {key: self._placed(key, value) for key, value in table.items()}
+
+    def _placed(self, key: str, value: Any) -> Any:
+        """Paths start at the file."""
+        if key in _ALWAYS_PATHS and isinstance(value, list):
+            return [self._placed(key, item) for item in value]
+        if key not in (*_ALWAYS_PATHS, *_MAYBE_PATHS) or not isinstance(value, str):
+            return value
+        path = os.path.normpath(self.path.parent / os.path.expanduser(value))
+        is_path = key in _ALWAYS_PATHS and value != "-" and not value.startswith("hf:")
+        return path if is_path or os.path.exists(path) else value
+
+    def _refuse(self, number: int, key: str, message: str) -> NoReturn:
+        """`number` counts the sources from 1, and is 0 for the top of the file."""
+        starts = [0, *(m.start() for m in re.finditer(r"(?m)^[ \t]*\[+\s*source\s*\]", self._text))]
+        start = starts[min(number, len(starts) - 1)]
+        found = re.compile(rf"(?m)^[ \t\[\"']*{re.escape(key)}").search(self._text, start)
+        line = self._text.count("\n", 0, found.start() if found else start) + 1
+        raise UsageError(f"{self.path}, line {line}: {message}")
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _unknown(key: str, is_in_source: bool) -> str:
+    name = quoted([key])
+    if is_in_source and key in _TOP_KEYS:
+        return f"{name} holds for the whole build. Move it above the first [[source]]."
+    if key in _SOURCE_KEYS:
+        return f"{name} belongs to one source. Move it below a [[source]]."
+    known = [*_SOURCE_KEYS, *_TOP_KEYS, "source"]
+    meant = {"weight": "share", "path": "input", "file": "input", "output": "out"}.get(key)
+    nearest = meant or difflib.get_close_matches(key.replace("-", "_"), known, n=1, cutoff=0)[0]
+    return f"there is no key {name}. Did you mean {nearest}?"

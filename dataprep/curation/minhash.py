@@ -1,0 +1,120 @@
+"""MinHash signatures by one-permutation hashing: each shingle is hashed once, into one of `BINS`
+bins, and each bin keeps its least hash. Texts agree in a bin as often as they share shingles."""
+
+import json
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep.core.arrays import Strings
+from dataprep.core.ragged import Ints, Ragged
+from dataprep.core.rows import ASSISTANT, SYSTEM, TEXT, Rows
+from dataprep.curation.folding import SHINGLE_BYTES, folded, shingles
+from dataprep.curation.hashing import mixed
+
+BINS = 128
+_ANSWER_BINS = 32
+_BIN_BITS = 7
+_EMPTY = np.iinfo(np.uint32).max
+# So much is hashed at once, which keeps the arrays in the processor's cache.
+_BLOCK_BYTES = 2**16
+_MOST_BANDS = 32
+# The chance, at least, that two rows at the threshold have a band in common.
+_LEAST_RECALL = 0.99
+_ODD_NUMBERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64)
+
+
+class Signatures(NamedTuple):
+    """Each field has a row for each row of a chunk."""
+
+    # Rows that are equal in some band are compared.
+    bands: NDArray[np.uint32]
+    # Four bits of each bin, for the whole row and then for its answers alone.
+    bits: NDArray[np.uint8]
+
+    def take(self, rows: Ints) -> "Signatures":
+        return Signatures(self.bands[rows], self.bits[rows])
+
+
+def sign(rows: Rows, threshold: float) -> Signatures:
+    prompts, answers = _least_hashes(_sides(rows)).reshape(len(rows), 2, BINS).transpose(1, 0, 2)
+    whole = _filled(np.minimum(prompts, answers))
+    of_answers = _filled(answers.reshape(len(rows), -1, _ANSWER_BINS).min(axis=1))
+    width = next(w for w in range(16, 0, -1) if _recall(threshold, w) >= _LEAST_RECALL or w == 3)
+    count = min(BINS // width, _MOST_BANDS)
+    # A band takes bins that lie far apart, since `_filled` makes neighbours alike.
+    weights = mixed(np.arange(1, width + 1, dtype=np.uint64)).astype(np.uint32) | 1
+    in_bands = whole[:, : count * width].reshape(len(rows), width, count)
+    bands = (in_bands * weights[:, None]).sum(axis=1, dtype=np.uint32)
+    nibbles = np.concatenate([whole, of_answers], axis=1).astype(np.uint8) & 15
+    return Signatures(bands, np.asarray(nibbles[:, ::2] << 4 | nibbles[:, 1::2], np.uint8))
+
+
+def _recall(similarity: float, width: int) -> float:
+    return 1 - (1 - similarity**width) ** min(BINS // width, _MOST_BANDS)
+
+
+def are_alike(first: NDArray[np.uint8], second: NDArray[np.uint8], threshold: float) -> np.ndarray:
+    """For pairs of `Signatures.bits`. A long prompt that many rows share, such as a document or
+    instructions, makes them alike as wholes. So their answers must be half as alike too."""
+    difference = first ^ second
+    equal = (difference < 16).view(np.uint8) + ((difference & 15) == 0)
+    sides = equal[:, : BINS // 2], equal[:, BINS // 2 :]
+    # One time in 16, bins that differ have the same four bits.
+    whole, answers = ((s.sum(axis=1) / (2 * s.shape[1]) - 1 / 16) * 16 / 15 for s in sides)
+    return np.asarray((whole >= threshold) & (answers >= threshold / 2))
+
+
+def _sides(rows: Rows) -> Strings:
+    """Two folded texts for each row: what it asks, without the system message, and its answers."""
+    turns, roles = rows.turns, rows.turns.roles.values
+    sides = 2 * turns.row_of_message + np.isin(roles, (ASSISTANT, TEXT))
+    sides[roles == SYSTEM] = -1
+    beside = {row: [*map(_beside_the_text, extras.fields)] for row, extras in rows.extras.items()}
+    texts = Strings.chained([turns.texts, Strings.of(["".join(part) for part in beside.values()])])
+    sides = np.concatenate([sides, 2 * np.array(list(beside), np.int64) + 1])
+    order = np.argsort(sides, kind="stable")[np.count_nonzero(sides < 0) :]
+    counts = np.bincount(sides[order], minlength=2 * len(rows))
+    return folded(texts).joined(Ragged.from_lengths(order, counts))
+
+
+def _beside_the_text(fields: dict[str, object]) -> str:
+    calls = fields.get("tool_calls")
+    functions = [call["function"] for call in calls] if isinstance(calls, list) else None
+    written = json.dumps(functions, ensure_ascii=False) if functions else ""
+    return f"{fields.get('reasoning_content', '')}{written}"
+
+
+def _least_hashes(texts: Strings) -> NDArray[np.uint32]:
+    # With zeros after each text, no shingle reaches into the next.
+    gap = SHINGLE_BYTES - 1
+    texts = texts.surrounded("", "\0" * gap)
+    every, offsets = shingles(texts.data), texts.offsets
+    least = np.full((len(texts), BINS), _EMPTY, np.uint32)
+    edges = np.unique(np.searchsorted(offsets, np.arange(0, offsets[-1], _BLOCK_BYTES)))
+    for first, last in pairwise([*edges.tolist(), len(texts)]):
+        bounds = offsets[first : last + 1]
+        hashes = every[bounds[0] : bounds[-1]] * _ODD_NUMBERS[0]
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= _ODD_NUMBERS[1]
+        values = (hashes >> np.uint64(32 - _BIN_BITS)).astype(np.uint32)
+        values[(bounds[1:] - bounds[0])[:, None] - np.arange(1, gap + 1)] = _EMPTY
+        bins: Ints = (hashes >> np.uint64(64 - _BIN_BITS)).view(np.int64)
+        bins += np.repeat(np.arange(last - first) * BINS, np.diff(bounds))
+        np.minimum.at(least[first:last].reshape(-1), bins, values)
+    return least
+
+
+def _filled(least: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """A short text leaves bins empty. Each takes the value of the next that isn't, changed by how
+    far away that is, so that empty bins agree no more often than the others."""
+    rows, width = np.flatnonzero((least == _EMPTY).any(axis=1)), least.shape[1]
+    sparse, places = least[rows], np.arange(width, dtype=np.int16)
+    own = np.where(sparse == _EMPTY, np.int16(2 * width), places)
+    following = np.minimum.accumulate(own[:, ::-1], axis=1)[:, ::-1]
+    following = np.minimum(following, following[:, :1] + np.int16(width))  # round the end
+    distances = (following - places).astype(np.uint32)
+    least[rows] = np.take_along_axis(sparse, following % width, 1) + distances * 0x9E3779B1
+    return least

@@ -1,0 +1,81 @@
+"""Find the rows that are nearly the same as an earlier one, among millions."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+
+from dataprep.core import reasons
+from dataprep.core.ragged import Ints, Mask
+from dataprep.core.rows import NO_ROW, Rows
+from dataprep.curation.minhash import Signatures, are_alike
+
+_PAIRS_AT_ONCE = 2**16
+
+
+class NearDuplicateIndex(ExitStack):
+    """Holds 80 bytes a row in memory. The bands wait in temporary files, and are read in turn."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._bands: list[IO[bytes]] = []
+        self._bits = bytearray()
+
+    def add(self, signatures: Signatures) -> None:
+        columns = signatures.bands.T
+        self._bands = self._bands or [self.enter_context(tempfile.TemporaryFile()) for _ in columns]  # noqa: SIM115
+        for file, column in zip(self._bands, columns, strict=True):
+            file.write(column.tobytes())
+        self._bits += signatures.bits.tobytes()
+
+    def originals(self, ranked: Ints, threshold: float) -> Ints:
+        """`ranked` are the rows to compare, in the order in which they count as earlier. For each,
+        the first row of its group, or `NO_ROW` if it is that row."""
+        earliest = np.arange(len(ranked), dtype=np.int32)
+        for file in self._bands:
+            file.seek(0)
+            keys = np.frombuffer(file.read(), np.uint32)
+            bits = np.frombuffer(self._bits, np.uint8).reshape(len(keys), -1)
+            for later, earlier in _candidates(keys[ranked]):
+                is_new = earlier < earliest[later]
+                later, earlier = later[is_new], earlier[is_new]
+                for start in range(0, len(later), _PAIRS_AT_ONCE):
+                    a, b = (side[start : start + _PAIRS_AT_ONCE] for side in (later, earlier))
+                    alike: Mask = are_alike(bits[ranked[a]], bits[ranked[b]], threshold)
+                    earliest[a[alike]] = b[alike]
+        while not np.array_equal(earliest, further := earliest[earliest]):
+            earliest = further
+        return np.where(earliest < np.arange(len(ranked)), ranked[earliest], NO_ROW)
+
+
+def _candidates(keys: Ints) -> list[tuple[Ints, Ints]]:
+    """Among equal keys, each is paired with the first and with the one before it. All pairs would
+    take time that grows with the square of the rows."""
+    ordered = keys.astype(np.uint64) << np.uint64(32) | np.arange(len(keys), dtype=np.uint64)
+    ordered.sort()
+    places, values = ordered.astype(np.int32), (ordered >> np.uint64(32)).astype(np.uint32)
+    later = np.flatnonzero(values[1:] == values[:-1]) + 1
+    opens_a_run = np.diff(later, prepend=-1) > 1
+    firsts = np.maximum.accumulate(np.where(opens_a_run, later - 1, 0))
+    others = later[~opens_a_run]
+    return [(places[later], places[firsts]), (places[others], places[others - 1])]
+
+
+@dataclass(frozen=True)
+class DropNearDuplicates:
+    """The step for one chunk. For each of its `repeats`, the input and the line of the original."""
+
+    repeats: Ints
+    inputs: Ints
+    lines: Ints
+    # For each input, what comes before a line's number: "data.csv, line".
+    places: Sequence[str]
+    name: str = "--near-duplicates"
+
+    def __call__(self, rows: Rows) -> Rows:
+        originals = zip(self.inputs.tolist(), self.lines.tolist(), strict=True)
+        named = (f"{self.places[index]} {line}" for index, line in originals)
+        return rows.drop(self.repeats, [reasons.naming(reasons.NEAR_DUPLICATE, n) for n in named])

@@ -1,0 +1,65 @@
+"""The step of --redact."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dataprep.core.codes import Note
+from dataprep.core.conversation import Conversation, Rejection
+from dataprep.core.rows import Rows
+from dataprep.curation.rewriting import personal
+from dataprep.curation.rewriting.clean import suspects
+from dataprep.curation.rewriting.texts import rewritten
+
+# A name that was cut short to be quoted, and so may end in a part of an address or a number.
+_CUT_QUOTATION = re.compile('"[^"]*…"')
+
+
+@dataclass(frozen=True)
+class Redact:
+    """`system` is the user's own --system text, which stays as they typed it."""
+
+    kinds: tuple[str, ...]
+    system: str | None = None
+    name: str = "--redact"
+
+    def __call__(self, rows: Rows) -> Rows:
+        signs = [personal.EMAIL_SIGN if k == "email" else personal.NUMBER_SIGN for k in self.kinds]
+        results, is_live = {}, rows.is_live
+        changes = {
+            row: [(did, self.rewrite(gone)) for did, gone in done]
+            for row, done in rows.changes.items()
+        }
+        for row in (row for row in suspects(rows, signs) if is_live[row]):
+            old, done = rows.conversation(row), list[tuple[str, str]]()
+            messages = [
+                m if m["content"] == self.system else self._value(m, f"message {number}", done)
+                for number, m in enumerate(old.messages, 1)
+            ]
+            others = (self._value(part, "beside the messages", done) for part in old[1:])
+            new = Conversation(messages, *others)
+            if done:
+                results[row], changes[row] = new, [*changes.get(row, ()), *dict.fromkeys(done)]
+        rows = rows.rewritten(results).noted(list(results), Note.REDACTED)
+        # The start of a row that is set aside would go into the ledger, raw and cut anywhere.
+        rejected = {
+            row: Rejection(self.in_sentence(r.reason), "") for row, r in rows.rejected.items()
+        }
+        turns = rows.turns.replaced(list(rows.dropped), {}) if rows.dropped else rows.turns
+        extras = {row: value for row, value in rows.extras.items() if is_live[row]}
+        return replace(rows, turns=turns, extras=extras, rejected=rejected, changes=changes)
+
+    def rewrite(self, text: str) -> str:
+        return personal.redacted(text, self.kinds)[0]
+
+    def in_sentence(self, sentence: str) -> str:
+        """For a reason or a warning of ours, which may quote the data."""
+        return self.rewrite(_CUT_QUOTATION.sub('"…"', sentence))
+
+    def _value(self, value: Any, where: str, done: list[tuple[str, str]]) -> Any:
+        def rewrite(text: str, key: str) -> str:
+            text, found = personal.redacted(text, self.kinds, "" if key == "content" else key)
+            done.extend((f"{where}: put in [{kind}]", "") for kind in found)
+            return text
+
+        return rewritten(value, rewrite)

@@ -1,0 +1,82 @@
+"""What an audit looks for in some of the chunks: what curation would find, if it were asked to."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dataprep.core.ragged import Ints
+from dataprep.core.rows import NO_ROW, Rows
+from dataprep.curation.minhash import Signatures, sign
+from dataprep.curation.near_duplicates import NearDuplicateIndex
+from dataprep.options import REDACTORS, ReadOptions, SelectionOptions
+from dataprep.store.manifest import Sighting
+
+# About so much text is probed, in chunks that are spread over the whole input.
+PROBED_BYTES = 16 * 2**20
+# Rewriting is slow, so of each chunk it tries at most so many rows.
+_MOST_REWRITTEN = 2500
+_EXAMPLES = 5
+_CLEANING = {"html": "html", "quotes": "quoted_mail", "signatures": "signatures"}
+
+
+class Probe(NamedTuple):
+    """Rows are numbered within their chunk."""
+
+    rewritten_rows: int
+    found: dict[str, Ints]
+    # The live rows, with their hashes and signatures. None if near-duplicates have been dropped.
+    compared: tuple[Ints, Ints, Signatures] | None
+
+
+def probe(rows: Rows, hashes: Ints, reading: ReadOptions, options: SelectionOptions) -> Probe:
+    from dataprep.curation.rewriting.clean import Clean
+    from dataprep.curation.rewriting.redact import Redact
+
+    live = np.flatnonzero(rows.is_live)
+    is_tried = np.zeros(len(rows), bool)
+    is_tried[live[:: -(-len(live) // _MOST_REWRITTEN) or 1]] = True
+    as_read = tried = replace(rows.drop(np.flatnonzero(~is_tried), ""), changes={})
+    found: dict[str, Ints] = {}
+    for kind in (kind for kind in _CLEANING if kind not in (reading.clean or ())):
+        # Each kind is looked for in what the ones before have left, as --clean would.
+        cleaned = Clean(replace(reading, clean=[kind], strict=False))(tried)
+        found[_CLEANING[kind]] = np.array(sorted(cleaned.changes), np.int64)
+        tried = replace(cleaned, changes={})
+    if kinds := tuple(kind for kind in REDACTORS if kind not in (reading.redact or ())):
+        found["personal_details"] = np.array(
+            sorted(Redact(kinds, reading.system)(as_read).changes), np.int64
+        )
+    if options.near_duplicates:
+        return Probe(int(is_tried.sum()), found, None)
+    signatures = sign(rows, options.similarity).take(live)
+    return Probe(int(is_tried.sum()), found, (live, hashes[live], signatures))
+
+
+def sightings(probes: list[tuple[int, Probe]], similarity: float) -> Iterator[Sighting]:
+    """Each probe comes with the ledger's number for its chunk's first row."""
+    for kind in (*_CLEANING.values(), "personal_details"):
+        parts = [
+            (first + p.found[kind], p.rewritten_rows) for first, p in probes if kind in p.found
+        ]
+        rows = [row for part, _ in parts for row in part.tolist()]
+        if rows:
+            yield Sighting(kind, len(rows), sum(size for _, size in parts), rows[:_EXAMPLES])
+    if compared := [(first, *p.compared) for first, p in probes if p.compared]:
+        numbers = np.concatenate([first + live for first, live, _, _ in compared])
+        # Exact duplicates have a finding of their own.
+        distinct = np.sort(
+            np.unique(np.concatenate([c[2] for c in compared]), return_index=True)[1]
+        )
+        with NearDuplicateIndex() as index:
+            for *_, signatures in compared:
+                index.add(signatures)
+            repeats = (
+                distinct[index.originals(distinct, similarity) != NO_ROW]
+                if len(distinct)
+                else distinct
+            )
+        if len(repeats):
+            examples = numbers[repeats[:_EXAMPLES]].tolist()
+            yield Sighting("near_duplicates", len(repeats), len(numbers), examples)

@@ -1,0 +1,114 @@
+"""A pass over the whole input, for the steps that must see every row before they choose any."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dataprep.core.aliases import Progress
+from dataprep.core.ragged import Ints, Mask
+from dataprep.curation.hashing import Hashes, hash_rows
+from dataprep.curation.minhash import Signatures, sign
+from dataprep.curation.near_duplicates import NearDuplicateIndex
+from dataprep.curation.steps import Step
+from dataprep.pipeline.corpus import Corpus
+from dataprep.pipeline.executors import Runner
+from dataprep.pipeline.task import encoder_for
+from dataprep.sources.chunks import Chunk
+from dataprep.tokenization.spec import TokenizationSpec
+
+# From a chunk's index, and that of its input, to its steps in the order that they run.
+StepsOf = Callable[[int, int], tuple[Step, ...]]
+
+
+class RowFacts(NamedTuple):
+    """Each field has an entry for every row, after the steps."""
+
+    hashes: Hashes
+    is_live: Mask
+    in_validation: Mask
+    lines: Ints
+    # These two are 0 unless the rows were tokenized.
+    trained_tokens: Ints
+    stored_tokens: Ints
+
+
+@dataclass(frozen=True)
+class Survey:
+    rows: RowFacts
+    # For each chunk, its input. The rows of chunk i are those from edges[i] to edges[i + 1].
+    inputs: Ints
+    edges: Ints
+
+    def by_row(self, of_inputs: list[int] | list[bool]) -> np.ndarray:
+        """A value for each input, given to each of its rows."""
+        values = np.array(of_inputs)
+        values = values if values.dtype == bool else values.astype(np.int32)
+        return np.repeat(values[self.inputs], np.diff(self.edges))
+
+    def by_chunk(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, self.edges[1:-1])
+
+
+@dataclass(frozen=True)
+class _Task:
+    chunk: Chunk
+    steps: tuple[Step, ...]
+    similarity: float | None
+    tokenization: TokenizationSpec | None
+
+
+def _run(task: _Task) -> tuple[RowFacts, Signatures | None]:
+    rows = task.chunk.read()
+    for step in task.steps:
+        rows = step(rows)
+    trained: Ints = np.zeros(len(rows), np.int8)
+    stored = trained
+    if task.tokenization:
+        encoded = encoder_for(task.tokenization).encode(rows)
+        lengths = np.maximum(encoded.input_ids.lengths, encoded.labels.lengths)
+        stored = np.bincount(encoded.input_rows, lengths, len(rows)).astype(np.int32)
+        trained = encoded.trained_tokens()
+    lines = np.array(rows.lines, np.uint32)
+    facts = RowFacts(hash_rows(rows)[0], rows.is_live, rows.in_validation, lines, trained, stored)
+    return facts, sign(rows, task.similarity) if task.similarity else None
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    corpus: Corpus
+    runner: Runner
+    progress: Progress
+
+    def survey(
+        self,
+        title: str,
+        steps_of: StepsOf,
+        signing: tuple[NearDuplicateIndex, float] | None = None,
+        tokenization: TokenizationSpec | None = None,
+    ) -> Survey:
+        """`signing` is an index that gets every row's signature, and the similarity it is for."""
+        positions: deque[int] = deque()
+        inputs, parts, rows = [], [], 0
+
+        def tasks() -> Iterator[_Task]:
+            for index, (input_index, chunk, bytes_read) in enumerate(self.corpus.chunks()):
+                positions.append(bytes_read)
+                inputs.append(input_index)
+                yield _Task(
+                    chunk, steps_of(index, input_index), signing and signing[1], tokenization
+                )
+
+        for facts, signatures in self.runner.map(_run, tasks()):
+            parts.append(facts)
+            if signing and signatures:
+                signing[0].add(signatures)
+            rows += len(facts.hashes)
+            self.progress(title, positions.popleft(), self.corpus.size, rows)
+        edges = np.cumsum([0, *(len(part.hashes) for part in parts)])
+        columns = (
+            zip(*parts, strict=True) if parts else [[np.empty(0, bool)]] * len(RowFacts._fields)
+        )
+        return Survey(RowFacts(*map(np.concatenate, columns)), np.array(inputs, np.int64), edges)

@@ -1,0 +1,125 @@
+"""The columns that --where and --split-by read, beside those of the conversation."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from dataprep.core.arrays import Strings
+from dataprep.core.wording import quoted
+from dataprep.errors import DataprepError, UsageError
+from dataprep.options import ReadOptions
+from dataprep.sources.mapping.cells import BadRow, as_text, parse_nested
+from dataprep.sources.mapping.columns import normalized
+from dataprep.sources.parts import ParsedPart, Part
+from dataprep.sources.where.condition import BadCondition, CellPath, Condition
+
+# Arrow spells these as `as_text` does.
+_CASTABLE = (pa.string(), pa.large_string(), pa.bool_(), pa.int32(), pa.int64())
+
+
+class UnknownSideColumn(UsageError):
+    pass
+
+
+@dataclass(frozen=True)
+class SideColumns:
+    """`paths` has each path of the condition as the input spells it."""
+
+    condition: Condition | None = None
+    paths: dict[CellPath, CellPath] = field(default_factory=dict)
+    group: CellPath | None = None
+
+    @classmethod
+    def among(cls, names: Sequence[str], options: ReadOptions) -> "SideColumns":
+        condition, paths, group = None, {}, None
+        if options.where:
+            from dataprep.sources.where.parsing import parse_condition
+
+            with _explained(f"The columns are {quoted(names, 40)}. "):
+                condition = parse_condition(options.where)
+                hint = "In --where, text goes in 'single quotes', and a name in double ones."
+                paths = {path: _find(path, names, hint) for path, _ in condition.mentions}
+                condition.failures(dict.fromkeys(paths, Strings.of([""])), 1)
+        if options.split_by:
+            group = _find(tuple(options.split_by.split(".")), names, "Check --split-by.")
+        return cls(condition, paths, group)
+
+    @classmethod
+    def of_records(cls, parts: Callable[[], Iterator[Part]], options: ReadOptions) -> "SideColumns":
+        """For JSON, where a key may first appear anywhere in the file."""
+        names: dict[str, None] = {}
+        if options.where or options.split_by:
+            with closing(parts()) as stream:  # type: ignore[type-var]
+                for parsed in (part.parse() for part in stream):
+                    for record in parsed.quick_records or parsed.records:
+                        names |= dict.fromkeys(record if isinstance(record, dict) else ())
+                    with suppress(UnknownSideColumn):
+                        return cls.among(list(names), options)
+        return cls.among(list(names), options)
+
+    def beside(self, names: Iterable[str]) -> list[str]:
+        """These columns, and then the side columns."""
+        own = (path[0] for path in (*self.paths.values(), self.group) if path)
+        return list(dict.fromkeys([*names, *own]))
+
+    def filtered(self, parsed: ParsedPart) -> dict[int, str]:
+        """The records that --where leaves out, each with its reason."""
+        if self.condition is None:
+            return {}
+        cells = {path: _cells(parsed, spelled) for path, spelled in self.paths.items()}
+        with _explained():
+            return self.condition.failures(cells, len(parsed.records))
+
+    def groups(self, parsed: ParsedPart) -> Strings | None:
+        return _cells(parsed, self.group) if self.group else None
+
+
+@contextmanager
+def _explained(names: str = "") -> Iterator[None]:
+    try:
+        yield
+    except BadCondition as error:
+        raise UsageError(
+            f"--where {error}. {names}Write it like \"public = 'true' AND score >= 4\"."
+        ) from None
+
+
+def _find(path: CellPath, names: Sequence[str], hint: str) -> CellPath:
+    """A dot may be part of a column's name, or lead into its cells."""
+    for name, *inner in ((".".join(path),), path):
+        found = [known for known in names if known == name]
+        found = found or [known for known in names if normalized(known) == normalized(name)]
+        if len(found) > 1:
+            raise DataprepError(
+                f"more than one column is named {quoted([name])}. Rename or delete all but one."
+            )
+        if found:
+            return found[0], *inner
+    raise UnknownSideColumn(
+        f"no column {quoted(['.'.join(path)])} among {quoted(names, 40)}. {hint}"
+    )
+
+
+def _cells(parsed: ParsedPart, path: CellPath) -> Strings:
+    """Each record's cell as stripped text, which is empty where it has none."""
+    table = parsed.table() if parsed.table and len(path) == 1 else None
+    if table and path[0] in table.column_names and table[path[0]].type in _CASTABLE:
+        column = table[path[0]].combine_chunks().cast(pa.large_string())
+        return Strings(column.fill_null("")).stripped()
+    return Strings.of([_text(record, path) for record in parsed.records]).stripped()
+
+
+def _text(value: Any, path: CellPath) -> str:
+    for key in path:
+        with suppress(BadRow):
+            value = parse_nested(value, key)
+        value = value.get(key) if isinstance(value, dict) else None
+    try:
+        text = as_text(value)
+    except BadRow:
+        text = json.dumps(value, ensure_ascii=False, default=str)
+    return text.encode(errors="replace").decode()

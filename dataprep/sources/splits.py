@@ -1,0 +1,37 @@
+"""Tell a folder's training, validation and test files apart by their names."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "eval"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# Words that may stand beside a split's name and say nothing else, as in "test-00000-of-00002".
+_FILLERS = {"of", "set", "data", "split", "part"}
+
+
+def standard_name(name: str) -> str:
+    return _SPLITS.get(name.casefold(), name)
+
+
+def _named(path: PurePath) -> tuple[str | None, bool]:
+    """The split that a path names, and whether that is all its name says. A folder's name wins."""
+    for folder in path.parts[:-1]:
+        if folder.casefold() in _SPLITS:
+            return _SPLITS[folder.casefold()], True
+    stem = re.sub(r"\.\w+(\.(gz|zstd?))?$", "", path.name, flags=re.I)
+    spaced = re.sub(r"(?i)(?<=[a-z])set\b", " ", re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", stem))
+    words = [word for word in re.findall(r"[^\W\d]+", spaced.casefold()) if word not in _FILLERS]
+    found = [_SPLITS[word] for word in words if word in _SPLITS]
+    return (found[-1] if found else None), len(words) == 1
+
+
+def splits_of(paths: Sequence[PurePath]) -> list[str]:
+    """Each file's split, and "train" for one that names none. "unit_test_questions.csv" names one
+    only beside a file that is named for training."""
+    named = [_named(path) for path in paths]
+    has_train = any(split == "train" for split, _ in named)
+    return [split if split and (is_sure or has_train) else "train" for split, is_sure in named]

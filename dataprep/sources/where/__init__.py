@@ -1,0 +1,1 @@
+"""--where: an SQL expression over the cells of one input row."""

@@ -1,0 +1,80 @@
+"""A parsed expression, which a worker evaluates on a part's cells."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from dataprep.core.arrays import Strings
+from dataprep.core.reasons import FILTERED
+from dataprep.core.wording import first_line, quoted
+
+# "lowercase" is for a comparison with 'true', which programs spell in three ways. "rank" is for
+# the order of two columns: as numbers where both cells are, and else as text.
+Kind = Literal["text", "text or null", "lowercase", "number", "truth", "rank"]
+# A column's name, and then any keys inside its cells.
+CellPath = tuple[str, ...]
+_TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
+}
+_NOUNS = {"number": "not a number", "truth": "neither true nor false"}
+
+
+class BadCondition(Exception):
+    """What is wrong with the expression, as a clause that follows "--where"."""
+
+
+class Mention(NamedTuple):
+    path: CellPath
+    kind: Kind
+
+
+class Condition(NamedTuple):
+    """In `sql`, the mentions are named c0, c1 and so on."""
+
+    sql: str
+    mentions: tuple[Mention, ...]
+
+    def failures(self, cells: Mapping[CellPath, Strings], count: int) -> dict[int, str]:
+        """The rows for which the expression doesn't hold, each with its reason."""
+        import polars as pl
+
+        texts = {path: pl.Series(column.array) for path, column in cells.items()}
+        columns = {f"c{i}": _typed(mention, texts, self) for i, mention in enumerate(self.mentions)}
+        frame = pl.DataFrame({**columns, "row": np.arange(count)})
+        try:
+            result = frame.with_columns(holds=pl.sql_expr(self.sql))["holds"]
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise BadCondition(f"can't be evaluated ({first_line(error)})") from None
+        if result.dtype != pl.Boolean:
+            raise BadCondition("is neither true nor false")
+        reasons = dict.fromkeys((~result.fill_null(False)).arg_true().to_list(), FILTERED)
+        for (path, kind), values in zip(self.mentions, columns.values(), strict=True):
+            if kind in _NOUNS:
+                is_unread = result.is_null() & values.is_null() & (texts[path] != "")
+                reason = f"{FILTERED}: {quoted(['.'.join(path)])} is {_NOUNS[kind]}"
+                reasons |= dict.fromkeys(is_unread.arg_true().to_list(), reason)
+        return reasons
+
+
+def _typed(mention: Mention, texts: Mapping[CellPath, Any], condition: Condition) -> Any:
+    import polars as pl
+
+    text = texts[mention.path]
+    match mention.kind:
+        case "text or null":
+            return text.replace("", None)
+        case "lowercase":
+            return text.str.to_lowercase()
+        case "number":
+            return text.cast(pl.Float64, strict=False).fill_nan(None)
+        case "truth":
+            return text.str.to_lowercase().replace_strict(_TRUTHS, default=None)
+        case "rank":
+            paths = [path for path, kind in condition.mentions if kind == "rank"]
+            every = pl.concat([texts[path] for path in paths]).replace("", None)
+            numbers = every.cast(pl.Float64, strict=False).rank("dense")
+            ranks = numbers.fill_null(every.rank("dense") + len(every))
+            return ranks.slice(paths.index(mention.path) * len(text), len(text))
+    return text

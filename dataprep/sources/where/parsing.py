@@ -1,0 +1,105 @@
+"""Check an expression, and decide what each mention of a column compares: cells are only text.
+
+sqlglot reads the expression, since polars doesn't show what it has parsed. polars evaluates it.
+"""
+
+import logging
+import re
+from functools import cache
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.optimizer.annotate_types import annotate_types
+
+from dataprep.core.wording import preview
+from dataprep.sources.where.condition import BadCondition, Condition, Kind, Mention
+
+_BEYOND_THE_ROW = (exp.Query, exp.Table, exp.AggFunc, exp.Window, exp.Star)
+_UNREPEATABLE = (exp.Rand, exp.CurrentDate, exp.CurrentTime, exp.CurrentTimestamp)
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg, exp.Pow)
+_OF_NUMBERS = (
+    exp.Abs,
+    exp.Round,
+    exp.Floor,
+    exp.Ceil,
+    exp.Sqrt,
+    exp.Ln,
+    exp.Log,
+    exp.Exp,
+    exp.Sign,
+)
+_ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
+_COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Is)
+# Each of these gives one of its arguments.
+_CHOICES = (exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least, exp.Paren)
+_STRING_OR_BACKTICKS = re.compile(r"""('[^']*'|"[^"]*")|`([^`"]*)`""")
+
+
+@cache
+def parse_condition(text: str) -> Condition:
+    text = _STRING_OR_BACKTICKS.sub(lambda match: match[1] or f'"{match[2]}"', text)
+    tree, mentions, edits = _tree(text), [], {}
+    for column in tree.find_all(exp.Column):
+        kind, others = _meaning(column)
+        mention = Mention(tuple(part.name for part in column.parts), kind)
+        mentions += [mention] * (mention not in mentions)
+        span = column.parts[0].meta["start"], column.parts[-1].meta["end"] + 1
+        edits[span] = f" c{mentions.index(mention)} "
+        for word in others if kind == "lowercase" else ():
+            edits[word.meta["start"], word.meta["end"] + 1] = f"'{word.name.lower()}'"
+    for (start, end), replacement in sorted(edits.items(), reverse=True):
+        text = text[:start] + replacement + text[end:]
+    return Condition(text, tuple(mentions))
+
+
+def _tree(text: str) -> Any:
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)
+    try:
+        tree, *others = sqlglot.parse(text, dialect="postgres")
+    except sqlglot.errors.SqlglotError as error:
+        near = next((found["highlight"] for found in getattr(error, "errors", ())), None)
+        raise BadCondition(
+            f"is not SQL, near {preview(near)!r}" if near else "is not SQL"
+        ) from None
+    if tree and tree.find(*_BEYOND_THE_ROW):
+        raise BadCondition("can read only the row at hand, so it takes no query, sum or window")
+    if others or not isinstance(tree, exp.Condition | exp.Paren):
+        raise BadCondition("is not one condition")
+    if tree.find(*_UNREPEATABLE):
+        raise BadCondition("must choose the same rows in every run, so it takes no chance or clock")
+    return annotate_types(tree, dialect="postgres")
+
+
+def _meaning(column: Any) -> tuple[Kind, list[Any]]:
+    """How a column is read at this place, and what it is compared with."""
+    node, others = column, list[Any]()
+    while isinstance(parent := node.parent, _CHOICES):
+        others += [other for other in parent.iter_expressions() if other is not node]
+        node = parent
+    is_test = isinstance(parent, exp.If) and node is parent.this
+    if parent is None or is_test or isinstance(parent, exp.Connector | exp.Not):
+        return "truth", []
+    is_cast = isinstance(parent, exp.Cast) and parent.to.is_type(*exp.DataType.NUMERIC_TYPES)
+    if is_cast or isinstance(parent, _ARITHMETIC + _OF_NUMBERS):
+        return "number", []
+    tests_for_null = bool(others) or isinstance(parent, exp.Is)
+    if isinstance(parent, _COMPARISONS):
+        others += [other.unnest() for other in parent.iter_expressions() if other is not node]
+    if any(map(_is_number, others)):
+        return "number", []
+    if any(other.is_type("boolean") for other in others):
+        return "truth", []
+    if tests_for_null:
+        return "text or null", []
+    if others and all(o.is_string and o.name.lower() in ("true", "false") for o in others):
+        return "lowercase", others
+    if isinstance(parent, _ORDERINGS) and all(isinstance(o, exp.Column) for o in others):
+        return "rank", []
+    return "text", []
+
+
+def _is_number(node: Any) -> bool:
+    if isinstance(node, _CHOICES):
+        return any(map(_is_number, node.iter_expressions()))
+    return isinstance(node, _ARITHMETIC + _OF_NUMBERS) or node.is_type(*exp.DataType.NUMERIC_TYPES)
