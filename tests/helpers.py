@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import dataprep
 from dataprep.core.conversation import Conversation
 from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.options import ReadOptions
@@ -102,6 +103,14 @@ def read(inputs, **options):
 def read_texts(inputs, **options):
     conversations, rejected = read(inputs, **options)
     return [tuple(m["content"] for m in row["messages"]) for row in conversations], rejected
+
+
+def converted(inputs, **options):
+    """The rows that `convert` writes."""
+    Path("converted.jsonl").unlink(missing_ok=True)
+    dataprep.convert(inputs, out="converted.jsonl", **options)
+    with open("converted.jsonl", encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
 
 
 def stored(data, split="train"):

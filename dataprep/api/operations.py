@@ -120,7 +120,8 @@ def _spec(
 ) -> BuildSpec:
     spec = BuildSpec.from_keywords(request.sources, request.options, executor)
     if config is not None:
-        given = sorted(name for name, value in flags.items() if value is not None)
+        # How the work is run must not change the manifest's bytes.
+        given = sorted(k for k, v in flags.items() if v is not None and k not in vars(spec.running))
         given += ["input"] * request.has_named_inputs
         spec = replace(spec, config=os.fspath(config), flags=tuple(given))
     if html:

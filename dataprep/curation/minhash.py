@@ -12,11 +12,14 @@ from dataprep.core.arrays import Strings
 from dataprep.core.ragged import Ints, Ragged
 from dataprep.core.rows import ASSISTANT, SYSTEM, TEXT, Rows
 from dataprep.curation.folding import SHINGLE_BYTES, folded, shingles
-from dataprep.curation.hashing import mixed
+from dataprep.curation.hashing import hash_texts, mixed
 
 BINS = 128
 _ANSWER_BINS = 32
 _BIN_BITS = 7
+_GAP = SHINGLE_BYTES - 1
+# A shorter row has too few shingles for an estimate, so it is alike only to its equals.
+_LEAST_BYTES = 64
 _EMPTY = np.iinfo(np.uint32).max
 # So much is hashed at once, which keeps the arrays in the processor's cache.
 _BLOCK_BYTES = 2**16
@@ -39,8 +42,14 @@ class Signatures(NamedTuple):
 
 
 def sign(rows: Rows, threshold: float) -> Signatures:
-    prompts, answers = _least_hashes(_sides(rows)).reshape(len(rows), 2, BINS).transpose(1, 0, 2)
-    whole = _filled(np.minimum(prompts, answers))
+    # With zeros after each text, no shingle reaches into the next.
+    sides = _sides(rows).surrounded("", "\0" * _GAP)
+    prompts, answers = _least_hashes(sides).reshape(len(rows), 2, BINS).transpose(1, 0, 2)
+    whole, joined = np.minimum(prompts, answers), Ragged(sides.data, sides.offsets[::2])
+    short = np.flatnonzero(joined.lengths < _LEAST_BYTES + 2 * _GAP)
+    hashes = hash_texts(Strings.from_bytes(joined).take(short))
+    whole[short] = mixed(np.add.outer(hashes, np.arange(BINS, dtype=np.uint64)))
+    whole = _filled(whole)
     of_answers = _filled(answers.reshape(len(rows), -1, _ANSWER_BINS).min(axis=1))
     width = next(w for w in range(16, 0, -1) if _recall(threshold, w) >= _LEAST_RECALL or w == 3)
     count = min(BINS // width, _MOST_BANDS)
@@ -88,9 +97,6 @@ def _beside_the_text(fields: dict[str, object]) -> str:
 
 
 def _least_hashes(texts: Strings) -> NDArray[np.uint32]:
-    # With zeros after each text, no shingle reaches into the next.
-    gap = SHINGLE_BYTES - 1
-    texts = texts.surrounded("", "\0" * gap)
     every, offsets = shingles(texts.data), texts.offsets
     least = np.full((len(texts), BINS), _EMPTY, np.uint32)
     edges = np.unique(np.searchsorted(offsets, np.arange(0, offsets[-1], _BLOCK_BYTES)))
@@ -100,7 +106,7 @@ def _least_hashes(texts: Strings) -> NDArray[np.uint32]:
         hashes ^= hashes >> np.uint64(32)
         hashes *= _ODD_NUMBERS[1]
         values = (hashes >> np.uint64(32 - _BIN_BITS)).astype(np.uint32)
-        values[(bounds[1:] - bounds[0])[:, None] - np.arange(1, gap + 1)] = _EMPTY
+        values[(bounds[1:] - bounds[0])[:, None] - np.arange(1, _GAP + 1)] = _EMPTY
         bins: Ints = (hashes >> np.uint64(64 - _BIN_BITS)).view(np.int64)
         bins += np.repeat(np.arange(last - first) * BINS, np.diff(bounds))
         np.minimum.at(least[first:last].reshape(-1), bins, values)

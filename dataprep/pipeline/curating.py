@@ -21,6 +21,9 @@ from dataprep.options import ReadOptions, SelectionOptions
 from dataprep.pipeline.corpus import Corpus
 from dataprep.pipeline.survey import StepsOf, Survey, Surveyor
 
+# One group of near-duplicates that is this large gets a warning.
+_HUGE_GROUP_SHARE, _HUGE_GROUP_ROWS = 0.1, 20
+
 
 def plan_steps(surveyor: Surveyor, options: SelectionOptions, val_size: float = 0.0) -> StepsOf:
     """All steps but the mix."""
@@ -103,6 +106,7 @@ def _choose(
         originals, compared = np.full(len(hashes), NO_ROW, np.int32), ranked[is_live[ranked]]
         originals[compared] = index.originals(compared, options.similarity)
         is_live &= originals == NO_ROW
+        corpus.remarks += _huge_group(survey, corpus, originals[compared])
         yield list(_near_duplicate_steps(survey, corpus, originals))
     if may_part_copies:
         held_out = is_live & survey.rows.in_validation
@@ -120,10 +124,21 @@ def _choose(
         )
 
 
+def _huge_group(survey: Survey, corpus: Corpus, originals: Ints) -> Iterator[str]:
+    firsts, sizes = np.unique(originals[originals != NO_ROW], return_counts=True)
+    if len(sizes) and sizes.max() >= max(_HUGE_GROUP_SHARE * len(originals), _HUGE_GROUP_ROWS):
+        first = firsts[sizes.argmax()]
+        opened = corpus.inputs[survey.input_of(first)]
+        yield (
+            f"--near-duplicates drops {sizes.max():,} rows as copies of {opened.name}, "
+            f"{opened.unit} {survey.rows.lines[first]}. If they only share their instructions, "
+            "move those into a system message, or raise --similarity."
+        )
+
+
 def _near_duplicate_steps(survey: Survey, corpus: Corpus, originals: Ints) -> Iterator[Step]:
     places = [f"{opened.name}, {opened.unit}" for opened in corpus.inputs]
     for of_chunk in survey.by_chunk(originals):
         repeats = np.flatnonzero(of_chunk != NO_ROW).astype(np.int32)
-        inputs = survey.inputs[np.searchsorted(survey.edges, of_chunk[repeats], "right") - 1]
-        lines = survey.rows.lines[of_chunk[repeats]]
+        inputs, lines = survey.input_of(of_chunk[repeats]), survey.rows.lines[of_chunk[repeats]]
         yield DropNearDuplicates(repeats, inputs.astype(np.int32), lines, places)

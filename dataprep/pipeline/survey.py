@@ -48,6 +48,9 @@ class Survey:
         values = values if values.dtype == bool else values.astype(np.int32)
         return np.repeat(values[self.inputs], np.diff(self.edges))
 
+    def input_of(self, rows: Ints) -> Ints:
+        return np.asarray(self.inputs[np.searchsorted(self.edges, rows, "right") - 1])
+
     def by_chunk(self, values: np.ndarray) -> list[np.ndarray]:
         return np.split(values, self.edges[1:-1])
 

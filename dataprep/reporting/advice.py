@@ -5,7 +5,7 @@ from dataclasses import fields
 from dataprep.core.aliases import Json
 from dataprep.core.shell import shell_word
 from dataprep.core.wording import counted, percent
-from dataprep.options import BatchOptions, ContentOptions, ReadOptions, flag
+from dataprep.options import CURATION, BatchOptions, ContentOptions, ReadOptions, flag
 from dataprep.planning.shapes import batch_cost
 from dataprep.reporting.lengths import CANDIDATE_LIMITS, Distribution
 from dataprep.store.manifest import Manifest
@@ -53,7 +53,9 @@ def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, 
             name: value for name, value in chosen.items() if name in (*manifest.flags, *limits)
         }
         words += ["--config", manifest.config]
-    for spec in (*fields(ContentOptions), *fields(ReadOptions), *fields(BatchOptions)):
+    of_rows = (*fields(ContentOptions), *fields(ReadOptions))
+    curation_last = sorted(of_rows, key=lambda spec: spec.metadata["panel"] == CURATION)
+    for spec in (*curation_last, *fields(BatchOptions)):
         value = chosen.get(spec.name, spec.default)
         if spec.type is bool and value:
             words.append(flag(spec.name))

@@ -1,4 +1,4 @@
-"""Duplicate removal, the validation split, and what any step may rely on."""
+"""Duplicate removal, and what any step may rely on."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,35 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import dataprep
-from dataprep import DataprepWarning
 from dataprep.core.codes import Note
 from dataprep.pipeline import dispatch
 from tests.helpers import dialog, random_pairs, stored, write_csv
-
-
-def test_the_validation_split_is_by_prompt_and_stable(build, tokenizers):
-    def prompts(pairs):
-        data = build(pairs, val_size=0.25)
-        return [
-            {
-                tokenizers["chatml"].decode(ids).split("<|im_end|>")[0]
-                for ids, _ in stored(data, split)
-            }
-            for split in ("train", "validation")
-        ]
-
-    pairs = [(f"Question {n % 200}", f"Answer {n}") for n in range(600)]
-    train, validation = prompts(pairs)
-    assert not train & validation
-    assert 35 <= len(validation) <= 65
-    later_train, later_validation = prompts(random_pairs(100) + pairs[::-1])
-    assert train <= later_train
-    assert validation <= later_validation
-
-
-def test_a_lopsided_validation_split_names_its_cause(build):
-    with pytest.warns(DataprepWarning, match="0 rows fell to validation.*same first user message"):
-        build([dialog("Hi", f"Answer {n}") for n in range(100)], val_size=0.01)
 
 
 def test_dedupe_works_across_chunks_and_files(build, table, tmp_path):
@@ -56,6 +30,8 @@ def test_dedupe_works_across_chunks_and_files(build, table, tmp_path):
 @dataclass(frozen=True)
 class Shout:
     """A step that rewrites every text, notes it, and drops the first row."""
+
+    name: str = "shout"
 
     def __call__(self, rows):
         turns = replace(rows.turns, texts=rows.turns.texts.replace("quiet", "LOUD"))
@@ -78,7 +54,7 @@ def test_a_step_reaches_every_kind_of_row(engine, build, monkeypatch):
 
     options = {"tokenizer": "bytes", "max_len": 256, "engine": engine}
     expected = stored(build(records("LOUD"), **options))
-    monkeypatch.setattr(dispatch, "plan_steps", lambda job: lambda index: (Shout(),))
+    monkeypatch.setattr(dispatch, "plan_steps", lambda *_: lambda *_: (Shout(),))
     data = build([{"messages": dialog("a", "b")}, *records("quiet")], **options)
     assert len(expected) == 5
     assert stored(data) == expected

@@ -17,14 +17,39 @@ from distributed import LocalCluster
 import dataprep
 from tests.helpers import folder_bytes, python, random_pairs, write_csv, write_jsonl
 
+EVERY_STEP = """
+max_len = 100
+exclude = "test.txt"
+dedupe = true
+near_duplicates = true
+sample = 900
+val_size = 0.1
+
+[[source]]
+input = "a.csv"
+share = 0.7
+where = "customer > 2"
+clean = ["html", "quotes", "signatures", "mojibake"]
+redact = ["email", "phone", "card"]
+split_by = "customer"
+
+[[source]]
+input = "b.jsonl"
+"""
+
 
 @pytest.fixture
-def inputs(tmp_path, small_chunks):
-    records = [{"q": question, "a": answer} for question, answer in random_pairs(600, seed=1)]
-    return [
-        write_csv(tmp_path / "a.csv", random_pairs(600)),
-        write_jsonl(tmp_path / "b.jsonl", records),
-    ]
+def config(small_chunks):
+    """Two sources, in which every step finds something to do."""
+    pairs = random_pairs(600)
+    rows = [(q, f"<p>{a} care@example.com</p>", n % 60) for n, (q, a) in enumerate(pairs)]
+    write_csv(Path("a.csv"), rows, ("question", "answer", "customer"))
+    others = random_pairs(600, seed=1)
+    others += [*others[:9], *((q.upper(), a) for q, a in others[9:18])]
+    write_jsonl(Path("b.jsonl"), [{"q": question, "a": answer} for question, answer in others])
+    Path("test.txt").write_text("\n".join(q for q, _ in pairs[:50] if len(q) > 40), "utf-8")
+    Path("mix.toml").write_text(EVERY_STEP)
+    return "mix.toml"
 
 
 def once_chunks_are_done(count, out, action):
@@ -41,23 +66,47 @@ def once_chunks_are_done(count, out, action):
     return thread
 
 
-def test_every_executor_writes_the_same_bytes_even_if_a_worker_is_killed(build, inputs):
-    options = {"max_len": 100, "val_size": 0.1, "dedupe": True}
-    clean, killed = folder_bytes(build(inputs, **options).path), []
+def test_every_executor_writes_the_same_bytes_even_if_a_worker_is_killed(build, config):
+    data = build(
+        None,
+        config=config,
+    )
+    steps = {s["name"] for s in data.report().to_dict()["steps"] if s["set_aside"] + s["changed"]}
+    assert len(steps) == 8
+    clean, killed = folder_bytes(data.path), []
 
     def kill(pid):
         os.kill(pid, signal.SIGKILL)
         killed.append(pid)
 
     with ThreadPoolExecutor(3) as threads:
-        assert folder_bytes(build(inputs, executor=threads, **options).path) == clean
+        assert (
+            folder_bytes(
+                build(
+                    None,
+                    config=config,
+                    executor=threads,
+                ).path
+            )
+            == clean
+        )
 
     def kill_local_worker():
         children = psutil.Process().children()
         kill(next(child.pid for child in children if "LokyProcess" in " ".join(child.cmdline())))
 
     once_chunks_are_done(5, "local", kill_local_worker)
-    assert folder_bytes(build(inputs, workers=3, out="local", **options).path) == clean
+    assert (
+        folder_bytes(
+            build(
+                None,
+                config=config,
+                workers=3,
+                out="local",
+            ).path
+        )
+        == clean
+    )
 
     loopback = {
         "host": "127.0.0.1",
@@ -68,7 +117,12 @@ def test_every_executor_writes_the_same_bytes_even_if_a_worker_is_killed(build, 
         n_workers=2, threads_per_worker=1, processes=True, silence_logs=50, **loopback
     ) as cluster:
         once_chunks_are_done(5, "dask", lambda: kill(cluster.workers[0].pid))
-        data = build(inputs, scheduler=cluster.scheduler_address, out="dask", **options)
+        data = build(
+            None,
+            config=config,
+            scheduler=cluster.scheduler_address,
+            out="dask",
+        )
         assert folder_bytes(data.path) == clean
     assert len(killed) == 2
 
@@ -124,13 +178,13 @@ UNGUARDED = """
 import sys, dataprep, dataprep.sources.parts
 dataprep.sources.parts.CHUNK_BYTES = 2048
 print("started", flush=True)
-dataprep.build(["a.csv", "b.jsonl"], tokenizer=sys.argv[1], out="out", workers=2)
+dataprep.build(config="mix.toml", tokenizer=sys.argv[1], out="out", workers=2)
 print(sorted({"torch", "transformers"} & set(sys.modules)))
 """
 
 
-def test_a_script_with_no_main_guard_is_killed_and_resumes(inputs, chatml):
-    clean = folder_bytes(dataprep.build(["a.csv", "b.jsonl"], tokenizer=chatml, workers=1).path)
+def test_a_script_with_no_main_guard_is_killed_and_resumes(config, chatml):
+    clean = folder_bytes(dataprep.build(config=config, tokenizer=chatml, workers=1).path)
     Path("script.py").write_text(UNGUARDED)
     environment, family = {**os.environ, "TMPDIR": os.getcwd()}, []
     command = [sys.executable, "script.py", chatml]

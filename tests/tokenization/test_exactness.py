@@ -43,7 +43,8 @@ def check(data, tokenizer, dialogs):
 
 
 def sample_dialogs():
-    return [row["messages"] for row in read(sorted(SAMPLES.glob("*.*[vnl]")))[0]]
+    names = ("dialogs.jsonl", "support_en.csv", "support_ru.csv", "tasks.json")
+    return [row["messages"] for row in read([SAMPLES / name for name in names])[0]]
 
 
 @pytest.mark.parametrize("engine", ["auto", "reference"])

@@ -67,6 +67,7 @@ _NAMES = "|".join([*_BLOCKS, *_UNSEEN, *_OTHERS.split()])
 _ATTRIBUTE = r"""\s+(?:[\w:-]+\s*=\s*(?:"[^"]*"|'[^']*'|[^\s"'<>]+)|nowrap|download|hidden)"""
 _TAG = re.compile(rf"<(/?)({_NAMES})(?:{_ATTRIBUTE})*+\s*/?>", re.I)
 _MARKUP = re.compile(rf"{_TAG.pattern}|<!--.*?-->|<!doctype[^>]*>|<\?xml[^>]*>", re.I | re.S)
+_SAVED_MARK = re.compile(rf"{_SAVED}(\d+){_SAVED}")
 _ENTITY = re.compile(r"&(?:#\d+|#[xX][\da-fA-F]+|\w+);")
 _NAMED_AS_A_TAG = re.compile(r"\s*(?:tags?|elements?|тег\w*|태그|标签)\b", re.I)
 
@@ -78,11 +79,15 @@ def without_html(text: str) -> tuple[str, str]:
     saved: list[str] = []
 
     def save(code: str) -> str:
-        saved.append(code)
+        saved.append(restored(code))
         return f"{_SAVED}{len(saved) - 1}{_SAVED}"
 
     # Code that was typed into an HTML editor has its own tags and entities.
     is_page = bool(re.match(r"\s*<(p|div|html|body|!doctype)\b", text, re.I))
+
+    def restored(marked: str) -> str:
+        return _SAVED_MARK.sub(lambda mark: "".join(saved[int(mark[1]) :][:1]), marked)
+
     bare = text if is_page else CODE.sub(lambda code: save(code[0]), text)
     if tags := _real_tags(bare):
         pieces = _pieces(
@@ -92,10 +97,7 @@ def without_html(text: str) -> tuple[str, str]:
     else:
         plain = _ENTITY.sub(lambda entity: _decoded(entity[0]), bare)
         found = ["entities"] * (plain != bare)
-    plain = re.sub(
-        rf"{_SAVED}(\d+){_SAVED}", lambda mark: "".join(saved[int(mark[1]) :][:1]), plain
-    )
-    return (plain, " ".join(found)) if found else (text, "")
+    return (restored(plain), " ".join(found)) if found else (text, "")
 
 
 def _decoded(entity: str) -> str:

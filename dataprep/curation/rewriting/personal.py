@@ -34,7 +34,7 @@ _NO_DOMAINS = [
 ]
 _GAP = r"[ .\-\xa0\u2010-\u2013]"
 _NUMBER = re.compile(
-    r"(?<![A-Za-z0-9_+/=])(?<!\d[.,:-])(?:\+ ?|\(\+?)?"
+    r"(?<![A-Za-z0-9_+])(?<![A-Za-z/]/)(?<!\d[.,:-])(?:\+ ?|\(\+?)?"
     rf"\d++(?:(?:{_GAP}?[()]{_GAP}?|{_GAP})\d++){{0,9}}"
 )
 _CARD = re.compile(
@@ -64,8 +64,8 @@ _SAYS_OTHER = re.compile(
     rf"|\bpart|заказ\w*|трек|накладн\w+|주문|송장|订单|单号|[#№]){_FILLER}",
     re.I,
 )
-_OPERATOR_BEFORE = re.compile(r"(?:[=*×÷^$€£]|[\d)] ?[+/-]) ?$")
-_OPERATOR_AFTER = re.compile(r" ?(?:[=*×÷^%]|[+/] ?\d)|[A-Za-z_]|[,:]\d")
+_OPERATOR_BEFORE = re.compile(r"(?:[=*×÷^$€£]|[\d)] ?[+-]) ?$")
+_OPERATOR_AFTER = re.compile(r" ?[=*×÷^%]|\+\d| \+ \d|[A-Za-z_]|[,:]\d")
 _CONTEXT_CHARS = 40
 _POSSIBLE = phonenumbers.ValidationResult.IS_POSSIBLE
 

@@ -11,14 +11,21 @@ from dataprep.core.wording import first_line, quoted
 
 # "lowercase" is for a comparison with 'true', which programs spell in three ways. "rank" is for
 # the order of two columns: as numbers where both cells are, and else as text.
-Kind = Literal["text", "text or null", "lowercase", "number", "truth", "rank"]
+# "date as text" is for a comparison with text like '2026-03', which only cells of that form allow.
+Kind = Literal[
+    "text", "text or null", "lowercase", "number", "truth", "date", "date as text", "rank"
+]
 # A column's name, and then any keys inside its cells.
 CellPath = tuple[str, ...]
 _TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
 }
-_NOUNS = {"number": "not a number", "truth": "neither true nor false"}
+_NOUNS = {
+    "number": "not a number",
+    "truth": "neither true nor false",
+    **dict.fromkeys(("date", "date as text"), "not a date like 2026-01-31"),
+}
 
 
 class BadCondition(Exception):
@@ -71,6 +78,14 @@ def _typed(mention: Mention, texts: Mapping[CellPath, Any], condition: Condition
             return text.cast(pl.Float64, strict=False).fill_nan(None)
         case "truth":
             return text.str.to_lowercase().replace_strict(_TRUTHS, default=None)
+        case "date":  # to the second, and as written: a time zone is passed over
+            written = text.str.extract(r"^(\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?)?)")
+            padded = (written.str.replace("T", " ") + " 00:00:00").str.replace(
+                r"^(\S+ \d\d:\d\d) ", "${1}:00"
+            )
+            return padded.str.slice(0, 19).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
+        case "date as text":
+            return text.str.extract(r"^(\d{4}-\d\d.*)")
         case "rank":
             paths = [path for path, kind in condition.mentions if kind == "rank"]
             every = pl.concat([texts[path] for path in paths]).replace("", None)

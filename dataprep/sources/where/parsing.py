@@ -33,6 +33,7 @@ _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Is)
 # Each of these gives one of its arguments.
 _CHOICES = (exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least, exp.Paren)
+_DATE = re.compile(r"\d{4}-\d\d($|-\d\d)")
 _STRING_OR_BACKTICKS = re.compile(r"""('[^']*'|"[^"]*")|`([^`"]*)`""")
 
 
@@ -83,6 +84,10 @@ def _meaning(column: Any) -> tuple[Kind, list[Any]]:
     is_cast = isinstance(parent, exp.Cast) and parent.to.is_type(*exp.DataType.NUMERIC_TYPES)
     if is_cast or isinstance(parent, _ARITHMETIC + _OF_NUMBERS):
         return "number", []
+    if isinstance(parent, exp.Extract) or (
+        isinstance(parent, exp.Cast) and parent.to.is_type(*exp.DataType.TEMPORAL_TYPES)
+    ):
+        return "date", []
     tests_for_null = bool(others) or isinstance(parent, exp.Is)
     if isinstance(parent, _COMPARISONS):
         others += [other.unnest() for other in parent.iter_expressions() if other is not node]
@@ -90,6 +95,10 @@ def _meaning(column: Any) -> tuple[Kind, list[Any]]:
         return "number", []
     if any(other.is_type("boolean") for other in others):
         return "truth", []
+    if any(other.is_type(*exp.DataType.TEMPORAL_TYPES) for other in others):
+        return "date", []
+    if isinstance(parent, _ORDERINGS) and all(o.is_string and _DATE.match(o.name) for o in others):
+        return "date as text", []
     if tests_for_null:
         return "text or null", []
     if others and all(o.is_string and o.name.lower() in ("true", "false") for o in others):
