@@ -60,17 +60,5 @@ def write_records(records: Iterable[Any], path: Path) -> Path:
     return path
 
 
-def as_dialog(pair: Pair) -> dict[str, Any]:
-    """The same words as a dialog of up to three exchanges."""
-    sides = [text.split(" ") for text in pair]
-    turns = min(3, *map(len, sides))
-    messages = []
-    for turn in range(turns):
-        for role, words in zip(("user", "assistant"), sides, strict=True):
-            share = words[len(words) * turn // turns : len(words) * (turn + 1) // turns]
-            messages.append({"role": role, "content": " ".join(share).strip() or "…"})
-    return {"messages": messages}
-
-
 if __name__ == "__main__":
     write_pairs(made_pairs(int(sys.argv[1])), Path(sys.argv[2]))

@@ -100,21 +100,13 @@ class Turns:
 
     def formatted(self, formats: Mapping[Roles, TextFormat]) -> Strings:
         """One text for each row, in the format given for its roles, or else empty."""
-        counts = np.zeros(len(self), np.int64)
-        for roles, text_format in formats.items():
-            counts[self.rows_by_roles[roles]] = len(text_format)
-        pieces = Ragged.from_lengths(np.empty(counts.sum(), np.int64), counts)
-        # Each fixed text's index in the chained array below, where they follow the messages' texts.
-        fixed: dict[str, int] = {}
+        groups = []
         for roles, text_format in formats.items():
             rows = self.rows_by_roles[roles]
-            is_message = np.array([isinstance(piece, int) for piece in text_format])
-            for piece in (piece for piece in text_format if isinstance(piece, str)):
-                fixed.setdefault(piece, len(self.texts) + len(fixed))
-            places = np.array([fixed[p] if isinstance(p, str) else p for p in text_format])
-            slots = pieces.offsets[rows, None] + np.arange(len(text_format))
-            pieces.values[slots] = places + self.roles.offsets[rows, None] * is_message
-        return Strings.chained([self.texts, Strings.of(list(fixed))]).joined(pieces)
+            groups.append(
+                (rows, text_format, self.roles.offsets[rows, None] + np.arange(len(roles)))
+            )
+        return in_formats(len(self), [self.texts], groups)
 
     @cached_property
     def first_prompts(self) -> Ints:
@@ -123,6 +115,28 @@ class Turns:
         for roles, rows in self.rows_by_roles.items():
             places[rows] += roles.index("user") if "user" in roles else 0
         return places
+
+
+def in_formats(
+    count: int, texts: Sequence[Strings], groups: Sequence[tuple[Ints, TextFormat, Ints]]
+) -> Strings:
+    """`count` texts, which are empty but for the rows of the groups. Each group has its rows, their
+    format, and for each row and each number in that format, an index among all the `texts`."""
+    counts = np.zeros(count, np.int64)
+    for rows, text_format, _ in groups:
+        counts[rows] = len(text_format)
+    pieces = Ragged.from_lengths(np.empty(counts.sum(), np.int64), counts)
+    # The fixed texts follow the others in the chained array below.
+    fixed, first_fixed = dict[str, int](), sum(map(len, texts))
+    for rows, text_format, indexes in groups:
+        is_fixed = np.array([isinstance(piece, str) for piece in text_format])
+        slots = pieces.offsets[rows, None] + np.arange(len(text_format))
+        numbers = [fixed.setdefault(p, len(fixed)) for p in text_format if isinstance(p, str)]
+        pieces.values[slots[:, is_fixed]] = first_fixed + np.array(numbers, np.int64)
+        pieces.values[slots[:, ~is_fixed]] = indexes[
+            :, [p for p in text_format if isinstance(p, int)]
+        ]
+    return Strings.chained([*texts, Strings.of(list(fixed))]).joined(pieces)
 
 
 class Extras(NamedTuple):
@@ -138,6 +152,14 @@ class Extras(NamedTuple):
         messages, tools, template_args = conversation
         fields = [{k: v for k, v in m.items() if k not in ("role", "content")} for m in messages]
         return cls(fields, tools, template_args)
+
+    def around(self, messages: list[Message]) -> Conversation:
+        return Conversation(list(map(or_, messages, self.fields)), self.tools, self.template_args)
+
+
+def conversation_of(turns: Turns, extras: Mapping[int, Extras], row: int) -> Conversation:
+    messages = turns.messages(*turns.roles.offsets[row : row + 2].tolist())
+    return extras[row].around(messages) if row in extras else Conversation(messages)
 
 
 @dataclass(frozen=True)
@@ -213,18 +235,12 @@ class Rows:
             )
 
     def conversation(self, row: int) -> Conversation:
-        start, end = self.turns.roles.offsets[row : row + 2].tolist()
-        return self._with_extras(row, self.turns.messages(start, end))
+        return conversation_of(self.turns, self.extras, row)
 
     def conversations(self) -> Iterator[Conversation]:
         """The conversation of each row that is neither rejected nor dropped."""
         messages = self.turns.messages()
         for row, (start, end) in enumerate(pairwise(self.turns.roles.offsets.tolist())):
             if row not in self.rejected and row not in self.dropped:
-                yield self._with_extras(row, messages[start:end])
-
-    def _with_extras(self, row: int, messages: list[Message]) -> Conversation:
-        if row not in self.extras:
-            return Conversation(messages)
-        fields, tools, template_args = self.extras[row]
-        return Conversation(list(map(or_, messages, fields)), tools, template_args)
+                own = messages[start:end]
+                yield self.extras[row].around(own) if row in self.extras else Conversation(own)

@@ -35,8 +35,10 @@ def summarize(
     corpus = job.corpus
     outcomes: Counter[str] = Counter()
     input_rows: Counter[int] = Counter()
+    slow_rows: Counter[str] = Counter()
     checksums = dict(tokenizer_files)
     for receipt in receipts:
+        slow_rows.update(receipt["slow_rows"])
         outcomes.update(receipt["outcomes"])
         input_rows[receipt["input_index"]] += sum(receipt["outcomes"].values())
         checksums |= receipt["files"]
@@ -79,9 +81,10 @@ def summarize(
         inputs=inputs,
         engine=EngineSummary(
             name=receipts[0]["engine"],
-            reference_rows=sum(receipt["reference_rows"] for receipt in receipts),
+            reference_rows=slow_rows.total(),
             redone_chunks=sum(receipt["redone"] for receipt in receipts),
         ),
+        slow_rows=dict(slow_rows.most_common()),
         warnings=list(map(corpus.redacted, warnings)),
         rows=RowCounts(read, **{**outcomes, "kept": kept}),
         chunks=[receipt["examples"] for receipt in receipts],

@@ -36,7 +36,7 @@ class Receipt(TypedDict):
     files: dict[str, Checksum]
     highest_id: int
     engine: str
-    reference_rows: int
+    slow_rows: dict[str, int]
     redone: bool
     warnings: list[str]
     reasons: list[ReasonCount]
@@ -105,7 +105,7 @@ def run(task: Task) -> Result:
         files=files,
         highest_id=max(int(s.values.max(initial=0)) for s in (encoded.input_ids, encoded.labels)),
         engine=encoder.engine_name,
-        reference_rows=encoded.reference_rows,
+        slow_rows=encoded.slow_rows,
         redone=encoded.redone,
         warnings=encoder.warnings,
         reasons=count_reasons(rows, encoded.reasons),

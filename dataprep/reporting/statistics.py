@@ -59,6 +59,7 @@ class Statistics:
             **({"max_target_len": limits[1]} if is_seq2seq else {}),
             "tokenizer": {"name": facts.name, "is_default": facts.is_default},
             "engine": asdict(manifest.engine),
+            "slow_lane": self._slow_lane(),
             "inputs": [
                 {"name": i.name, "format": i.format, "columns": i.columns, "rows": i.rows}
                 for i in manifest.inputs
@@ -74,6 +75,12 @@ class Statistics:
             "findings": findings.find(self._ledger, manifest),
             "recommendation": self._recommendation,
         }
+
+    def _slow_lane(self) -> Json:
+        manifest, rows = self._manifest, self._manifest.engine.reference_rows
+        before_tokenizing = manifest.rows.rejected + manifest.curated_out
+        share = rows / (manifest.rows.read - before_tokenizing)
+        return {"rows": rows, "share": share, "reasons": manifest.slow_rows}
 
     def _sources(self) -> list[Json]:
         sources = [source for source in self._manifest.sources if source.inputs]

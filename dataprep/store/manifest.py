@@ -93,7 +93,7 @@ class Sighting:
 
 @dataclass(frozen=True)
 class EngineSummary:
-    """The engine of the fast path, and how much it left to the reference."""
+    """The engine of the fast path, and how many rows it left to the slow lane."""
 
     name: str
     reference_rows: int
@@ -131,6 +131,8 @@ class Manifest:
     # The path of --config, and the names of the flags that were given beside it.
     config: str | None = None
     flags: list[str] = field(default_factory=list)
+    # By the reason for which they took the slow lane.
+    slow_rows: dict[str, int] = field(default_factory=dict)
     sightings: list[Sighting] = field(default_factory=list)
 
     @classmethod

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from dataprep.core.conversation import Conversation
-from dataprep.core.ragged import Mask
-from dataprep.core.rows import Messages, Rows, Turns
+from dataprep.core.ragged import Mask, Ragged
+from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.errors import DataprepError
 from dataprep.tokenization.cutting import Cutter
 from dataprep.tokenization.encoder import (
@@ -23,6 +23,7 @@ from dataprep.tokenization.encoder import (
     check_same,
 )
 from dataprep.tokenization.fast import bulk
+from dataprep.tokenization.fast.bulk_tokens import BulkTokens
 from dataprep.tokenization.fast.engines import choose_engine
 from dataprep.tokenization.reference import ReferenceEncoder, Tokens
 from dataprep.tokenization.spec import TokenizationSpec
@@ -34,7 +35,7 @@ _SEARCHES_AT_ONCE = 256
 
 
 class CausalEncoder(Encoder):
-    """Takes plain rows through the fast path and the rest through Jinja, and trims long ones."""
+    """Takes rows through the fast path, or else the reference, and trims the long ones."""
 
     def __init__(self, spec: TokenizationSpec) -> None:
         super().__init__(spec)
@@ -79,12 +80,14 @@ class CausalEncoder(Encoder):
         self, conversations: list[Conversation], fast: bool
     ) -> list[Tokens | UnusableRow]:
         found: dict[int, Tokens | UnusableRow] = {}
-        if plain := {i: c for i, c in enumerate(conversations) if fast and c.renders_as_plain}:
-            turns = Turns.gather(len(conversations), [Messages.of(plain)])
-            encoded = self._bulk.encode(turns, np.ones(len(turns), bool))
+        if fast and conversations:
+            given = dict(enumerate(conversations))
+            turns = Turns.gather(len(given), [Messages.of(given)])
+            extras = {index: Extras.of(c) for index, c in given.items() if not c.is_plain}
+            encoded, _, unusable, _ = self._bulk.encode(turns, extras, np.ones(len(given), bool))
+            found |= unusable
             for index in np.flatnonzero(encoded.trusted).tolist():
-                tokens = encoded.tokens(index, turns.roles_of(index))
-                tokens = tokens.weighted(conversations[index].messages)
+                tokens = encoded.tokens(index)
                 found[index] = tokens._replace(ids=tokens.ids.copy())  # a view would keep them all
         left = [index for index in range(len(conversations)) if index not in found]
         by_reference = self.reference.encode([conversations[index] for index in left])
@@ -93,27 +96,26 @@ class CausalEncoder(Encoder):
 
     def _encode(
         self, rows: Rows, wanted: Mask, fast: bool
-    ) -> tuple[BulkResult, dict[int, RowResult], int]:
-        in_bulk, slow = BulkResult.empty(len(rows)), wanted
+    ) -> tuple[BulkResult, dict[int, RowResult], list[str]]:
+        in_bulk, slow = BulkResult.empty(len(rows)), dict[int, str]()
         searches: dict[int, TrimSearch[RowResult]] = {}
+        left = np.flatnonzero(wanted).tolist()
         if fast:
-            is_plain, has_extras = wanted.copy(), np.zeros(len(rows), bool)
-            has_extras[list(rows.extras)] = True
-            for row in rows.extras:
-                is_plain[row] &= rows.conversation(row).renders_as_plain
-            encoded = self._bulk.encode(rows.turns, is_plain)
-            labels, answer_lengths = encoded.labels(self.spec.options.train_on)
-            is_done = (encoded.ids.lengths <= self.spec.max_len) & ~has_extras
-            in_bulk = BulkResult(encoded.ids, labels, encoded.trusted & is_done, answer_lengths)
-            self._check_sample(rows, encoded, in_bulk)
-            slow = wanted & ~encoded.trusted
-            for row in np.flatnonzero(encoded.trusted & ~is_done).tolist():
-                searches[row] = self._apply_overflow(rows, row, _tokens_of(rows, row, encoded))
-        left = np.flatnonzero(slow).tolist()
+            train_on = self.spec.options.train_on
+            encoded, slow, unusable, first_uses = self._bulk.encode(rows.turns, rows.extras, wanted)
+            done = encoded.teaches(train_on) & (encoded.ids.lengths <= self.spec.max_len)
+            labels, answer_lengths = encoded.labels(train_on), encoded.answer_lengths()
+            in_bulk = BulkResult(encoded.ids, labels, done, answer_lengths, encoded.notes)
+            self._check_sample(rows, encoded, labels, first_uses)
+            for row in np.flatnonzero(encoded.trusted & ~done).tolist():
+                searches[row] = self._apply_overflow(rows, row, encoded.tokens(row))
+            for row, reason in unusable.items():
+                searches[row] = self._apply_overflow(rows, row, reason)
+            left = [row for row in sorted(slow) if not encoded.trusted[row] and row not in unusable]
         results = self.reference.encode([rows.conversation(row) for row in left])
         for row, tokens in zip(left, results, strict=True):
             searches[row] = self._apply_overflow(rows, row, tokens)
-        return in_bulk, self._run_searches(searches, fast), len(left)
+        return in_bulk, self._run_searches(searches, fast), list(slow.values())
 
     def _run_searches(
         self, searches: dict[int, TrimSearch[RowResult]], fast: bool
@@ -135,16 +137,18 @@ class CausalEncoder(Encoder):
                     results_by_row[row] = end.value
             replies = list(zip(asked, self._encode_each(list(asked.values()), fast), strict=True))
 
-    def _check_sample(self, rows: Rows, encoded: bulk.BulkTokens, in_bulk: BulkResult) -> None:
-        sample = self._sample(encoded.trusted, encoded.ids.lengths)
+    def _check_sample(
+        self, rows: Rows, encoded: BulkTokens, labels: Ragged, first_uses: list[int]
+    ) -> None:
+        sample = self._sample(encoded.trusted, encoded.ids.lengths, first_uses)
         results = self.reference.encode([rows.conversation(row) for row in sample])
         for row, expected in zip(sample, results, strict=True):
-            got = _tokens_of(rows, row, encoded)
+            got = encoded.tokens(row)
             if isinstance(expected, UnusableRow) or got[1:] != expected[1:]:
                 raise FastPathMismatch
             check_same(got.ids, expected.ids)
-            if not expected.context:
-                check_same(in_bulk.labels.row(row), expected.labels(self.spec.options.train_on))
+            if expected.answers:
+                check_same(labels.row(row), expected.labels(self.spec.options.train_on))
 
     def _apply_overflow(
         self, rows: Rows, row: int, tokens: Tokens | UnusableRow
@@ -179,8 +183,3 @@ class CausalEncoder(Encoder):
             examples=[(part.ids, part.labels(options.train_on)) for part in parts],
             notes=reduce(or_, (part.notes for part in parts), tokens.notes),
         )
-
-
-def _tokens_of(rows: Rows, row: int, encoded: bulk.BulkTokens) -> Tokens:
-    tokens = encoded.tokens(row, rows.turns.roles_of(row))
-    return tokens.weighted(rows.extras[row].fields) if row in rows.extras else tokens

@@ -3,11 +3,14 @@ path to the reference, and putting a chunk's result together."""
 
 import unicodedata
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from dataprep.core import slow_lane
 from dataprep.core.arrays import Strings
 from dataprep.core.codes import IGNORED_LABEL, Note, Outcome
 from dataprep.core.ragged import Example, Ints, Mask, Ragged
@@ -21,7 +24,7 @@ ALL_CONTEXT = "nothing to learn: the data marks every answer as not to be traine
 LAST_IS_CONTEXT = "nothing to learn: the data marks the last answer as not to be trained"
 _SAMPLE_ROWS = 12
 # The reference needs 100 bytes of memory a token, so a longer row is sampled as a last resort.
-_SAMPLE_MAX_TOKENS = 8192
+_SAMPLE_MAX_TOKENS, _LAST_RESORT_TOKENS = 8192, 65536
 _SHORTENED = Note.TURNS_DROPPED | Note.PROMPT_CUT | Note.ANSWER_CUT
 
 
@@ -49,7 +52,8 @@ class EncodedRows:
     answer_lengths: Ints
     unknown_tokens: Ints
     reasons: dict[int, str]
-    reference_rows: int = 0
+    # For each reason, how many rows took the slow lane.
+    slow_rows: dict[str, int] = field(default_factory=dict)
     # Whether the fast path failed its check, so that the reference encoded the whole chunk.
     redone: bool = False
 
@@ -79,6 +83,7 @@ class BulkResult:
     labels: Ragged
     done: Mask
     answer_lengths: Ints
+    notes: Ints | int = 0
 
     @classmethod
     def empty(cls, count: int) -> "BulkResult":
@@ -113,9 +118,10 @@ class Encoder(ABC):
     @abstractmethod
     def _encode(
         self, rows: Rows, wanted: Mask, fast: bool
-    ) -> tuple[BulkResult, dict[int, RowResult], int]:
-        """Returns the rows done in bulk, the other wanted rows, and how many took the reference.
-        Raises `FastPathMismatch` if a sample of the fast path's rows differs from the reference."""
+    ) -> tuple[BulkResult, dict[int, RowResult], list[str]]:
+        """Returns the rows done in bulk, the other wanted rows, and with `fast` the reason of each
+        that took the slow lane. Raises `FastPathMismatch` if a sample of the fast path's rows
+        differs from the reference."""
 
     def encode(self, rows: Rows) -> EncodedRows:
         """Encode all rows but the rejected and the dropped ones."""
@@ -124,12 +130,15 @@ class Encoder(ABC):
             extras = {row: value for row, value in rows.extras.items() if wanted[row]}
             rows = replace(rows, turns=rows.turns.replaced(list(rows.dropped), {}), extras=extras)
         try:
-            bulk, results, reference_rows = self._encode(rows, wanted, fast=self.engine is not None)
+            bulk, results, slow = self._encode(rows, wanted, fast=self.engine is not None)
         except FastPathMismatch:
             redone = True
-            bulk, results, reference_rows = self._encode(rows, wanted, fast=False)
+            bulk, results, slow = self._encode(rows, wanted, fast=False)
+        if redone or self.engine is None:
+            unused = slow_lane.NO_ENGINE if self.spec.use_fast_path else slow_lane.ASKED_FOR
+            slow = [slow_lane.FAILED_CHECK if redone else unused] * int(wanted.sum())
         encoded = self._assemble(rows, bulk, results)
-        encoded.reference_rows, encoded.redone = reference_rows, redone
+        encoded.slow_rows, encoded.redone = dict(Counter(slow)), redone
         return encoded
 
     def run_engine(self, texts: Strings) -> tuple[Ragged, Mask]:
@@ -155,18 +164,21 @@ class Encoder(ABC):
         return "over the length limit" if policy == "drop" else None
 
     @staticmethod
-    def _sample(trusted: Mask, lengths: Ints) -> list[int]:
-        """Evenly spaced rows to compare with the reference."""
-        rows = np.flatnonzero(trusted & (lengths <= _SAMPLE_MAX_TOKENS))
-        rows = rows if len(rows) else np.flatnonzero(trusted)[:1]
-        picks = np.linspace(0, len(rows) - 1, min(_SAMPLE_ROWS, len(rows))).astype(int)
-        return [int(row) for row in rows[picks]]
+    def _sample(trusted: Mask, lengths: Ints, wished: Sequence[int] = ()) -> list[int]:
+        """Rows to compare with the reference: evenly spaced ones, and the `wished` ones."""
+        is_short = trusted & (lengths <= _SAMPLE_MAX_TOKENS)
+        if not len(rows := np.flatnonzero(is_short)):
+            return list(np.flatnonzero(trusted & (lengths <= _LAST_RESORT_TOKENS))[:1].tolist())
+        picks = rows[np.linspace(0, len(rows) - 1, min(_SAMPLE_ROWS, len(rows))).astype(int)]
+        # Long rows are few in a chunk, and twelve would be much of it.
+        picks = picks[np.cumsum(lengths[picks]) <= _SAMPLE_MAX_TOKENS]
+        return sorted({*picks.tolist(), *(row for row in wished if is_short[row])})
 
     def _assemble(self, rows: Rows, bulk: BulkResult, results: dict[int, RowResult]) -> EncodedRows:
         done = bulk.done
         counts = done.astype(np.int64)
         outcomes = np.where(done, Outcome.KEPT, Outcome.REJECTED).astype(np.int8)
-        notes = rows.notes.copy()
+        notes = (rows.notes | bulk.notes * done).astype(np.int32)
         lengths, answer_lengths = bulk.input_ids.lengths * done, bulk.answer_lengths * done
         outcomes[list(rows.dropped)] = Outcome.DROPPED
         reasons = {row: rejection.reason for row, rejection in rows.rejected.items()} | rows.dropped

@@ -66,7 +66,8 @@ class ReferenceEncoder:
         self._bos = np.array(spec.facts.source_wrap[0], np.int32)
         self._bos_text = spec.facts.special_tokens.get("bos_token", "")
         self._eos_text = spec.facts.special_tokens.get("eos_token", "")
-        self.masker = Masker(self.template, added, self._bos_text, self._eos_text)
+        self.masker_tokens = added, self._bos_text, self._eos_text
+        self.masker = Masker(self.template, *self.masker_tokens)
         # Tags that the template itself reads in messages, like <think>, are meant as tokens.
         exempt = [*self.triggers, *(["<think>"] if "</think>" in self.triggers else [])]
         self.guard = SpecialTokenGuard(vocabulary, not spec.options.allow_special, exempt)
@@ -93,6 +94,13 @@ class ReferenceEncoder:
                         break
         return sorted({trigger.strip() for trigger in found})
 
+    @cached_property
+    def literals(self) -> list[str]:
+        """The triggers, and all else whose place in a text may bear on the text or its spans."""
+        thinking = ("<think>", "</think>") if self.template.splits_thinking else ()
+        at_edges = filter(None, map(str.strip, self.template.edge_strings()))
+        return sorted({*self.triggers, *thinking, *at_edges})
+
     def _try_render(self, roles: Sequence[str], texts: Sequence[str]) -> str:
         try:
             return self.template.render(Conversation.of(roles, texts))
@@ -105,13 +113,14 @@ class ReferenceEncoder:
         has_its_own = self._bos_text and text.startswith(self._bos_text)
         return self._bos[:0] if is_templated or has_its_own else self._bos
 
-    def _locate(self, conversation: Conversation) -> Rendered:
-        conversation = self.template.adapted(conversation)
-        hidden = Conversation(*map(self.guard.hide, conversation))
+    def locate(self, conversation: Conversation, masker: Masker | None = None) -> Rendered:
+        hidden = conversation = self.template.adapted(conversation)
+        if not self.template.is_chat or self.guard.may_find(conversation):
+            hidden = Conversation(*map(self.guard.hide, conversation))
         if not self.template.is_chat:  # the prompt format ends each answer with EOS
             for answer in (m for m in hidden.messages if m["role"] == "assistant"):
                 answer["content"] = without_end(answer["content"], self._eos_text)
-        rendered = self.masker.locate(hidden)
+        rendered = (masker or self.masker).locate(hidden)
         # A template that prints arguments as Python does would spell out what hides a token.
         may_be_escaped = "\\ud8" in rendered.text and hidden != conversation
         if may_be_escaped and self.guard.shown(rendered.text) != self.template.render(conversation):
@@ -123,7 +132,7 @@ class ReferenceEncoder:
         chars = 0
         for conversation in conversations:
             try:
-                rendered = self._locate(conversation)
+                rendered = self.locate(conversation)
                 batch.append((conversation, rendered))
                 chars += len(rendered.text)
             except UnusableRow as reason:

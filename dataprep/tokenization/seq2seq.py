@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from dataprep.core import slow_lane
 from dataprep.core.arrays import Strings, surround
 from dataprep.core.codes import Note
 from dataprep.core.conversation import Message, is_context
@@ -83,7 +84,7 @@ class Seq2SeqEncoder(Encoder):
 
     def _encode(
         self, rows: Rows, wanted: Mask, fast: bool
-    ) -> tuple[BulkResult, dict[int, RowResult], int]:
+    ) -> tuple[BulkResult, dict[int, RowResult], list[str]]:
         prompts, answers = map(self._without_own_wrap, _pairs(rows.turns))
         results = {
             row: RowResult([], reason=reason)
@@ -110,7 +111,7 @@ class Seq2SeqEncoder(Encoder):
                 result = self._apply_overflow(rows, row, sources.row(index), targets.row(index))
                 spelled = Note.SPECIAL_TEXT * any(map(self._guard.finds, pairs[index]))
                 results[row] = result._replace(notes=result.notes | spelled)
-        return bulk, results, len(left)
+        return bulk, results, [slow_lane.CHANGED_TEXT] * len(left)
 
     def _without_own_wrap(self, texts: Strings) -> Strings:
         """Under --allow-special, take off the BOS and the EOS that the tokenizer adds again."""

@@ -1,10 +1,12 @@
 """Keep a special token's spelling in the user's text from becoming that token."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import orjson
 from tokenizers import AddedToken, Tokenizer
 
 from dataprep.core.ragged import Ints
@@ -36,10 +38,19 @@ class SpecialTokenGuard:
         self._hidden = {char: chr(_FIRST_SURROGATE + i) for i, char in enumerate(firsts)}
         self._shown = str.maketrans({mark: char for char, mark in self._hidden.items()})
         self._guarded, self._any_special = any_of(self.spellings), any_of(self._specials)
+        in_json = (orjson.dumps(spelling)[1:-1].decode() for spelling in self.spellings)
+        self._guarded_json = re.compile(any_of(in_json).pattern.encode())
 
     def finds(self, text: str) -> bool:
         """Whether a text spells a guarded token."""
         return any(char in text for char in self._hidden) and bool(self._guarded.search(text))
+
+    def may_find(self, value: Any) -> bool:
+        """A quick look at JSON, which is never wrong where it says no."""
+        try:
+            return bool(self._guarded_json.search(orjson.dumps(value, default=list)))
+        except TypeError:
+            return True
 
     def hide(self, value: Any) -> Any:
         """A text, or JSON that holds texts, with its spellings hidden."""

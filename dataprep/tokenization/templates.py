@@ -6,13 +6,16 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from itertools import product
+from types import BuiltinMethodType
 from typing import Any, NamedTuple, NoReturn
 
 import jinja2
 import jinja2.ext
 from jinja2 import nodes
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace
 
 from dataprep.core.aliases import Json
 from dataprep.core.conversation import BareCalls, Conversation, Message
@@ -32,6 +35,17 @@ _PROMPT_FORMAT = (
 )
 
 
+_PLAIN_JSON = json.JSONEncoder(ensure_ascii=False)
+_AT_EDGES = ("startswith", "endswith", "removeprefix", "removesuffix", "strip", "lstrip", "rstrip")
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+# The sandbox allows each of these.
+_SAFE_ATTRIBUTES = {
+    str: {*_AT_EDGES, "split", "replace"},
+    dict: {"get", "items"},
+    LoopContext: {"first", "last", "index", "index0"},
+}
+
+
 class UnusableRow(Exception):
     """The reason why a conversation can't be trained on with this template."""
 
@@ -42,6 +56,31 @@ class CallForm(NamedTuple):
     needs_strings: bool = False
     needs_null_content: bool = False
     prints_argument_names: bool = True
+    # Whether it prints the arguments as one piece of JSON.
+    prints_json: bool = False
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """The same rules, with a shortcut for what templates do most. It halves a rendering's time."""
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if attribute in _SAFE_ATTRIBUTES.get(type(obj), ()):
+            return getattr(obj, attribute)
+        if type(obj) is Namespace and not attribute.startswith("_"):
+            with suppress(AttributeError):
+                if not callable(value := getattr(obj, attribute)):
+                    return value
+        return super().getattr(obj, attribute)
+
+    def call(self, context: Any, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_method = type(obj) is BuiltinMethodType
+        if is_method and obj.__name__ in _SAFE_ATTRIBUTES.get(type(obj.__self__), ()):
+            kwargs.pop("_block_vars", None)
+            kwargs.pop("_loop_vars", None)
+            return obj(*args, **kwargs)
+        return super().call(context, obj, *args, **kwargs)
 
 
 class _Generation(jinja2.ext.Extension):
@@ -63,6 +102,8 @@ def _refuse(message: str) -> NoReturn:
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, indent: int | None = None, **more: Any) -> str:
+    if not ensure_ascii and indent is None and not more:
+        return _PLAIN_JSON.encode(value)
     return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, **more)
 
 
@@ -86,7 +127,7 @@ class Template:
                     "never learn to stop. Give --chat-template, or another tokenizer."
                 )
         # Templates come from the Hub, so they run in the sandbox.
-        environment = ImmutableSandboxedEnvironment(
+        environment = _Sandbox(
             trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, jinja2.ext.loopcontrols]
         )
         environment.filters["tojson"] = _to_json
@@ -97,7 +138,7 @@ class Template:
         try:
             self._compiled = {name: environment.from_string(text) for name, text in sources.items()}
             trees = {name: environment.parse(text) for name, text in sources.items()}
-            self._tree = trees["default"]
+            self._tree, self._trees = trees["default"], list(trees.values())
         except (jinja2.TemplateError, KeyError) as error:
             raise DataprepError(
                 f"Can't use {self.name}: it is not valid ({first_line(error)}). "
@@ -121,6 +162,12 @@ class Template:
         except Exception as error:  # a template is code, and can raise anything
             raise UnusableRow(f"the chat template refuses it: {first_line(error)}") from None
 
+    def arguments_read(self, template_args: Json | None) -> str:
+        """Those of a row's arguments that the template reads, as a key for what depends on them."""
+        if not template_args:
+            return ""
+        return json.dumps({k: v for k, v in template_args.items() if k in self.variables})
+
     def adapted(self, conversation: Conversation) -> Conversation:
         """With its tool calls in the form that the data gave, where the template needs that."""
         messages = [self._adapted(m) if "tool_calls" in m else m for m in conversation.messages]
@@ -135,7 +182,7 @@ class Template:
     @cached_property
     def call_form(self) -> CallForm:
         """The first form in which the template prints a call's arguments, and not as Python."""
-        arguments = {"whereabouts": "Somewhere"}
+        arguments = {"whereabouts": "Somewhere", "mode": "é"}
         function = {"name": "find", "arguments": arguments}
         call = {"id": "call00001", "type": "function", "function": function}
         for is_null, as_string in product((False, True), repeat=2):
@@ -144,12 +191,29 @@ class Template:
             probe.messages[1] |= {"tool_calls": calls, _NULL_CONTENT: is_null}
             with suppress(UnusableRow):
                 if "Somewhere" in (text := self.render(probe)) and str(arguments) not in text:
-                    return CallForm(as_string, is_null, "whereabouts" in text)
+                    is_json = _to_json(arguments) in text
+                    return CallForm(as_string, is_null, "whereabouts" in text, is_json)
         return CallForm()
 
     def constants(self) -> set[str]:
         """Every string literal in the template."""
-        return _strings(self._tree)
+        return set().union(*map(_strings, self._trees))
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """All that the template may compare a value with, or look up in one."""
+        looked_up = (node.attr for tree in self._trees for node in tree.find_all(nodes.Getattr))
+        return frozenset((*self.constants(), *looked_up))
+
+    def edge_strings(self) -> set[str]:
+        """The strings that the template looks for at the start or the end of other strings."""
+        found: set[str] = set()
+        for node in (node for tree in self._trees for node in tree.find_all(nodes.Expr)):
+            if isinstance(node, nodes.Call) and getattr(node.node, "attr", "") in _AT_EDGES:
+                found = found.union(*map(_strings, node.args))
+            elif isinstance(node, nodes.Compare) and _is_by_position(node.expr):
+                found = found.union(*(_strings(operand.expr) for operand in node.ops))
+        return found
 
     def searched_strings(self) -> set[str]:
         """The strings that the template looks for inside other strings."""
@@ -169,11 +233,21 @@ def _for_template(message: Message) -> Message:
     return {**message, "content": None} if message.get(_NULL_CONTENT) else message
 
 
+def spelled_arguments(arguments: Any, as_given: bool = False) -> str:
+    """A call's arguments as JSON. With `as_given`, as the data spells them, if it does."""
+    if as_given and isinstance(arguments, str):
+        return arguments
+    return (as_given and getattr(arguments, "spelling", "")) or _PLAIN_JSON.encode(arguments)
+
+
 def _with_string_arguments(call: Json) -> Json:
-    arguments = call["function"]["arguments"]
-    if not isinstance(arguments, str):
-        arguments = getattr(arguments, "spelling", "") or _to_json(arguments)
+    arguments = spelled_arguments(call["function"]["arguments"], as_given=True)
     return {**call, "function": {**call["function"], "arguments": arguments}}
+
+
+def _is_by_position(node: nodes.Node) -> bool:
+    """As text[0] and text[:5] are."""
+    return isinstance(node, nodes.Getitem) and not _strings(node.arg)
 
 
 def _strings(node: nodes.Node) -> set[str]:

@@ -4,7 +4,6 @@ It starts where the generation prompt ends, and stops after its end token. Both 
 rendering a little of the conversation again, so nothing here knows a model.
 """
 
-import json
 import re
 from functools import cached_property
 from itertools import cycle, islice
@@ -12,7 +11,7 @@ from os.path import commonprefix
 
 from dataprep.core.aliases import Json
 from dataprep.core.conversation import Conversation, Message
-from dataprep.tokenization.marks import STYLES, Item, Kind, MarkedMessages, Piece
+from dataprep.tokenization.marks import STYLES, Item, Kind, MarkedMessages, Piece, Style
 from dataprep.tokenization.templates import Template, UnusableRow
 from dataprep.tokenization.vocabulary import any_of
 
@@ -32,14 +31,19 @@ def exchange(*texts: str) -> Conversation:
 class Rendering:
     """A conversation as the template writes it, with the pieces that the marks found."""
 
-    def __init__(self, template: Template, conversation: Conversation) -> None:
-        self._template, self.conversation = template, conversation
+    def __init__(
+        self, template: Template, conversation: Conversation, marked: MarkedMessages | None = None
+    ) -> None:
+        """Give `marked` only where those marks are known to change nothing."""
+        self._template, self.conversation, self.style_number = template, conversation, 0
+        if marked:
+            self.marked = marked
+            self.text, self.pieces = self.again(marked.messages)
+            return
         self.text = template.render(conversation)
         has_calls = any("tool_calls" in message for message in conversation.messages)
-        for style in STYLES:
-            if has_calls and not template.call_form.prints_argument_names:
-                style = style._replace(in_arguments=False)
-            self.marked = MarkedMessages(conversation.messages, style, template.splits_thinking)
+        for self.style_number, style in enumerate(STYLES):
+            self.marked = self.marked_in(template, conversation, style, has_calls)
             try:
                 again, self.pieces = self.again(self.marked.messages)
             except UnusableRow:
@@ -47,6 +51,19 @@ class Rendering:
             if again == self.text:
                 return
         raise UnusableRow("the chat template rewrites its prompt, so its answer can't be found")
+
+    @staticmethod
+    def marked_in(
+        template: Template, conversation: Conversation, style: Style, has_calls: bool
+    ) -> MarkedMessages:
+        if has_calls and not template.call_form.prints_argument_names:
+            style = style._replace(in_arguments=False)
+        return MarkedMessages(conversation.messages, style, template.splits_thinking)
+
+    @cached_property
+    def last_question(self) -> int:
+        """The index of the last user message, or -1."""
+        return max(self.question_before(len(self.conversation.messages)), default=-1)
 
     def again(self, messages: list[Message], prompts: bool = False) -> tuple[str, list[Piece]]:
         """Some of the marked messages, rendered with the row's tools and variables."""
@@ -74,6 +91,7 @@ class TurnEdges:
         self._template, self._eos = template, eos
         tokens = any_of(token for token in added_tokens if not token.isspace()).pattern
         self._tag = re.compile(rf"\s*(?:{_TAG}|{tokens})")
+        self._final_token = re.compile(rf"(?:{tokens})\Z")
         self._headers: dict[str, list[str]] = {}
         prompt = template.render(exchange("Question"), generation_prompt=True)
         self._trains_space = not prompt.endswith(" ")
@@ -91,7 +109,7 @@ class TurnEdges:
     def _own_headers(self, template_args: Json | None) -> list[str]:
         """What the model writes between the generation prompt and a plain answer, such as gpt-oss's
         channel. An empty reasoning block is not among them: it would teach it never to think."""
-        key = json.dumps(template_args)
+        key = self._template.arguments_read(template_args)
         if key not in self._headers:
             if len(self._headers) > _MAX_CACHED_HEADERS:
                 self._headers.clear()
@@ -117,21 +135,28 @@ class TurnEdges:
     def start_of_turn(self, rendering: Rendering, first: Piece, previous: Piece | None) -> int:
         """Where the model starts on a run with reasoning or calls. `previous` is the piece that is
         printed before the run's `first`."""
+        return self._start_of_turn(rendering, first, previous)[0]
+
+    def _start_of_turn(
+        self, rendering: Rendering, first: Piece, previous: Piece | None
+    ) -> tuple[int, int]:
+        """Also returns how many characters after `previous` have decided it."""
         left, anchor = (previous.stop, previous.item) if previous else (0, None)
         glue, index = rendering.text[left : first.start], first.item.message
-        later = rendering.conversation.messages[index:]
         answer = [{"role": "assistant", "content": _ANSWER}]
-        if any(message["role"] == "user" for message in later):
+        if index < rendering.last_question:
             answer += _FOLLOW_UP
         context = _context(rendering, first.item, anchor)
         if self._numbers_turns and anchor and anchor.message < index:
             context = rendering.marked.messages[:index]
         header = rendering.after(anchor, context + answer).partition(_ANSWER)[0]
         if glue.startswith(header):
-            return self.start_of_text(rendering, left + len(header))
+            return self.start_of_text(rendering, left + len(header)), len(header)
+        compared = len(commonprefix([header, glue]))
         if self._has_generation_prompt:
             header = rendering.after(anchor, context, prompts=True)
-        return left + len(_shared_start(header, glue))
+        compared = max(compared, len(commonprefix([header, glue]))) + 1
+        return left + len(_shared_start(header, glue)), compared
 
     @cached_property
     def _numbers_turns(self) -> bool:
@@ -159,6 +184,10 @@ class TurnEdges:
         tag = self._tag.match(text, stop, right)
         closes = tag and (self._closes(tag[0].strip()) or self._end_token.fullmatch(tag[0].strip()))
         return self.end_of_text(text, stop, right) if closes else stop
+
+    def last_token(self, text: str, start: int, end: int) -> str:
+        """The added token that ends this range, if one does."""
+        return token[0] if (token := self._final_token.search(text, start, end)) else ""
 
     def _closes(self, tag: str) -> bool:
         return tag == self._eos or bool(_CLOSING_NAME.search(tag))

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -82,6 +83,34 @@ class Vocabulary:
         """How many characters start in each token. A special token counts as one, so a row whose
         text spells one adds up to too few characters, and the fast path notices it."""
         return self._tables[0]
+
+    @cached_property
+    def _special(self) -> re.Pattern[str]:
+        return any_of(token.content for token in self.added.values() if token.special)
+
+    def width_of(self, text: str) -> int:
+        """A text's length, with each special token counted as one."""
+        return len(text) - sum(len(token) - 1 for token in self._special.findall(text))
+
+    @cached_property
+    def _adds_a_space(self) -> bool:
+        return bool(self.widths[self.tokenizer.encode("a", add_special_tokens=False).ids].sum() > 1)
+
+    @cached_property
+    def can_place_characters(self) -> bool:
+        """False where a space that is added may make up for one that a token strips. A wrong
+        `placer` would then give the right total."""
+        strips = any(token.lstrip or token.rstrip for token in self.added.values())
+        return not (strips and self._adds_a_space)
+
+    def placer(self, text: str) -> Callable[[int], int]:
+        """A function from a position in a text to the width of the tokens before it."""
+        ends, lost = [], [0]
+        for token in self._special.finditer(text):
+            ends.append(token.end())
+            lost.append(lost[-1] + len(token[0]) - 1)
+        added = self._adds_a_space and text[:1] != " " and not self._special.match(text)
+        return lambda at: at - lost[bisect_right(ends, at)] + (added and at > 0)
 
     @property
     def starts_mid_char(self) -> Mask:

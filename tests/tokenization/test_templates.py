@@ -15,6 +15,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 import dataprep
 from dataprep import DataprepError
+from dataprep.core import slow_lane
 from dataprep.core.conversation import Conversation
 from dataprep.options import ContentOptions
 from dataprep.tokenization import loading
@@ -204,10 +205,8 @@ def test_template(path, tmp_path):
         return
     conversations = [*map(Conversation, DIALOGS), *RICH]
     encoder = CausalEncoder(spec)
-    found, encoded = encode(encoder, conversations)
-    assert (
-        encoded.reference_rows <= len(RICH) + 3
-    )  # those that think, and one that loses its system
+    found, _ = encode(encoder, conversations)
+    assert encode(encoder, conversations[:5])[1].slow_rows.keys() <= {slow_lane.REFUSED}
     for row, conversation in enumerate(conversations):
         conversation = with_thinking_key(conversation)
         if rendered(tokenizer, *conversation[:2]) is None:

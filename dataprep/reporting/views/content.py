@@ -77,6 +77,9 @@ def facts(figures: Json, most_inputs: int) -> list[tuple[str, str]]:
     set_aside = f"{rows['dropped']:,} dropped, {rows['rejected']:,} rejected"
     found = [("" if index else "Input", text) for index, text in enumerate(inputs)]
     found += [("Tokenizer", made_by), ("Rows", f"{rows['read']:,} read: {kept}, {set_aside}")]
+    if (slow := figures["slow_lane"])["reasons"]:
+        reasons = "; ".join(f"{count:,} × {reason}" for reason, count in slow["reasons"].items())
+        found.append(("Slow lane", f"{percent(slow['share'])} of rows: {reasons}"))
     if examples["train"] != rows["kept"] or examples["validation"]:
         found.append(("Examples", "{train:,} train, {validation:,} validation".format(**examples)))
     return [*found, ("Epoch", _epoch(plan))]

@@ -1,94 +1,206 @@
-"""What a template puts around the messages of a pattern of roles, found by rendering it once."""
+"""What a template puts around the slots of a skeleton, found by rendering it with probes."""
 
-import re
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataprep.core.conversation import Conversation
 from dataprep.core.ragged import Ints
-from dataprep.core.rows import Roles, TextFormat
+from dataprep.core.rows import TextFormat
+from dataprep.tokenization.fast import skeletons
+from dataprep.tokenization.fast.bulk_tokens import span_table
+from dataprep.tokenization.fast.skeletons import Skeleton
+from dataprep.tokenization.fast.tool_text import PROBE_TOOLS, ToolText
+from dataprep.tokenization.masking import Rendered
 from dataprep.tokenization.reference import ReferenceEncoder
-from dataprep.tokenization.templates import UnusableRow
-from dataprep.tokenization.vocabulary import Vocabulary
+from dataprep.tokenization.templates import UnusableRow, spelled_arguments
+from dataprep.tokenization.vocabulary import Vocabulary, any_of
 
 # A text with all that a template's filters might change: case, quotes, escapes, line ends, length.
-_PROBE = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700
+PROBE = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700
+# The ways in which a template may print a slot: as it is, or inside a JSON string.
+SPELLINGS: tuple[Callable[[str], str], ...] = (
+    str,
+    lambda text: json.encoder.encode_basestring(text)[1:-1],
+    lambda text: json.encoder.encode_basestring_ascii(text)[1:-1],
+)
 
 
 @dataclass(frozen=True)
 class TemplateLayout:
-    """A template's rendering of one pattern of roles, with the texts left open."""
+    """A template's rendering of one skeleton, with the slots left open."""
 
+    # Its numbers count the places where a slot is printed.
     text_format: TextFormat
-    # The messages in the order that they are rendered.
-    order: list[int]
-    # Each message's span, and the row's width, if every text were empty.
+    # For each of those places, the slot and its index in `SPELLINGS`.
+    slots: Ints
+    spellings: Ints
+    # A `span_table`, and the row's width, if every slot were empty.
     spans: Ints
     width: int
+    # For each edge of a span, how many of the places come before it.
+    places_before: Ints
     # The ids that come before those of `text_format`: a BOS, or the template's own system message.
     prefix: Ints
+    notes: int
 
 
-def make_layout(
-    reference: ReferenceEncoder, vocabulary: Vocabulary, roles: Roles
-) -> TemplateLayout | None:
-    """None where the template refuses these roles, or does more than put the texts in."""
-    slots = [f"slot{index}x" for index in range(len(roles))]
-    probes = [_PROBE + slot for slot in slots]
-    try:
-        rendered = reference.masker.locate(Conversation.of(roles, slots))
-        check = reference.masker.locate(Conversation.of(roles, probes))
-    except UnusableRow:
-        return None
-    is_once_each = all(rendered.text.count(slot) == 1 for slot in slots)
-    if rendered.notes or not is_once_each or len(rendered.spans) != len(roles):
-        return None
-    pieces = filter(None, re.split(f"({'|'.join(slots)})", rendered.text))
-    text_format = [slots.index(piece) if piece in slots else piece for piece in pieces]
-    if "".join(probes[p] if isinstance(p, int) else p for p in text_format) != check.text:
-        return None
-    # Spans are measured in token widths, since the tokenizer may add or strip a space.
-    [(ids, offsets)] = reference.guard.encode([rendered.text])
-    widths = vocabulary.widths[ids]
-    chars = np.array([span[:3] for span in sorted(rendered.spans, key=lambda span: span.message)])
-    fixed = _fixed_opening(reference, vocabulary, rendered.text, ids, offsets, chars.min())
-    if fixed:
-        text_format[0], widths[:fixed] = str(text_format[0])[offsets[fixed, 0] :], 0
-    ends = np.cumsum(widths)
-    first = np.searchsorted(offsets[:, 1], chars[:, :1], "right")
-    last = np.searchsorted(offsets[:, 0], chars[:, 1:], "left") - 1
-    starts = ends[first] - widths[first] + chars[:, :1] - offsets[first, 0]
-    spans = np.hstack([starts, ends[last] - (offsets[last, 1] - chars[:, 1:])])
-    order = np.argsort(chars[:, 0]).tolist()
-    sizes = np.array([[len(slot) for slot in slots]])
-    spans -= text_before(sizes, order)[0]
-    width = int(ends[-1] - sizes.sum())
-    prefix = np.concatenate([reference.prefix(roles, rendered.text), ids[:fixed]])
-    return TemplateLayout(text_format, order, spans, width, prefix)
+class _Place(NamedTuple):
+    slot: int
+    spelling: int
+    # Where it is in the rendering with mild probes.
+    start: int
+    end: int
 
 
-def _fixed_opening(
-    reference: ReferenceEncoder,
-    vocabulary: Vocabulary,
-    text: str,
-    ids: Ints,
-    offsets: Ints,
-    first_message: int,
-) -> int:
-    """How many opening tokens are the same in every row, and so need no engine. They are those
-    before the last special token that precedes the messages, since no merge crosses that token."""
-    added, ahead = vocabulary.added, ids[offsets[:, 1] <= first_message].tolist()
-    specials = [i for i, id_ in enumerate(ahead) if id_ in added and added[id_].special]
-    count = max(specials, default=0)
-    if count:
-        [(rest, _)] = reference.guard.encode([text[offsets[count, 0] :]])
-        return count if np.array_equal(rest, ids[count:]) else 0
-    return 0
+class _Probes:
+    """Fills slots, and notes how each value reads when it is printed. Mild values are short and
+    plain. Harsh ones, which hold `harsh_text`, differ from them in all that they can."""
+
+    def __init__(self, tool_text: Callable[[], ToolText], harsh_text: str = "") -> None:
+        self._tool_text, self._harsh = tool_text, harsh_text
+        self.printed: dict[int, str] = {}
+        self.needed: set[int] = set()
+
+    def __call__(self, kind: int, slot: int, length: int) -> Any:
+        value = self._value(kind, slot, length)
+        if kind == skeletons.TOOLS:
+            if (text := self._tool_text().of(value)) is None:
+                raise UnusableRow
+        elif kind == skeletons.ARGUMENTS:
+            text = spelled_arguments(value)
+            self.needed.add(slot)
+        else:
+            text = str(value)
+        self.printed[slot] = text
+        return value
+
+    def _value(self, kind: int, slot: int, length: int) -> Any:
+        harsh, name = self._harsh, f"slot{slot}x"
+        match kind:
+            case skeletons.IDENTIFIER if harsh:
+                return f"{slot}-Z_".ljust(length or 40, "y")
+            case skeletons.IDENTIFIER:
+                return f"q{slot}j".ljust(length or 8, "q")
+            case skeletons.INTEGER:
+                return -(10**12) - slot if harsh else 73_100_000 + slot
+            case skeletons.FLOAT:
+                return -1.5e-7 * (slot + 1) if harsh else 74_100_000.25 + slot
+            case skeletons.ARGUMENTS:
+                return {"z": harsh, name: [1.5, True, None, {"A": 0}]} if harsh else {name: "v"}
+            case skeletons.TOOLS:
+                return PROBE_TOOLS[bool(harsh)]
+        return harsh + name
 
 
-def text_before(sizes: Ints, order: list[int]) -> Ints:
-    """How much message text comes before the start, stop and end of each span."""
-    through = np.empty_like(sizes)
-    through[:, order] = np.cumsum(sizes[:, order], axis=1)
-    return np.stack([through - sizes, through, through], axis=-1)
+class LayoutMaker:
+    def __init__(
+        self,
+        reference: ReferenceEncoder,
+        vocabulary: Vocabulary,
+        tool_text: Callable[[Any], ToolText],
+    ) -> None:
+        self._reference, self._vocabulary, self._tool_text = reference, vocabulary, tool_text
+
+    @cached_property
+    def _harsh_text(self) -> str:
+        """With the template's own strings in it, any of which it might replace or look for."""
+        reference = self._reference
+        known = any_of([*reference.literals, *reference.guard.spellings])
+        words = (word for word in reference.template.constants() if len(word) < 40)
+        return PROBE + " ".join(sorted(word for word in words if not known.search(word))) + " "
+
+    def layout(self, skeleton: Skeleton) -> TemplateLayout | None:
+        """None where the template refuses such rows, or does more than fill in their slots."""
+        reference = self._reference
+        mild, harsh = (
+            _Probes(lambda: self._tool_text(skeleton[2]), text) for text in ("", self._harsh_text)
+        )
+        try:
+            conversation = skeletons.filled(skeleton, mild)
+            rendered = reference.locate(conversation)
+            check = reference.template.render(
+                reference.template.adapted(skeletons.filled(skeleton, harsh))
+            )
+        except UnusableRow:
+            return None
+        places = _places(rendered.text, check, mild.printed, harsh.printed)
+        if places is None or reference.guard.has_hidden(rendered.text):
+            return None
+        spans = span_table(rendered.spans, conversation.messages)
+        starts, ends = (np.array([place[side] for place in places], np.int64) for side in (2, 3))
+        places_before = np.searchsorted(ends, spans[:, :3], "right")
+        is_inside_a_slot = np.searchsorted(starts, spans[:, :3], "left") != places_before
+        if is_inside_a_slot.any() or not mild.needed <= {place.slot for place in places}:
+            return None
+        roles = [message["role"] for message in conversation.messages]
+        return self._measured(rendered, roles, places, spans, places_before)
+
+    def _measured(
+        self,
+        rendered: Rendered,
+        roles: list[str],
+        places: list[_Place],
+        spans: Ints,
+        places_before: Ints,
+    ) -> TemplateLayout:
+        """Spans are measured in token widths, since the tokenizer may add or strip a space."""
+        text, vocabulary = rendered.text, self._vocabulary
+        [(ids, offsets)] = self._reference.guard.encode([text])
+        widths, chars = vocabulary.widths[ids], spans[:, :3]
+        fixed = self._fixed_opening(
+            text, ids, offsets, min([chars.min(), *(p.start for p in places)])
+        )
+        widths[:fixed], done = 0, int(offsets[fixed, 0]) if fixed else 0
+        text_format: list[str | int] = []
+        for number, place in enumerate(places):
+            text_format += text[done : place.start], number
+            done = place.end
+        ends = np.cumsum(widths)
+        first = np.searchsorted(offsets[:, 1], chars[:, :1], "right")
+        last = np.searchsorted(offsets[:, 0], chars[:, 1:], "left") - 1
+        starts = ends[first] - widths[first] + chars[:, :1] - offsets[first, 0]
+        edges = np.hstack([starts, ends[last] - (offsets[last, 1] - chars[:, 1:])])
+        filled = np.cumsum([0, *(vocabulary.width_of(text[p.start : p.end]) for p in places)])
+        return TemplateLayout(
+            [piece for piece in (*text_format, text[done:]) if piece != ""],
+            np.array([place.slot for place in places], np.int64),
+            np.array([place.spelling for place in places], np.int64),
+            np.hstack([edges - filled[places_before], spans[:, 3:]]),
+            int(ends[-1] - filled[-1]),
+            places_before,
+            np.concatenate([self._reference.prefix(roles, text), ids[:fixed]]),
+            rendered.notes,
+        )
+
+    def _fixed_opening(self, text: str, ids: Ints, offsets: Ints, first_slot: int) -> int:
+        """How many opening tokens are the same in every row, and so need no engine. They are those
+        before the last special token that precedes the slots, since no merge crosses that token."""
+        added, ahead = self._vocabulary.added, ids[offsets[:, 1] <= first_slot].tolist()
+        specials = [i for i, id_ in enumerate(ahead) if id_ in added and added[id_].special]
+        if count := max(specials, default=0):
+            [(rest, _)] = self._reference.guard.encode([text[offsets[count, 0] :]])
+            return count if np.array_equal(rest, ids[count:]) else 0
+        return 0
+
+
+def _places(
+    text: str, check: str, mild: dict[int, str], harsh: dict[int, str]
+) -> list[_Place] | None:
+    """Where the mild probes are in `text`. None unless `check` is the same with the harsh ones."""
+    slot_of = {spell(probe): slot for slot, probe in mild.items() if probe for spell in SPELLINGS}
+    places, done, checked = [], 0, 0
+    for found in any_of(slot_of).finditer(text):
+        slot, glue = slot_of[found[0]], text[done : found.start()]
+        for spelling, spell in enumerate(SPELLINGS):
+            expected = glue + spell(harsh[slot])
+            if spell(mild[slot]) == found[0] and check.startswith(expected, checked):
+                places.append(_Place(slot, spelling, *found.span()))
+                done, checked = found.end(), checked + len(expected)
+                break
+        else:
+            return None
+    return places if check[checked:] == text[done:] else None
