@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import orjson
+
 from dataprep.core.aliases import Json
 
 Message = Json
@@ -22,6 +24,17 @@ def is_context(message: Message) -> bool:
 
 def is_trained(message: Message) -> bool:
     return message["role"] in ("assistant", TEXT_ROLE) and not is_context(message)
+
+
+def written_beside_the_text(fields: Json) -> str:
+    """What the model writes in a message with these fields: its reasoning and its calls."""
+    text: str = fields.get("reasoning_content", "")
+    for call in fields.get("tool_calls", ()):
+        try:
+            text += orjson.dumps(call["function"]).decode()
+        except TypeError:  # an integer of more than 64 bits
+            text += str(call["function"])
+    return text
 
 
 class SpelledArguments(dict[str, Any]):
@@ -50,12 +63,6 @@ class Conversation(NamedTuple):
         """Whether it has nothing but roles and texts."""
         is_bare = not self.tools and not self.template_args
         return is_bare and all(len(message) == 2 for message in self.messages)
-
-    @property
-    def renders_as_plain(self) -> bool:
-        """Whether it is plain but for answers that are context, which changes only its labels."""
-        is_bare = not self.tools and not self.template_args
-        return is_bare and all(len(m) == 2 + is_context(m) for m in self.messages)
 
     def as_json(self) -> Json:
         optional = {"tools": self.tools, "chat_template_kwargs": self.template_args}

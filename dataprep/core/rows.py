@@ -199,6 +199,19 @@ class Rows:
         is_live[[*self.rejected, *self.dropped]] = False
         return is_live
 
+    @cached_property
+    def other_fields(self) -> tuple[list[int], list[Json]]:
+        """The messages that have more than a role and a text, by their index in `turns`, and
+        those other fields."""
+        messages, found = [], []
+        firsts = self.turns.roles.offsets.tolist() if self.extras else []
+        for row, extras in self.extras.items():
+            for message, fields in enumerate(extras.fields, firsts[row]):
+                if fields:
+                    messages.append(message)
+                    found.append(fields)
+        return messages, found
+
     def drop(self, rows: Ints, reason: str | Sequence[str]) -> "Rows":
         """A copy with these rows marked as dropped, for one reason or one each. A row that has a
         reason already keeps it."""

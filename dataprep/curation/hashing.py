@@ -1,8 +1,10 @@
-"""Hashes of texts and of whole rows. Ledgers store them, so they never change."""
+"""Hashes of texts and of whole rows. They decide the split and the sample, so they never change."""
 
 import json
+from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -38,14 +40,33 @@ def hash_rows(rows: Rows) -> tuple[Hashes, Hashes]:
     roles = np.where(turns.roles.values == TEXT, ASSISTANT, turns.roles.values)
     row_of = turns.row_of_message
     positions = np.arange(len(roles)) - turns.roles.offsets[row_of]
-    by_message = mixed(hash_texts(turns.texts) + (positions * 4 + roles).astype(np.uint64))
+    of_fields, of_tools = _hash_extras(rows)
+    by_message = hash_texts(turns.texts) + of_fields + (positions * 4 + roles).astype(np.uint64)
+    by_message = mixed(by_message)
     last_answer = np.zeros(len(rows), np.int64)
     np.maximum.at(last_answer, row_of[roles == ASSISTANT], positions[roles == ASSISTANT])
     whole = turns.sum_by_row(by_message, np.uint64)
     prompts = turns.sum_by_row(by_message * (positions < last_answer[row_of]), np.uint64)
-    for row in rows.extras:
-        messages, tools, template_args = rows.conversation(row)
-        shared = [tools, template_args] if template_args else [tools]
-        for hashes, part in ((whole, messages), (prompts, messages[: last_answer[row]])):
-            hashes[row] = xxh3_64_intdigest(json.dumps([part, *shared], sort_keys=True).encode())
-    return whole, prompts
+    return whole + of_tools, prompts + of_tools
+
+
+def _hash_json(value: Any) -> int:
+    try:
+        return xxh3_64_intdigest(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
+    except TypeError:  # an integer of more than 64 bits
+        return xxh3_64_intdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def _hash_extras(rows: Rows) -> tuple[Hashes, Hashes]:
+    """A hash of each message's other fields, and of each row's tools and template arguments.
+    It is 0 where there are none."""
+    of_fields, of_tools = np.zeros(len(rows.turns.texts), np.uint64), np.zeros(len(rows), np.uint64)
+    messages, fields = rows.other_fields
+    of_fields[messages] = np.fromiter(map(_hash_json, fields), np.uint64, len(fields))
+    known: dict[tuple[int, int], int] = {}
+    for row, (_, tools, template_args) in rows.extras.items():
+        if tools or template_args:
+            if (key := (id(tools), id(template_args))) not in known:
+                known[key] = _hash_json([tools, template_args])
+            of_tools[row] = known[key]
+    return of_fields, of_tools

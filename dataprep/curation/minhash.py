@@ -1,7 +1,6 @@
 """MinHash signatures by one-permutation hashing: each shingle is hashed once, into one of `BINS`
 bins, and each bin keeps its least hash. Texts agree in a bin as often as they share shingles."""
 
-import json
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep.core.arrays import Strings
+from dataprep.core.conversation import written_beside_the_text
 from dataprep.core.ragged import Ints, Ragged
 from dataprep.core.rows import ASSISTANT, SYSTEM, TEXT, Rows
 from dataprep.curation.folding import SHINGLE_BYTES, folded, shingles
@@ -81,19 +81,12 @@ def _sides(rows: Rows) -> Strings:
     turns, roles = rows.turns, rows.turns.roles.values
     sides = 2 * turns.row_of_message + np.isin(roles, (ASSISTANT, TEXT))
     sides[roles == SYSTEM] = -1
-    beside = {row: [*map(_beside_the_text, extras.fields)] for row, extras in rows.extras.items()}
-    texts = Strings.chained([turns.texts, Strings.of(["".join(part) for part in beside.values()])])
-    sides = np.concatenate([sides, 2 * np.array(list(beside), np.int64) + 1])
+    messages, fields = rows.other_fields
+    texts = Strings.chained([turns.texts, Strings.of(list(map(written_beside_the_text, fields)))])
+    sides = np.concatenate([sides, 2 * turns.row_of_message[messages] + 1])
     order = np.argsort(sides, kind="stable")[np.count_nonzero(sides < 0) :]
     counts = np.bincount(sides[order], minlength=2 * len(rows))
     return folded(texts).joined(Ragged.from_lengths(order, counts))
-
-
-def _beside_the_text(fields: dict[str, object]) -> str:
-    calls = fields.get("tool_calls")
-    functions = [call["function"] for call in calls] if isinstance(calls, list) else None
-    written = json.dumps(functions, ensure_ascii=False) if functions else ""
-    return f"{fields.get('reasoning_content', '')}{written}"
 
 
 def _least_hashes(texts: Strings) -> NDArray[np.uint32]:

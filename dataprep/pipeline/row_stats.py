@@ -1,12 +1,11 @@
 """What the ledger records of a row's text, whatever the tokenizer."""
 
-import json
 from dataclasses import dataclass
 
 import numpy as np
 
 from dataprep.core.arrays import Strings
-from dataprep.core.conversation import Message, is_trained
+from dataprep.core.conversation import is_context, written_beside_the_text
 from dataprep.core.ragged import Ints, Mask
 from dataprep.core.rows import ASSISTANT, TEXT, Rows
 
@@ -35,18 +34,16 @@ class RowStats:
     def of(cls, rows: Rows) -> "RowStats":
         turns = rows.turns
         is_answer = np.isin(turns.roles.values, (ASSISTANT, TEXT))
-        chars = turns.sum_by_row(turns.texts.char_counts * is_answer)
-        sizes = turns.sum_by_row(turns.texts.byte_counts * is_answer)
+        chars, sizes = turns.texts.char_counts * is_answer, turns.texts.byte_counts * is_answer
         # They are compared with the trained tokens, which include reasoning and calls.
-        for row in rows.extras:
-            written = "".join(map(_written, filter(is_trained, rows.conversation(row).messages)))
-            chars[row], sizes[row] = len(written), len(written.encode())
+        messages, fields = rows.other_fields
+        written = Strings.of(list(map(written_beside_the_text, fields)))
+        chars[messages] += written.char_counts
+        sizes[messages] += written.byte_counts
+        context = [index for index, one in zip(messages, fields, strict=True) if is_context(one)]
+        chars[context] = sizes[context] = 0
+        chars, sizes = turns.sum_by_row(chars), turns.sum_by_row(sizes)
         return cls(chars, sizes, has_mojibake=turns.sum_by_row(_is_garbled(turns.texts)) > 0)
-
-
-def _written(answer: Message) -> str:
-    calls = (json.dumps(call, ensure_ascii=False) for call in answer.get("tool_calls", ()))
-    return "".join([answer["content"], answer.get("reasoning_content", ""), *calls])
 
 
 def _is_garbled(texts: Strings) -> Mask:

@@ -1,6 +1,6 @@
 """Map records to messages a column at a time, which is much faster than row by row.
 
-This takes only plain rows: those that hold nothing but text, and nothing to reject. All the others
+This takes only rows that hold nothing but text, and nothing to reject. All the others
 are left to `RecordReader`, which defines what a record means.
 """
 
@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from dataprep.core.arrays import Strings
 from dataprep.core.ragged import Ints, Mask, Ragged
-from dataprep.core.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Messages
-from dataprep.sources.mapping.by_row import FALSE_LABELS
+from dataprep.core.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Extras, Messages
+from dataprep.sources.mapping.by_row import FALSE_LABELS, SETTINGS
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.dialects import CONTENT_KEYS, SPEAKER_KEYS
 from dataprep.sources.mapping.messages import MessageReader
@@ -26,18 +26,20 @@ _DIALOG = pa.list_(pa.struct(dict.fromkeys(sorted(_MESSAGE_KEYS), pa.large_strin
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 _OTHER_ROLE = -1
 # A row is plain only if these columns are empty in it.
-_BEYOND_TEXT = {"history", "tools", "reasoning", "template_args", "media", "chosen"}
+_BEYOND_TEXT = {"history", "tools", "template_args", "media", "chosen"}
+_LONGEST_SETTING = max(map(len, SETTINGS))
 
 
-class PlainRows(NamedTuple):
-    """Which rows were read by column, and their messages."""
+class BulkRows(NamedTuple):
+    """Which rows were read in bulk, and what they hold."""
 
     taken: Mask
     messages: list[Messages]
+    extras: dict[int, Extras]
 
     @classmethod
-    def none_of(cls, count: int) -> "PlainRows":
-        return cls(np.zeros(count, bool), [])
+    def none_of(cls, count: int) -> "BulkRows":
+        return cls(np.zeros(count, bool), [], {})
 
 
 def as_table(records: Iterable[Any], columns: Columns) -> pa.Table | None:
@@ -75,10 +77,10 @@ def _is_plain_dialog(items: Any) -> bool:
     )
 
 
-def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system: str) -> PlainRows:
+def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system: str) -> BulkRows:
     """`system` is the system message for rows that have none."""
     if columns.instances:
-        return PlainRows.none_of(len(table))
+        return BulkRows.none_of(len(table))
     taken, cells = np.ones(len(table), bool), {}
     if columns.label in table.column_names:
         taken &= ~_is_false(table[columns.label].combine_chunks())
@@ -88,7 +90,7 @@ def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system:
         )
     for purpose, name in vars(columns).items():
         if name is not None and purpose not in ("messages", "label", "weight"):
-            cells[purpose], is_text = _texts(table[name].combine_chunks())
+            cells[purpose], is_text = as_texts(table[name].combine_chunks())
             taken &= is_text
     for purpose in cells.keys() & _BEYOND_TEXT:
         taken &= cells[purpose].byte_counts == 0
@@ -119,13 +121,33 @@ def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system:
     if system:
         copies = Strings.of([system]).take(np.zeros(len(table), np.int64))
         parts.insert(0, _one_message_each(needs_system, SYSTEM, copies))
-    return PlainRows(taken, parts)
+    extras = {}
+    if "reasoning" in cells and not columns.messages and not columns.text:
+        extras = _with_reasoning(cells["reasoning"], cells["answer"], taken, parts)
+    return BulkRows(taken, parts, extras)
+
+
+def _with_reasoning(
+    reasoning: Strings, answers: Strings, taken: Mask, parts: list[Messages]
+) -> dict[int, Extras]:
+    """For the pairs whose answer gets its reasoning from a column of its own."""
+    rows = np.flatnonzero(taken & (reasoning.byte_counts > 0) & ~answers.holds_any(["</think>"]))
+    before = np.sum([part.rows[rows] != NO_ROW for part in parts[:-1]], axis=0).tolist()
+    return {
+        row: Extras([*[{}] * count, {"reasoning_content": text}], None, None)
+        for row, count, text in zip(
+            rows.tolist(), before, reasoning.take(rows).decoded, strict=True
+        )
+        if len(text) > _LONGEST_SETTING or text.casefold() not in SETTINGS
+    }
 
 
 def _is_false(labels: pa.Array) -> Mask:
     if pa.types.is_boolean(labels.type):
         return ~np.asarray(labels.fill_null(True))
-    return np.asarray(pc.is_in(_texts(labels)[0].array, pa.array(FALSE_LABELS, pa.large_string())))
+    return np.asarray(
+        pc.is_in(as_texts(labels)[0].array, pa.array(FALSE_LABELS, pa.large_string()))
+    )
 
 
 def _may_spell_a_list(texts: Strings) -> Mask:
@@ -140,7 +162,7 @@ def _one_message_each(chosen: Mask, role: int, texts: Strings) -> Messages:
     return Messages(rows, np.full(len(chosen), role, np.int8), texts)
 
 
-def _texts(column: pa.Array) -> tuple[Strings, Mask]:
+def as_texts(column: pa.Array) -> tuple[Strings, Mask]:
     """A column as `MessageReader.text` gives it, and which of its cells are text or null."""
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     is_text = np.ones(len(column), bool)
@@ -179,7 +201,7 @@ def _dialogs(column: pa.Array, role_names: Mapping[str, str]) -> tuple[Messages,
         return pc.coalesce(*held) if held[1:] else held[0]
 
     roles = _role_codes(first_of(SPEAKER_KEYS), role_names)
-    texts, _ = _texts(first_of(CONTENT_KEYS))
+    texts, _ = as_texts(first_of(CONTENT_KEYS))
     is_plain &= (roles != _OTHER_ROLE) & (texts.byte_counts > 0)
     flawed, asked, answered = (
         np.bincount(rows[chosen], minlength=count) > 0

@@ -22,13 +22,13 @@ from dataprep.sources.mapping.cells import (
 from dataprep.sources.mapping.columns import Columns, normalized
 from dataprep.sources.mapping.dialects import ROLE_NAMES, SPEAKER_KEYS, is_dialog_item, transcript
 from dataprep.sources.mapping.messages import MessageReader
-from dataprep.sources.mapping.tools import tool_definitions
+from dataprep.sources.mapping.tools import ToolLists
 from dataprep.sources.mapping.weights import truth
 
 # How a KTO row says that its answer is bad. A 0 is more often a class's number.
 FALSE_LABELS = ("false", "False", "FALSE")
 # Some data has a column "reasoning" that only says whether, or how hard, the model thought.
-_SETTINGS = ("on", "off", "true", "false", "yes", "no", "none", "low", "medium", "high", "0", "1")
+SETTINGS = ("on", "off", "true", "false", "yes", "no", "none", "low", "medium", "high", "0", "1")
 _DIALOG_NAMES = ("prompt", "messages", "conversations", "context")
 Cell = Callable[[str | None], Any]
 
@@ -41,7 +41,7 @@ class RecordReader:
         self._parsed = written.parsed if is_table else lambda value: value
         self._reader, self._system = MessageReader(options), options.system
         self._text = self._reader.text
-        self._needs_answers = options.needs_answers
+        self._needs_answers, self.tool_lists = options.needs_answers, ToolLists()
 
     @property
     def skipped_messages(self) -> int:
@@ -84,7 +84,7 @@ class RecordReader:
             messages.insert(0, {"role": "system", "content": system})
         request = self._parsed(cell(columns.prompt))  # OpenAI's preference data nests its tools
         nested = request.get("tools") if isinstance(request, dict) else None
-        tools = tool_definitions(cell(columns.tools) or nested)
+        tools = self.tool_lists.read_any(cell(columns.tools) or nested)
         return Conversation(messages, tools, _template_args(cell(columns.template_args)))
 
     def _required(self, role: str, value: Any, what: str) -> Message:
@@ -142,7 +142,7 @@ class RecordReader:
     def _reasoning(self, value: Any) -> str:
         is_steps = isinstance(value, list) and all(isinstance(step, str) for step in value)
         text = self._text("\n".join(value) if is_steps else value)
-        return "" if text.strip().casefold() in _SETTINGS else text
+        return "" if text.strip().casefold() in SETTINGS else text
 
     def _history(self, cell: Cell, columns: Columns) -> list[Message]:
         value = cell(columns.history)

@@ -10,9 +10,12 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
+import orjson
+
 MAX_NESTING = 100
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 SURROGATE = re.compile("[\ud800-\udfff]")
+_HUGE_NUMBER = re.compile(rb"e\+?\d{2,3}(?:[,\]}]|$)")
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # In NumPy's repr no commas stand between items, and an inner list is `array([…], dtype=…)`.
 _NUMPY_SYNTAX = re.compile(
@@ -48,7 +51,10 @@ def parse_json(text: str) -> Any:
 
 def first_of(item: Mapping[str, Any], *keys: str) -> Any:
     """The value of the first of the keys that isn't null."""
-    return next((item[key] for key in keys if item.get(key) is not None), None)
+    for key in keys:
+        if (value := item.get(key)) is not None:
+            return value
+    return None
 
 
 def as_list(value: Any) -> list[Any]:
@@ -114,8 +120,33 @@ def without_nulls(value: Any) -> Any:
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
+def exact_copy(value: Any) -> Any:
+    """What `as_json` gives, many times as fast, or else None. That also holds for a value from
+    orjson's parser, which makes a float of a very long integer."""
+    try:
+        written = orjson.dumps(value, _as_float, orjson.OPT_PASSTHROUGH_DATETIME)
+    except TypeError:
+        return None
+    if len(written) > MAX_NESTING and _may_be_too_deep(written):
+        return None
+    copy = orjson.loads(written)
+    return copy if copy == value and not _HUGE_NUMBER.search(written) else None
+
+
+def _as_float(value: Any) -> float:
+    if not isinstance(value, float):
+        raise TypeError
+    return float(value)
+
+
+def _may_be_too_deep(written: bytes) -> bool:
+    return written.count(b"{") + written.count(b"[") > MAX_NESTING - 3
+
+
 def as_json(value: Any, depth: int = 0) -> Any:
     """A copy made of JSON's own types."""
+    if depth <= 2 and isinstance(value, dict | list) and (copy := exact_copy(value)) is not None:
+        return copy
     if depth > MAX_NESTING:
         raise BadRow(TOO_DEEP)
     if isinstance(value, dict):

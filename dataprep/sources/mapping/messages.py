@@ -7,7 +7,7 @@ from dataprep.core.aliases import Json
 from dataprep.core.conversation import AS_CONTEXT, MESSAGE_GAP, BareCalls, Message, is_context
 from dataprep.core.wording import quoted
 from dataprep.options import SKIP, ReadOptions
-from dataprep.sources.mapping.cells import SURROGATE, BadRow, first_of
+from dataprep.sources.mapping.cells import BadRow, first_of
 from dataprep.sources.mapping.content_parts import Content, read_content, result_text, text_of
 from dataprep.sources.mapping.dialects import (
     CALL,
@@ -38,9 +38,14 @@ class MessageReader:
     def text(self, value: Any) -> str:
         """A cell as a message's text: with LF line ends, and stripped unless told otherwise."""
         text = text_of(value)
-        if SURROGATE.search(text):
-            raise BadRow("invalid text: a byte that the encoding lacks, or half a surrogate pair")
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        try:
+            text.encode()
+        except UnicodeError:
+            raise BadRow(
+                "invalid text: a byte that the encoding lacks, or half a surrogate pair"
+            ) from None
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
         return text if self._keeps_whitespace else text.strip()
 
     def messages(self, items: list[Any]) -> list[Message]:

@@ -1,9 +1,9 @@
-"""Turn a chunk's records into conversations: by column where that is safe, and else row by row."""
+"""Turn a chunk's records into conversations: in bulk where that is safe, and else row by row."""
 
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.core.wording import preview
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
-from dataprep.sources.mapping import by_column, names
+from dataprep.sources.mapping import by_column, names, standard
+from dataprep.sources.mapping.by_column import BulkRows
 from dataprep.sources.mapping.by_row import RecordReader, preference_reason
 from dataprep.sources.mapping.cells import BadRow, parse_nested
 from dataprep.sources.mapping.columns import (
@@ -29,6 +30,8 @@ from dataprep.sources.mapping.columns import (
 from dataprep.sources.mapping.messages import MessageReader
 from dataprep.sources.parts import ParsedPart
 
+_SAMPLE_RECORDS = 16
+
 
 class RecordMapper:
     """Reads the records of one chunk. `columns` are those found for the file as a whole."""
@@ -37,9 +40,10 @@ class RecordMapper:
         self._columns, self._keys_vary, self._options = columns, keys_vary, options
         self._reader = RecordReader(options, is_table=not keys_vary)
         self._by_keys: dict[tuple[str, ...], Columns | str] = {}
+        self._standard_by_keys: dict[tuple[str, ...], Columns | None] = {}
 
     def rows(self, parsed: ParsedPart, file: str, unit: str) -> Rows:
-        taken, messages = self._by_column(parsed)
+        taken, messages, extras = self._in_bulk(parsed)
         conversations, rejected, thinned = {}, {}, list(parsed.thinned)
         for index in np.flatnonzero(~taken).tolist():
             skipped = self._reader.skipped_messages
@@ -60,14 +64,43 @@ class RecordMapper:
             Turns.gather(len(taken), [*messages, Messages.of(conversations)]),
             notes,
             in_validation=np.zeros(len(taken), bool),
-            extras={row: Extras.of(c) for row, c in conversations.items() if not c.is_plain},
+            extras=extras
+            | {row: Extras.of(c) for row, c in conversations.items() if not c.is_plain},
             rejected=rejected,
         )
 
-    def _by_column(self, parsed: ParsedPart) -> by_column.PlainRows:
+    def _in_bulk(self, parsed: ParsedPart) -> BulkRows:
+        """The rows that the two quick readers take."""
+        count, records = len(parsed.records), parsed.quick_records or parsed.records
+        found = BulkRows.none_of(count)
+        if self._options.keep_whitespace:
+            return found
+        firsts = (
+            records[:_SAMPLE_RECORDS] if self._columns.messages and parsed.quick_records else []
+        )
+        if sum(standard.is_rich(record, self._columns) for record in firsts) <= len(firsts) / 2:
+            found = self._by_column(parsed)
+        if not self._columns.messages or found.taken.all():
+            return found
+        reader = MessageReader(self._options)
+        quick = standard.StandardReader(
+            reader, self._reader.tool_lists, reader.text(self._options.system)
+        )
+        left = ((index, records[index]) for index in np.flatnonzero(~found.taken).tolist())
+        more = quick.read(count, left, self._standard_columns)
+        return BulkRows(
+            found.taken | more.taken, found.messages + more.messages, found.extras | more.extras
+        )
+
+    def _standard_columns(self, record: Mapping[str, Any]) -> Columns | None:
+        if (keys := tuple(record)) not in self._standard_by_keys:
+            columns = self._columns_of(record)
+            is_standard = isinstance(columns, Columns) and standard.reads_no_other_columns(columns)
+            self._standard_by_keys[keys] = cast(Columns, columns) if is_standard else None
+        return self._standard_by_keys[keys]
+
+    def _by_column(self, parsed: ParsedPart) -> BulkRows:
         columns, options = self._columns, self._options
-        if options.keep_whitespace:
-            return by_column.PlainRows.none_of(len(parsed.records))
         table = parsed.table() if parsed.table else None
         if table is not None and self._keys_vary:
             shared = self._shared_columns(table.column_names)
@@ -76,7 +109,7 @@ class RecordMapper:
             table is None
             and (table := by_column.as_table(self._matching_records(parsed), columns)) is None
         ):
-            return by_column.PlainRows.none_of(len(parsed.records))
+            return BulkRows.none_of(len(parsed.records))
         reader = MessageReader(options)
         return by_column.plain_rows(table, columns, reader, reader.text(options.system))
 

@@ -2,10 +2,19 @@
 
 from typing import Any
 
+import orjson
+
 from dataprep.core.aliases import Json
 from dataprep.core.conversation import SpelledArguments
 from dataprep.core.wording import quoted
-from dataprep.sources.mapping.cells import BadRow, as_json, as_list, first_of, parse_nested
+from dataprep.sources.mapping.cells import (
+    BadRow,
+    as_json,
+    as_list,
+    exact_copy,
+    first_of,
+    parse_nested,
+)
 
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "params")
 _ID_KEYS = ("call_id", "id", "toolUseId")
@@ -37,6 +46,32 @@ def _tool_call(call: Any) -> Json:
     named = {"id": as_json(id_)} if (id_ := first_of(call, *_ID_KEYS)) else {}
     body = {"name": as_json(function["name"]), "arguments": arguments}
     return {**named, "type": "function", "function": body}
+
+
+class ToolLists:
+    """Reads a chunk's lists of tools. Rows that have equal ones get the very same list, so that
+    later stages too handle each only once."""
+
+    def __init__(self) -> None:
+        self._known: dict[str | bytes, list[Json] | None] = {}
+
+    def read(self, value: Any) -> list[Json] | None:
+        """Raises ValueError for a value that orjson's parser may have changed."""
+        if value is None:
+            return None
+        key = value if isinstance(value, str) else orjson.dumps(value)
+        if key not in self._known or (b"null" in key if isinstance(key, bytes) else False):
+            if isinstance(key, bytes) and any(exact_copy(one) is None for one in as_list(value)):
+                raise ValueError
+            found = tool_definitions(value)
+            return self._known.setdefault(key, found)
+        return self._known[key]
+
+    def read_any(self, value: Any) -> list[Json] | None:
+        try:
+            return self.read(value)
+        except (TypeError, ValueError):
+            return tool_definitions(value)
 
 
 def tool_definitions(value: Any) -> list[Json] | None:

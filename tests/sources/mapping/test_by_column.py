@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from dataprep import DataprepError
 from dataprep.sources.mapping import by_column
-from dataprep.sources.mapping.by_column import PlainRows
+from dataprep.sources.mapping.by_column import BulkRows
 from dataprep.sources.mapping.by_row import RecordReader
 from dataprep.sources.mapping.records import RecordMapper
 from tests.helpers import dialog, read, read_texts, write_csv, write_jsonl
@@ -31,7 +31,37 @@ EXCHANGE = st.tuples(TEXT, TEXT).map(lambda pair: dialog(*pair))
 MESSAGES = st.tuples(st.lists(MESSAGE, max_size=1), EXCHANGE, st.lists(MESSAGE, max_size=1)).map(
     lambda parts: [message for part in parts for message in part]
 )
+VALUE = st.sampled_from(
+    [0, 1.5, 1e19, 2**70, -(2**63) - 1, float("nan"), None, "я", [{"a": []}], "\ud800"]
+)
+ARGUMENTS = st.dictionaries(st.sampled_from("ab"), VALUE, max_size=2)
+FUNCTION = st.fixed_dictionaries(
+    {"name": TEXT, "arguments": st.one_of(ARGUMENTS, ARGUMENTS.map(json.dumps), ODD)}
+)
+CALL = st.fixed_dictionaries({"function": FUNCTION}, optional={"id": TEXT | ODD, "call_id": TEXT})
+FIELDS = {
+    "tool_calls": st.lists(CALL, max_size=2) | ODD,
+    "reasoning_content": TEXT | ODD,
+    "name": TEXT | ODD,
+    "tool_call_id": TEXT,
+    "weight": st.sampled_from([0, 1, True, 0.0, 0.5, "0", None]),
+    "content": TEXT | ODD,
+}
+RICH_MESSAGE = st.builds(
+    lambda role, fields: {"role": role, "content": "a", **dict(fields)},
+    st.sampled_from(["assistant", "assistant", "tool", "user"]),
+    st.lists(
+        st.one_of(*(st.tuples(st.just(key), kind) for key, kind in FIELDS.items())), max_size=3
+    ),
+)
+TOOLS = st.lists(st.fixed_dictionaries({"name": TEXT, "parameters": ARGUMENTS}), max_size=2)
+RICH = {
+    "messages": st.lists(RICH_MESSAGE, min_size=1, max_size=2).map(lambda m: dialog("q", "a") + m),
+    "tools": st.one_of(TOOLS, TOOLS.map(json.dumps), ODD),
+}
 LAYOUTS = [
+    *[RICH] * 5,
+    {"q": TEXT, "a": TEXT | st.just("a</think>"), "cot": TEXT | st.just("High"), "system": TEXT},
     {"question": TEXT, "answer": TEXT},
     {"instruction": TEXT, "input": TEXT, "output": TEXT, "system": TEXT, "id": st.integers(0, 9)},
     {"query": TEXT, "response": TEXT, "history": st.sampled_from([None, [], [["a", "b"]]])},
@@ -60,16 +90,24 @@ def records(draw):
     return made
 
 
+def spelled_out(value):
+    """With the types, the order of keys and the arguments' spelling, which `==` passes over."""
+    if isinstance(value, dict):
+        return type(value), getattr(value, "spelling", ""), spelled_out(list(value.items()))
+    is_list = isinstance(value, list | tuple)
+    return (type(value), *map(spelled_out, value)) if is_list else repr(value)
+
+
 def outcome(path, **options):
     try:
-        return read(path, **options)
+        return spelled_out(read(path, **options))
     except DataprepError as error:
         return str(error)
 
 
 def one_by_one(path, **options):
     with patch.object(
-        RecordMapper, "_by_column", lambda _, part: PlainRows.none_of(len(part.records))
+        RecordMapper, "_in_bulk", lambda _, part: BulkRows.none_of(len(part.records))
     ):
         return outcome(path, **options)
 
@@ -82,7 +120,7 @@ def test_any_records_read_the_same(made, system, tmp_path):
     assert outcome(lines, system=system) == one_by_one(lines, system=system)
     try:
         pq.write_table(pa.Table.from_struct_array(pa.array(made)), table)
-    except (pa.ArrowException, UnicodeError):
+    except (pa.ArrowException, UnicodeError, OverflowError):
         return  # Parquet can't hold these
     assert outcome(table, system=system) == one_by_one(table, system=system)
 
@@ -112,7 +150,7 @@ def test_any_records_read_the_same(made, system, tmp_path):
 def test_json_on_which_parsers_differ(line, tmp_path):
     path = tmp_path / "data.jsonl"
     path.write_bytes(b'{"q": "a", "a": "b", "n": 0.5}\n' * 40 + line)
-    assert read(path) == one_by_one(path)
+    assert outcome(path) == one_by_one(path)
 
 
 @pytest.mark.parametrize(
@@ -154,3 +192,21 @@ def test_usual_layouts_are_read_by_column(record, texts, tmp_path, monkeypatch):
     paths[0].write_text(paths[0].read_text() + "{broken\n")
     found, [(line, _)] = read_texts(paths[0])
     assert (found, line) == ([texts] * 2, 3)
+
+
+def test_reasoning_and_calls_in_their_usual_form_are_read_in_bulk(tmp_path, monkeypatch):
+    call = {"id": "c1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
+    steps = [
+        {"role": "assistant", "content": None, "tool_calls": [call], "reasoning_content": "Hm."},
+        {"role": "tool", "content": "", "tool_call_id": "c1"},
+    ]
+    records = [
+        {"messages": [*dialog("a"), *steps], "tools": [{"name": "f"}]},
+        {"question": "a", "answer": "b", "reasoning": "Hm."},
+    ]
+    paths = [write_jsonl(tmp_path / f"{n}.jsonl", [record] * 2) for n, record in enumerate(records)]
+    expected = one_by_one(paths)
+    monkeypatch.setattr(RecordReader, "conversation", None)
+    assert outcome(paths) == expected
+    first, second = read(paths[0])[0]
+    assert first["tools"] is second["tools"]
