@@ -16,6 +16,7 @@ from dataprep.curation.hashing import Hashes
 LEAST_LETTERS = 20
 # A Korean or Chinese character, which takes three bytes, says as much as this many letters.
 _LETTERS_IN_WIDE_CHARACTER = 2.5
+_SPELLED_ALIKE = {"’": "'", "‘": "'", "“": '"', "”": '"', "ß": "ss"}
 _ANCHOR_BYTES = 2 * SHINGLE_BYTES
 _ANCHORS_TRIED = 16
 _FILTER_BITS = 22
@@ -31,9 +32,16 @@ def _anchors(data: np.ndarray) -> Hashes:
     return hashes
 
 
+def _alike(texts: Strings) -> Strings:
+    texts = folded(texts)
+    for old, new in _SPELLED_ALIKE.items():
+        texts = texts.replace(old, new)
+    return texts
+
+
 def _bare(prompts: Strings) -> Strings:
     """Folded, and without the full stop or question mark that a suffix may replace."""
-    return folded(prompts).without(r"[.?!:。？！]+$")
+    return _alike(prompts).without(r"[.?!:。？！]+$")
 
 
 def is_long_enough(prompts: Strings) -> np.ndarray:
@@ -72,7 +80,7 @@ class Exclude:
         turns = rows.turns
         is_asked = np.isin(turns.roles.values, (SYSTEM, USER, TEXT))
         messages = np.flatnonzero(is_asked & rows.is_live[turns.row_of_message])
-        texts = folded(turns.texts.take(messages))
+        texts = _alike(turns.texts.take(messages))
         hashes, shift = _anchors(texts.data), np.uint64(64 - _FILTER_BITS)
         may_be_anchor = np.zeros(2**_FILTER_BITS, bool)
         may_be_anchor[self.anchors >> shift] = True

@@ -15,7 +15,8 @@ from dataprep.curation.folding import SHINGLE_BYTES, folded, shingles
 from dataprep.curation.hashing import hash_texts, mixed
 
 BINS = 128
-_ANSWER_BINS = 32
+_ANSWER_BINS, _SYSTEM_BINS = 32, 16
+BITS_BYTES = (BINS + _ANSWER_BINS + _SYSTEM_BINS) // 2
 _BIN_BITS = 7
 _GAP = SHINGLE_BYTES - 1
 # A shorter row has too few shingles for an estimate, so it is alike only to its equals.
@@ -34,7 +35,8 @@ class Signatures(NamedTuple):
 
     # Rows that are equal in some band are compared.
     bands: NDArray[np.uint32]
-    # Four bits of each bin, for the whole row and then for its answers alone.
+    # Four bits of each bin: for the whole row, for its answers, and for its system message. The
+    # last are all 0 where it has none.
     bits: NDArray[np.uint8]
 
     def take(self, rows: Ints) -> "Signatures":
@@ -57,8 +59,22 @@ def sign(rows: Rows, threshold: float) -> Signatures:
     weights = mixed(np.arange(1, width + 1, dtype=np.uint64)).astype(np.uint32) | 1
     in_bands = whole[:, : count * width].reshape(len(rows), width, count)
     bands = (in_bands * weights[:, None]).sum(axis=1, dtype=np.uint32)
-    nibbles = np.concatenate([whole, of_answers], axis=1).astype(np.uint8) & 15
+    every = np.concatenate([whole, of_answers, _of_systems(rows)], axis=1)
+    # A last band of all bins finds a true copy even among many rows that share the other bands.
+    bands = np.column_stack([bands, every.sum(axis=1, dtype=np.uint32)])
+    nibbles = every.astype(np.uint8) & 15
     return Signatures(bands, np.asarray(nibbles[:, ::2] << 4 | nibbles[:, 1::2], np.uint8))
+
+
+def _of_systems(rows: Rows) -> NDArray[np.uint32]:
+    """Each distinct system message is hashed once."""
+    turns, found = rows.turns, np.zeros((len(rows), _SYSTEM_BINS), np.uint32)
+    if len(messages := np.flatnonzero(turns.roles.values == SYSTEM)):
+        coded = turns.texts.take(messages).array.dictionary_encode()
+        least = _least_hashes(folded(Strings(coded.dictionary)).surrounded("", "\0" * _GAP))
+        of_distinct = _filled(least.reshape(len(least), -1, _SYSTEM_BINS).min(axis=1))
+        found[turns.row_of_message[messages]] = of_distinct[coded.indices.to_numpy()]
+    return found
 
 
 def _recall(similarity: float, width: int) -> float:
@@ -67,13 +83,17 @@ def _recall(similarity: float, width: int) -> float:
 
 def are_alike(first: NDArray[np.uint8], second: NDArray[np.uint8], threshold: float) -> np.ndarray:
     """For pairs of `Signatures.bits`. A long prompt that many rows share, such as a document or
-    instructions, makes them alike as wholes. So their answers must be half as alike too."""
+    instructions, makes them alike as wholes. So their answers must be half as alike too, and so
+    must their system messages where both have one, since that may hold what the row is about."""
     difference = first ^ second
     equal = (difference < 16).view(np.uint8) + ((difference & 15) == 0)
-    sides = equal[:, : BINS // 2], equal[:, BINS // 2 :]
+    edges = [0, BINS // 2, (BINS + _ANSWER_BINS) // 2]
+    counts = np.add.reduceat(equal, edges, axis=1) / (BINS, _ANSWER_BINS, _SYSTEM_BINS)
     # One time in 16, bins that differ have the same four bits.
-    whole, answers = ((s.sum(axis=1) / (2 * s.shape[1]) - 1 / 16) * 16 / 15 for s in sides)
-    return np.asarray((whole >= threshold) & (answers >= threshold / 2))
+    whole, answers, systems = ((counts - 1 / 16) * 16 / 15).T
+    both_have_one = first[:, edges[2] :].any(axis=1) & second[:, edges[2] :].any(axis=1)
+    parts = np.minimum(answers, np.where(both_have_one, systems, 1))
+    return np.asarray((whole >= threshold) & (parts >= threshold / 2))
 
 
 def _sides(rows: Rows) -> Strings:

@@ -11,13 +11,13 @@ import numpy as np
 from dataprep.core import reasons
 from dataprep.core.ragged import Ints, Mask
 from dataprep.core.rows import NO_ROW, Rows
-from dataprep.curation.minhash import Signatures, are_alike
+from dataprep.curation.minhash import BITS_BYTES, Signatures, are_alike
 
 _PAIRS_AT_ONCE = 2**16
 
 
 class NearDuplicateIndex(ExitStack):
-    """Holds 80 bytes a row in memory. The bands wait in temporary files, and are read in turn."""
+    """Holds 88 bytes a row in memory. The bands wait in temporary files, and are read in turn."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -33,22 +33,54 @@ class NearDuplicateIndex(ExitStack):
 
     def originals(self, ranked: Ints, threshold: float) -> Ints:
         """`ranked` are the rows to compare, in the order in which they count as earlier. For each,
-        the first row of its group, or `NO_ROW` if it is that row."""
+        the kept row that it repeats, or `NO_ROW` if it is kept."""
+        originals, places = np.arange(len(ranked), dtype=np.int32), np.arange(len(ranked))
+        # A row that is only like a dropped one stays. Such rows may still repeat each other.
+        while len(places) > 1:
+            earliest = self._earliest_alike(ranked[places], threshold)
+            spared = self._break_chains(earliest, ranked[places], threshold)
+            originals[places], places = places[earliest], places[spared]
+        while not np.array_equal(originals, further := originals[originals]):
+            originals = further
+        return np.where(originals < np.arange(len(ranked)), ranked[originals], NO_ROW)
+
+    def _break_chains(self, earliest: Ints, rows: Ints, threshold: float) -> list[int]:
+        """Point each row whose earliest is dropped at the kept row instead, or at itself if it
+        isn't like that. Returns the latter."""
+        spared = []
+        chained = np.flatnonzero(earliest[earliest] != earliest)
+        guesses = earliest[earliest[chained]]
+        found = self._are_alike(rows[chained], rows[guesses], threshold)
+        for row, guess, is_alike in zip(
+            chained.tolist(), guesses.tolist(), found.tolist(), strict=True
+        ):
+            if (kept := earliest[earliest[row]]) != guess:
+                is_alike = self._are_alike(rows[[row]], rows[[kept]], threshold)[0]
+            earliest[row] = kept if is_alike else row
+            spared += [row] * (not is_alike)
+        return spared
+
+    def _are_alike(self, first: Ints, second: Ints, threshold: float) -> Mask:
+        bits, found = (
+            np.frombuffer(self._bits, np.uint8).reshape(-1, BITS_BYTES),
+            np.empty(len(first), bool),
+        )
+        for start in range(0, len(first), _PAIRS_AT_ONCE):
+            part = slice(start, start + _PAIRS_AT_ONCE)
+            found[part] = are_alike(bits[first[part]], bits[second[part]], threshold)
+        return found
+
+    def _earliest_alike(self, ranked: Ints, threshold: float) -> Ints:
         earliest = np.arange(len(ranked), dtype=np.int32)
         for file in self._bands:
             file.seek(0)
             keys = np.frombuffer(file.read(), np.uint32)
-            bits = np.frombuffer(self._bits, np.uint8).reshape(len(keys), -1)
             for later, earlier in _candidates(keys[ranked]):
                 is_new = earlier < earliest[later]
                 later, earlier = later[is_new], earlier[is_new]
-                for start in range(0, len(later), _PAIRS_AT_ONCE):
-                    a, b = (side[start : start + _PAIRS_AT_ONCE] for side in (later, earlier))
-                    alike: Mask = are_alike(bits[ranked[a]], bits[ranked[b]], threshold)
-                    earliest[a[alike]] = b[alike]
-        while not np.array_equal(earliest, further := earliest[earliest]):
-            earliest = further
-        return np.where(earliest < np.arange(len(ranked)), ranked[earliest], NO_ROW)
+                alike = self._are_alike(ranked[later], ranked[earlier], threshold)
+                earliest[later[alike]] = earlier[alike]
+        return earliest
 
 
 def _candidates(keys: Ints) -> list[tuple[Ints, Ints]]:

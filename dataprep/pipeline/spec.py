@@ -110,4 +110,8 @@ def _source_specs(
         return tuple(specs)
     if len(specs) == 1:
         return (replace(specs[0], val_file=val_file),)
+    # It is cleaned and redacted in every way that some source is.
+    for name in ("clean", "redact"):
+        kinds = [kind for spec in specs for kind in getattr(spec.reading, name) or ()]
+        reading = {**reading, name: kinds}
     return *specs, SourceSpec(val_file, ReadOptions(**reading), is_validation=True)

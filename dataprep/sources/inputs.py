@@ -80,7 +80,7 @@ class InputFinder:
                 self.warnings.append(f"{file.name}: named twice, and read once.")
         if not files:
             raise DataprepError("There is no input. Name a file, a folder or a dataset.")
-        if use == "build":
+        if use in ("build", "convert"):
             self._warn_of_held_out_names([f for f in files.values() if not f.is_validation])
         return [
             replace(f, is_validation=f.is_validation or use == "validation") for f in files.values()

@@ -123,6 +123,7 @@ def open_inputs(
         for index, file in enumerate(files):
             with errors_naming(file.name):
                 files[index], opened = _open(file, finder, options)
+                opened.side.check_inner_keys(opened.parts)
             all_opened.append(opened)
         if options.dialog_column:
             dialog_files = stack.enter_context(scratch_database())

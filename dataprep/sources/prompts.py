@@ -23,6 +23,9 @@ def _readings(of_input: ReadOptions) -> Iterator[ReadOptions]:
     alike = _PromptOptions(**vars(of_input))
     yield replace(alike, where=None, split_by=None, clean=None, system=None, strict=False)
     yield (plain := _PromptOptions(role=of_input.role))
+    yield replace(
+        plain, prompt_column="instruction", response_column="instruction"
+    )  # with its input
     for name in filter(None, (of_input.prompt_column, *PROMPTS, "problem", "input", "text")):
         yield replace(plain, text_column=name)
 
@@ -44,7 +47,8 @@ def open_prompts(inputs: Any, of_input: ReadOptions) -> Iterator[Source]:
             else:
                 yield source
                 return
+    cause = str(errors[min(1, len(errors) - 1)]).split(". ")[0]  # its remedy is for the input
     raise DataprepError(
-        f"--exclude can't be read. {errors[min(1, len(errors) - 1)]} Flags name the input's "
-        'columns, so if these differ, rename the column of prompts to "prompt".'
+        f'--exclude can\'t be read. {cause}. Give it a column of texts named "prompt", or make it '
+        "a .txt file with a prompt on each line."
     )

@@ -61,6 +61,31 @@ class SideColumns:
                         return cls.among(list(names), options)
         return cls.among(list(names), options)
 
+    def check_inner_keys(self, parts: Callable[[], Iterator[Part]]) -> None:
+        """Refuse a key inside a column that no row has. Reads only until it has seen them all."""
+        unseen = {
+            path: dict[str, None]()
+            for path in (*self.paths.values(), self.group)
+            if path and path[1:]
+        }
+        if not unseen:
+            return
+        with closing(parts()) as stream:  # type: ignore[type-var]
+            for record in (record for part in stream for record in part.parse().records):
+                for path, keys in list(unseen.items()):
+                    holder = _inner(record, path[:-1], as_json=True)
+                    keys |= dict.fromkeys(holder if isinstance(holder, dict) else ())
+                    if path[-1] in keys:
+                        del unseen[path]
+                if not unseen:
+                    return
+        path, keys = next(iter(unseen.items()))
+        known = f"only {quoted(keys, 40)}" if keys else "nor any other"
+        raise UsageError(
+            f"{quoted(['.'.join(path[:-1])])} has no key {quoted(path[-1:])}, {known}. "
+            "Check its spelling."
+        )
+
     def beside(self, names: Iterable[str]) -> list[str]:
         """These columns, and then the side columns."""
         own = (path[0] for path in (*self.paths.values(), self.group) if path)
@@ -113,11 +138,18 @@ def _cells(parsed: ParsedPart, path: CellPath) -> Strings:
     return Strings.of([_text(record, path) for record in parsed.records]).stripped()
 
 
-def _text(value: Any, path: CellPath) -> str:
-    for key in path:
+def _inner(value: Any, path: CellPath, as_json: bool = False) -> Any:
+    """A table's cell may spell the object that a path leads through, or with `as_json` ends at."""
+    for key in (*path, *[None] * as_json):
         with suppress(BadRow):
-            value = parse_nested(value, key)
-        value = value.get(key) if isinstance(value, dict) else None
+            value = parse_nested(value, "cell")
+        if key is not None:
+            value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _text(record: Any, path: CellPath) -> str:
+    value = _inner(record, path)
     try:
         text = as_text(value)
     except BadRow:

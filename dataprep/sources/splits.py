@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev", "eval"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "eval", "evaluation"), "validation"),
+    **dict.fromkeys(("test", "tests", "testing"), "test"),
 }
 # Words that may stand beside a split's name and say nothing else, as in "test-00000-of-00002".
 _FILLERS = {"of", "set", "data", "split", "part"}
@@ -23,7 +23,9 @@ def _named(path: PurePath) -> tuple[str | None, bool]:
         if folder.casefold() in _SPLITS:
             return _SPLITS[folder.casefold()], True
     stem = re.sub(r"\.\w+(\.(gz|zstd?))?$", "", path.name, flags=re.I)
-    spaced = re.sub(r"(?i)(?<=[a-z])set\b", " ", re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", stem))
+    spaced = re.sub(
+        r"(?i)(?<=[a-z])(data)?(set)?\b", " ", re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", stem)
+    )
     words = [word for word in re.findall(r"[^\W\d]+", spaced.casefold()) if word not in _FILLERS]
     found = [_SPLITS[word] for word in words if word in _SPLITS]
     return (found[-1] if found else None), len(words) == 1

@@ -135,3 +135,10 @@ def test_a_file_saved_on_windows_reads_the_same():
     expected = stored(dataprep.build(config=path, out="plain"))
     path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
     assert stored(dataprep.build(config=path)) == expected
+
+
+def test_a_validation_file_of_all_sources_is_redacted_as_any_of_them_is():
+    path = config('val_file = "val.csv"', 'redact = "email"')
+    write_csv(Path("recipe/val.csv"), [("Mail care@example.com", "a")])
+    data = dataprep.build(config=path)
+    assert "Mail [email]" in data.tokenizer().decode(stored(data, "validation")[0][0])

@@ -75,3 +75,10 @@ def test_a_test_set_with_no_prompts_is_refused():
     path = write_csv(Path("t.csv"), [(1, 2, 3)], ("alpha", "beta", "gamma"))
     with warnings.catch_warnings(), pytest.raises(DataprepError, match=r"--exclude.*t\.csv.*alpha"):
         converted([{"q": "a", "a": "b"}], exclude=path)
+
+
+def test_an_instruction_with_no_answer_counts_with_its_input():
+    task = {"instruction": "Translate this sentence to French."}
+    rows = [task | {"input": text, "output": "a"} for text in ("I like the cat’s hat", "Rain")]
+    kept = converted(rows, exclude=[task | {"input": "I like the cat's hat"}])
+    assert [row["messages"][0]["content"][-4:] for row in kept] == ["Rain"]

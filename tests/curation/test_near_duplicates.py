@@ -87,12 +87,23 @@ def test_similarity_sets_how_much_may_differ():
     assert len(converted(rows, near_duplicates=True, similarity=0.5)) == 30
 
 
-def test_a_chain_of_copies_names_the_row_that_is_kept(build):
-    words = writer()(260).split()
-    pairs = [("Go on.", " ".join(words[start : start + 200])) for start in range(0, 60, 6)]
-    data = build(pairs, near_duplicates=True)
-    reasons = [row["reason"] for row in dataprep.show(data.path, dropped=True)]
-    assert reasons == ["a near-duplicate of an earlier row (see list, row 1)"] * 9
+def test_a_row_that_is_only_like_a_dropped_one_stays(build):
+    words = writer()(400).split()
+    pairs = [("Go on.", " ".join(words[start : start + 100])) for start in range(0, 300, 4)]
+    data = build(pairs * 2, near_duplicates=True)
+    kept = [row["line"] for row in dataprep.show(data.path, count=999)]
+    assert 12 < len(kept) < 40 and max(kept) <= 75
+    for row in dataprep.show(data.path, dropped=True):
+        original = int(row["reason"].removesuffix(")").rpartition(" ")[2])
+        assert original in kept
+        assert abs((row["line"] - 1) % 75 + 1 - original) <= 8
+
+
+def test_system_messages_that_differ_keep_rows_apart():
+    write = writer()
+    rows = [{"messages": dialog("Is it kind?", "Yes", system=write(100))} for _ in range(20)]
+    without = {"messages": dialog("Is it kind?", "Yes")}
+    assert converted([*rows, *rows, without], near_duplicates=True) == rows
 
 
 def test_a_row_that_is_filtered_out_is_no_original():

@@ -77,6 +77,7 @@ def test_a_validation_file_is_read_alike_and_keeps_its_rows(build):
         ("data/train-00000-of-00001.csv", "data/val-00000-of-00001.csv", "data/test-00000.csv"),
         ("support_train.csv", "support_dev.csv", "support_test.csv"),
         ("train/a.csv", "dev/a.csv", "test/a.csv"),
+        ("train.csv", "evaluation.csv", "testdata.csv"),
         ("unit_tests.csv", "val.csv", "test.csv"),
     ],
 )

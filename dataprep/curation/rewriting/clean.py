@@ -10,7 +10,7 @@ from dataprep.core.codes import Note
 from dataprep.core.conversation import MESSAGE_GAP, TEXT_ROLE, Conversation, Message, Rejection
 from dataprep.core.rows import Rows
 from dataprep.core.wording import preview
-from dataprep.curation.rewriting import html, mail, mojibake
+from dataprep.curation.rewriting import html, mojibake, quotes, signatures
 from dataprep.curation.rewriting.texts import rewritten
 from dataprep.options import ReadOptions
 
@@ -26,8 +26,8 @@ class _Cleaner(NamedTuple):
 _CLEANERS = {
     "mojibake": _Cleaner(mojibake.mended, mojibake.SIGN, "mended mojibake"),
     "html": _Cleaner(html.without_html, html.SIGN, "took out HTML"),
-    "quotes": _Cleaner(mail.without_quotes, mail.QUOTE_SIGN, "took out quoted mail"),
-    "signatures": _Cleaner(mail.without_signature, mail.SIGNATURE_SIGN, "took out a signature"),
+    "quotes": _Cleaner(quotes.without_quotes, quotes.SIGN, "took out quoted mail"),
+    "signatures": _Cleaner(signatures.without_signature, signatures.SIGN, "took out a signature"),
 }
 
 

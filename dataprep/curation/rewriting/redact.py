@@ -27,7 +27,7 @@ class Redact:
         signs = [personal.EMAIL_SIGN if k == "email" else personal.NUMBER_SIGN for k in self.kinds]
         results, is_live = {}, rows.is_live
         changes = {
-            row: [(did, self.rewrite(gone)) for did, gone in done]
+            row: [(did, personal.blanked(gone)) for did, gone in done]
             for row, done in rows.changes.items()
         }
         for row in (row for row in suspects(rows, signs) if is_live[row]):
@@ -58,7 +58,7 @@ class Redact:
 
     def _value(self, value: Any, where: str, done: list[tuple[str, str]]) -> Any:
         def rewrite(text: str, key: str) -> str:
-            text, found = personal.redacted(text, self.kinds, "" if key == "content" else key)
+            text, found = personal.redacted(text, self.kinds, key.removeprefix(" content"))
             done.extend((f"{where}: put in [{kind}]", "") for kind in found)
             return text
 

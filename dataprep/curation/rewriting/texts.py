@@ -2,15 +2,16 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from dataprep.core.conversation import SpelledArguments
 
-# Takes a text, and the JSON key that it stands under or "".
+# Takes a text, and the JSON keys that it stands under, each after a space.
 Rewrite = Callable[[str, str], str]
 # A fenced block, which may be unclosed, or a span in backticks.
-CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|(`+)[^`\n]+\2", re.M | re.S)
+CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|(?<!`)(`++)[^`\n]++\2", re.M | re.S)
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|-?\d[\d.eE+-]*')
 
 
@@ -21,13 +22,28 @@ def rewritten(value: Any, rewrite: Rewrite, key: str = "") -> Any:
     if isinstance(value, list):
         return type(value)(rewritten(item, rewrite, key) for item in value)
     if isinstance(value, dict):
-        copy = type(value)((rewrite(k, ""), rewritten(v, rewrite, k)) for k, v in value.items())
+        copy, names = type(value)(), _KeyRewriter(rewrite)
+        for name, item in value.items():
+            copy[names(name)] = rewritten(item, rewrite, f"{key} {name}")
         if isinstance(copy, SpelledArguments) and isinstance(value, SpelledArguments):
             copy.spelling = _in_json(value.spelling, rewrite)
         return copy
     if type(value) is int and (text := rewrite(str(value), key)) != str(value):
         return text
     return value
+
+
+class _KeyRewriter:
+    """Keeps keys apart that would become one, as "[email]" and "[email] 2"."""
+
+    def __init__(self, rewrite: Rewrite) -> None:
+        self._rewrite, self._new, self._uses = rewrite, dict[str, str](), Counter[str]()
+
+    def __call__(self, key: str) -> str:
+        if key not in self._new:
+            self._uses[new := self._rewrite(key, "")] += 1
+            self._new[key] = new if self._uses[new] == 1 else f"{new} {self._uses[new]}"
+        return self._new[key]
 
 
 def _is_json(text: str) -> bool:
@@ -39,16 +55,16 @@ def _is_json(text: str) -> bool:
 
 def _in_json(text: str, rewrite: Rewrite) -> str:
     """Only the strings and numbers that change are spelled anew, so it stays the same JSON."""
-    key = ""
+    keys, names = ["", ""], _KeyRewriter(rewrite)
 
     def respelled(token: re.Match[str]) -> str:
-        nonlocal key
+        key = " ".join(keys[-2:] if keys[-1] in ("value", "number") else keys[-1:])
         try:
             old = json.loads(token[1] or token[0], strict=False)
         except ValueError:  # arguments in Python's syntax
             return rewrite(token[0], key)
-        new = rewritten(old, rewrite, "" if token[2] else key)
-        key = old if token[2] else key
+        new = names(old) if token[2] else rewritten(old, rewrite, key)
+        keys[:] = [keys[-1], old] if token[2] else keys
         if new == old:
             return token[0]
         is_ascii = token[0].isascii() and not str(old).isascii()

@@ -250,7 +250,7 @@ def _find_pair(header: ColumnLookup, options: ReadOptions) -> tuple[str, str]:
         prompt = header.only([*PROMPTS, "q"], "prompt", "prompt_column", answer)
     if answer is None:
         answer = header.only([*ANSWERS, "target"], "answer", "response_column", prompt)
-    if prompt == answer:
+    if prompt == answer and options.needs_answers:
         raise DataprepError(
             f"{quoted([prompt])} can't be both prompt and answer. Name two columns."
         )

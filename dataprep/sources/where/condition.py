@@ -10,19 +10,22 @@ from dataprep.core.reasons import FILTERED
 from dataprep.core.wording import first_line, quoted
 
 # "lowercase" is for a comparison with 'true', which programs spell in three ways. "rank" is for
-# the order of two columns: as numbers where both cells are, and else as text.
+# comparing two columns: as numbers where both cells are, and else as text.
+# "id" is a whole number that is too long for a float.
 # "date as text" is for a comparison with text like '2026-03', which only cells of that form allow.
 Kind = Literal[
-    "text", "text or null", "lowercase", "number", "truth", "date", "date as text", "rank"
+    "text", "text or null", "lowercase", "number", "id", "truth", "date", "date as text", "rank"
 ]
 # A column's name, and then any keys inside its cells.
 CellPath = tuple[str, ...]
+FLOAT_DIGITS = 15
 _TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
 }
 _NOUNS = {
     "number": "not a number",
+    "id": "not a whole number",
     "truth": "neither true nor false",
     **dict.fromkeys(("date", "date as text"), "not a date like 2026-01-31"),
 }
@@ -76,6 +79,8 @@ def _typed(mention: Mention, texts: Mapping[CellPath, Any], condition: Condition
             return text.str.to_lowercase()
         case "number":
             return text.cast(pl.Float64, strict=False).fill_nan(None)
+        case "id":
+            return text.cast(pl.Int64, strict=False)
         case "truth":
             return text.str.to_lowercase().replace_strict(_TRUTHS, default=None)
         case "date":  # to the second, and as written: a time zone is passed over
@@ -85,11 +90,16 @@ def _typed(mention: Mention, texts: Mapping[CellPath, Any], condition: Condition
             )
             return padded.str.slice(0, 19).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
         case "date as text":
-            return text.str.extract(r"^(\d{4}-\d\d.*)")
+            return text.str.extract(r"^(\d{4}-\d\d.*)").str.replace("T", " ")
         case "rank":
             paths = [path for path, kind in condition.mentions if kind == "rank"]
             every = pl.concat([texts[path] for path in paths]).replace("", None)
-            numbers = every.cast(pl.Float64, strict=False).rank("dense")
+            is_exact = every.str.len_bytes() <= FLOAT_DIGITS
+            numbers = (
+                every.cast(pl.Float64, strict=False)
+                .set(~is_exact.fill_null(True), None)
+                .rank("dense")
+            )
             ranks = numbers.fill_null(every.rank("dense") + len(every))
             return ranks.slice(paths.index(mention.path) * len(text), len(text))
     return text

@@ -13,7 +13,7 @@ from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
 from dataprep.core.wording import preview
-from dataprep.sources.where.condition import BadCondition, Condition, Kind, Mention
+from dataprep.sources.where.condition import FLOAT_DIGITS, BadCondition, Condition, Kind, Mention
 
 _BEYOND_THE_ROW = (exp.Query, exp.Table, exp.AggFunc, exp.Window, exp.Star)
 _UNREPEATABLE = (exp.Rand, exp.CurrentDate, exp.CurrentTime, exp.CurrentTimestamp)
@@ -33,7 +33,7 @@ _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Is)
 # Each of these gives one of its arguments.
 _CHOICES = (exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least, exp.Paren)
-_DATE = re.compile(r"\d{4}-\d\d($|-\d\d)")
+_DATE = re.compile(r"\d{4}-\d\d(-\d\d[^']*)?$")
 _STRING_OR_BACKTICKS = re.compile(r"""('[^']*'|"[^"]*")|`([^`"]*)`""")
 
 
@@ -47,8 +47,9 @@ def parse_condition(text: str) -> Condition:
         mentions += [mention] * (mention not in mentions)
         span = column.parts[0].meta["start"], column.parts[-1].meta["end"] + 1
         edits[span] = f" c{mentions.index(mention)} "
-        for word in others if kind == "lowercase" else ():
-            edits[word.meta["start"], word.meta["end"] + 1] = f"'{word.name.lower()}'"
+        for word in others:
+            spelled = word.name.lower() if kind == "lowercase" else word.name.replace("T", " ")
+            edits[word.meta["start"], word.meta["end"] + 1] = f"'{spelled}'"
     for (start, end), replacement in sorted(edits.items(), reverse=True):
         text = text[:start] + replacement + text[end:]
     return Condition(text, tuple(mentions))
@@ -67,13 +68,15 @@ def _tree(text: str) -> Any:
         raise BadCondition("can read only the row at hand, so it takes no query, sum or window")
     if others or not isinstance(tree, exp.Condition | exp.Paren):
         raise BadCondition("is not one condition")
+    if tree.find(exp.Any, exp.ArrayContains, exp.ArraySize):
+        raise BadCondition("reads a list as its text, so look into it with LIKE '%word%'")
     if tree.find(*_UNREPEATABLE):
         raise BadCondition("must choose the same rows in every run, so it takes no chance or clock")
     return annotate_types(tree, dialect="postgres")
 
 
 def _meaning(column: Any) -> tuple[Kind, list[Any]]:
-    """How a column is read at this place, and what it is compared with."""
+    """How a column is read at this place, and the texts beside it that must be spelled alike."""
     node, others = column, list[Any]()
     while isinstance(parent := node.parent, _CHOICES):
         others += [other for other in parent.iter_expressions() if other is not node]
@@ -91,6 +94,8 @@ def _meaning(column: Any) -> tuple[Kind, list[Any]]:
     tests_for_null = bool(others) or isinstance(parent, exp.Is)
     if isinstance(parent, _COMPARISONS):
         others += [other.unnest() for other in parent.iter_expressions() if other is not node]
+    if any(other.is_int and len(other.sql()) > FLOAT_DIGITS for other in others):
+        return "id", []
     if any(map(_is_number, others)):
         return "number", []
     if any(other.is_type("boolean") for other in others):
@@ -98,12 +103,12 @@ def _meaning(column: Any) -> tuple[Kind, list[Any]]:
     if any(other.is_type(*exp.DataType.TEMPORAL_TYPES) for other in others):
         return "date", []
     if isinstance(parent, _ORDERINGS) and all(o.is_string and _DATE.match(o.name) for o in others):
-        return "date as text", []
+        return "date as text", others
     if tests_for_null:
         return "text or null", []
     if others and all(o.is_string and o.name.lower() in ("true", "false") for o in others):
         return "lowercase", others
-    if isinstance(parent, _ORDERINGS) and all(isinstance(o, exp.Column) for o in others):
+    if isinstance(parent, _COMPARISONS) and all(isinstance(o, exp.Column) for o in others):
         return "rank", []
     return "text", []
 

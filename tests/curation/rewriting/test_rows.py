@@ -36,9 +36,29 @@ def test_every_part_of_every_kind_of_row_is_reached(build):
 
 
 def test_a_number_in_json_goes_by_its_key():
-    result = {"role": "tool", "content": '{"phone": 2025550143, "order": 2025550143}'}
-    [row] = converted([{"messages": [*dialog("a", "b"), result]}], redact="phone")
-    assert json.loads(row["messages"][2]["content"]) == {"phone": "[phone]", "order": 2025550143}
+    def holding(phone):
+        return {
+            "phone": phone,
+            "homePhones": [phone],
+            "fax": {"value": phone},
+            "call_id": 2025550143,
+        }
+
+    result = {"role": "tool", "content": json.dumps(holding(2025550143))}
+    call = {"role": "assistant", "tool_calls": [{"name": "f", "arguments": holding(2025550143)}]}
+    [row] = converted([{"messages": [*dialog("a"), call, result]}], redact="phone")
+    assert row["messages"][1]["tool_calls"][0]["function"]["arguments"] == holding("[phone]")
+    assert json.loads(row["messages"][2]["content"]) == holding("[phone]")
+
+
+def test_keys_that_are_redacted_stay_apart():
+    roles = {"a@example.com": "admin", "b@example.com": "user"}
+    call = {"role": "assistant", "tool_calls": [{"name": "f", "arguments": roles}]}
+    result = {"role": "tool", "content": json.dumps(roles)}
+    [row] = converted([{"messages": [*dialog("a"), call, result]}], redact="email")
+    expected = {"[email]": "admin", "[email] 2": "user"}
+    assert row["messages"][1]["tool_calls"][0]["function"]["arguments"] == expected
+    assert json.loads(row["messages"][2]["content"]) == expected
 
 
 def test_the_users_own_system_message_stays():
@@ -95,6 +115,7 @@ def test_nothing_redacted_stands_in_the_folder_or_the_page(build, cli, tokenizer
         {"q": f"{secrets(3)} {'long ' * 200}", "a": "cut"},
         {"q": f"{'x' * 110} {secrets(4)}", "a": "a preview ends inside the address"},
         {"q": f"a\n\nOn 2 March 2026, {secrets(5)} wrote:\n> {secrets(6)}", "a": "quoted"},
+        {"q": "b\n\n> It is 4111\n> 1111 1111 1111 and +44 20\n> 7946 0958", "a": "wrapped"},
         {"q": f"> {secrets(7)}\n> more", "a": "empty after cleaning"},
         {"messages": [{"role": secrets(8), "content": "a"}]},
         {"q": "secret9&#64;example.com", "a": "hidden by HTML"},
@@ -104,7 +125,7 @@ def test_nothing_redacted_stands_in_the_folder_or_the_page(build, cli, tokenizer
     options = {"where": "NOT spam", "dedupe": True, "max_len": 128, "html": "page.html"}
     data = build(path, **options, **EVERY_KIND)
     counts = data.report().to_dict()["rows"]
-    assert (counts["kept"], counts["dropped"], counts["rejected"]) == (5, 2, 4)
+    assert (counts["kept"], counts["dropped"], counts["rejected"]) == (6, 2, 4)
     written = [
         Path("page.html").read_text("utf-8"),
         folder_bytes(data.path)["manifest.json"].decode(),

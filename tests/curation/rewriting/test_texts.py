@@ -36,6 +36,13 @@ HTML = {
     "<table><tr><td>a</td><td>1</td></tr><tr><td>b</td><td>2</td></tr></table>": "a 1\nb 2",
     "<p>Run:</p><pre>if a &lt; b:\n    go()</pre>": "Run:\n\nif a < b:\n    go()",
     "Use <b>this</b>:\n```\n<p>x</p>\n```": "Use this:\n```\n<p>x</p>\n```",
+    "Try\n\n    for x in y:\n        go(x)\n\nDone<br>\nBye": (
+        "Try\n\n    for x in y:\n        go(x)\n\nDone\nBye"
+    ),
+    "<p>Run:</p>\n```\ndef f():\n    return 1\n```": "Run:\n\n```\ndef f():\n    return 1\n```",
+    "<p>10<sup>3</sup> cost <s>$20</s> $10</p>": "10^3 cost ~~$20~~ $10",
+    "<p>It says:</p><blockquote>Full on <b>C:</b> now</blockquote>": "It says:\n\n> Full on C: now",
+    '<div data-x><![if !a]><time>Now</time><img src="a.png" alt></div>': "Now",
     "<p>unclosed" + "<div>" * 3000 + "deep": "unclosed\n\ndeep",
 }
 QUOTES = {
@@ -47,6 +54,8 @@ QUOTES = {
     "Да.\n\n2 марта 2026 г., в 10:14, Поддержка <care@example.com> написал(а):\n> Так?": "Да.",
     "Да.\n\nпн, 2 мар. 2026 г. в 10:14, Поддержка <care@example.com>:\n> Так?": "Да.",
     "Ja.\n\nAm 02.03.2026 um 10:14 schrieb Kundendienst:\n> Wirklich?": "Ja.",
+    "Yes.\n##- Please type your reply above this line -##\nOld.": "Yes.",
+    "<p>Yes.</p><p>From: Care</p><p>Sent: Monday</p><p>Subject: Hi</p><p>Old.</p>": "Yes.",
     "Yes.\n\n> Is it?\n> Say.": "Yes.",
     "On 2 March 2026, Care wrote:\n> One?\nFirst.\n> Two?\nSecond.": "First.\nSecond.",
     "<p>Yes.</p><div>On 2 March 2026, Care wrote:</div><blockquote>Is it?</blockquote>": "Yes.",
@@ -56,6 +65,11 @@ SIGNATURES = {
     "It ships.\n-- \nCustomer Care\nexample.com": "It ships.",
     "It ships.\n\nSent from my iPhone": "It ships.",
     "It ships.\nThanks,\nSupport\n\nGet Outlook for iOS": "It ships.",
+    "It ships.\nRegards,\nCare\n\nThis mail is confidential, and only for its addressee.": (
+        "It ships."
+    ),
+    "It ships.\n\nThanks\nSupport\nhttps://example.com/?from=mail": "It ships.",
+    "It ships.\n-- \nCare\nHead of sales and marketing for the north": "It ships.",
     "Отправим.\n\nС уважением, Служба поддержки": "Отправим.",
     "Es kommt.\n\nMit freundlichen Grüßen\nKundendienst": "Es kommt.",
 }
@@ -77,6 +91,25 @@ PERSONAL = {
     "Use 202-555-0143 2026-03-02": "Use [phone] 2026-03-02",
     "4111 1111 1111 1111, 5555-5555-5555-4444 and 378282246310005.": "[card], [card] and [card].",
     "Card: 4111 1111 1111 1112, expiry 12/28": "Card: [card], expiry 12/28",
+    "**202-555-0143**, *+44 20 7946 0958*, **4111 1111 1111 1111**": (
+        "**[phone]**, *[phone]*, **[card]**"
+    ),
+    r"Got 'Hi\n202-555-0143\n4111111111111111\na@example.com'": (
+        r"Got 'Hi\n[phone]\n[card]\n[email]'"
+    ),
+    "202-555-0143x12; Care,202-555-0143,42": "[phone]x12; Care,[phone],42",
+    "Suite 200 - 202-555-0143, in that case (202) 555 - 0143": (
+        "Suite 200 - [phone], in that case [phone]"
+    ),
+    "+49 30/1234567 or 0044 20 7946 0958 or 01020000000로": "[phone] or [phone] or [phone]로",
+    "phone number, 2025550143 2025550144": "phone number, [phone] [phone]",
+    "Reach me at 2025550143 10am. Phone: 2025550143 24/7": (
+        "Reach me at [phone] 10am. Phone: [phone] 24/7"
+    ),
+    "cc=4111111111111111; 12,4111111111111111,12/27": "cc=[card]; 12,[card],12/27",
+    "card 41111111 11111111 and card 6212 3456 7890 1234 567": "card [card] and card [card]",
+    "In 2026 4111 1111\n1111 1111": "In 2026 [card]",
+    r"a@example.com(work), _a@example.com_, a\_b@example.com": "[email](work), _[email]_, [email]",
     "Paid with 4111111111111111 12/28": "Paid with [card] 12/28",
 }
 UNTOUCHED = [
@@ -103,6 +136,24 @@ UNTOUCHED = [
     "250 - 100 - 1500 = -1350; 800-200-1000=-400; 5000000+12025550143; 3.14159265358979",
     "It costs $1,234,567.89 or 1 250 000 руб., from 192.168.100.200, version 10.2.3456.7890",
     "ISBN 978-3-16-148410-0, 550e8400-e29b-41d4-a716-446655440000",
+    "Hi,\n\nThank you!\n\nThe refund was issued\nAmount: $45",
+    "Got it\nThanks!\nYour order ships Monday\nTracking: 1Z999AA10123456784",
+    "Here it is\nThank you.\nOrder number: 48213\nQuantity: 2",
+    "Здравствуйте!\nСпасибо!\nЗаказ 12345 не пришёл",
+    "Good idea\n\nThanks,\nI'll try that",
+    "Статус посылки\nОтправлено из Москвы 12 марта\nДоставка 15 марта",
+    "Plans:\nGood\nBetter\nBest\nPremium",
+    "Use <br> to break a line. <book><title>Dune</title></book> int *p = &para;",
+    "| a | b |\n|---|---|\n| x<br>y | z |",
+    "Your flight is booked.\nFrom: London\nTo: Paris\nDate: 12 May 2026 10:00\n\nEnjoy!",
+    "On 5 May 2021, the director wrote:\nWe will close the plant.\n\nSummarize this.",
+    "В 1833 году поэт написал:\n> Я вас любил\n\nО чём это?",
+    "Restart the server.\n\n> **Note:** this deletes all sessions.",
+    "Run it in R\n> summary(x)\n> plot(x)",
+    "See below\n---------- Forwarded message ---------\nFrom: A\nDate: 2 May\nSubject: B\n\nText",
+    "It will reach 1000000. Each cell is 1048576 bytes. iPhone 12345678, discard 1700000000000",
+    "Please call 10.30-11.30. Order IDs: 123-456-7890, 123-456-7891",
+    "y = A@B.dot; z = W@x.data; ssh root@server.example.com",
     "git@example.com:team/repo.git, logo@2x.png, @media, a @ b, pkg@1.2.3",
 ]
 

@@ -50,6 +50,8 @@ def table(request):
         ("sent > DATE '2026-01-31'", "bde"),
         ("sent = TIMESTAMP '2026-02-01 09:30:00' OR EXTRACT(year FROM sent) = 2025", "cde"),
         ("code > '2026-01' OR score = 3", "c"),
+        ("sent >= '2026-02-01T09:00' AND sent < '2026-02-01 09:31'", "de"),
+        ('score = "limit"', "c"),
         ("code = '007'", "a"),
         ("code = 7", "ab"),
         ("code != 'B'", "abcd"),
@@ -61,6 +63,11 @@ def test_a_cell_is_compared_as_what_stands_beside_it(table, expression, expected
     assert kept(table, where=expression) == expected
 
 
+def test_long_ids_are_compared_exactly():
+    rows = [{"q": q, "a": "x", "id": 1234567890123456788 + n} for n, q in enumerate("ab")]
+    assert kept(rows, where="id = 1234567890123456789") == "b"
+
+
 def test_json_values_are_read_by_key_whatever_their_type():
     rows = [
         {"q": "a", "a": "x"},
@@ -68,6 +75,8 @@ def test_json_values_are_read_by_key_whatever_their_type():
         {"q": "c", "a": "x", "meta": {"lang": "ru", "score": 4.5}, "ok": False},
     ]
     assert kept(rows, where="meta.lang = 'ru' AND meta.score > 4") == "c"
+    with pytest.raises(DataprepError, match=r'"meta" has no key "lnag", only "lang", "score"'):
+        kept(rows, where="meta.lnag != 'en'")
     assert kept(rows, where="ok") == kept(rows, where="ok = 'True'") == "b"
 
 
@@ -82,6 +91,8 @@ def test_json_values_are_read_by_key_whatever_their_type():
         ("code IN (SELECT * FROM read_csv('t.csv'))", "only the row at hand"),
         ("score > avg(score)", "only the row at hand"),
         ("row_number() OVER () < 3", "only the row at hand"),
+        ("'a' = ANY(code)", "LIKE"),
+        ("code.key = 'a'", '"code" has no key "key"'),
         ("random() < 0.5", "same rows in every run"),
         ("score > 1; DROP TABLE t", "only the row|not one condition"),
     ],
