@@ -8,7 +8,7 @@ import csv
 import json
 import random
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +41,14 @@ def made_pairs(rows: int) -> Iterator[Pair]:
         yield f"{question} #{row}", answer
 
 
-def write_pairs(pairs: Iterable[Pair], path: Path) -> Path:
+def write_pairs(
+    pairs: Iterable[Sequence[str]], path: Path, more_columns: Sequence[str] = ()
+) -> Path:
     if path.suffix != ".csv":
         return write_records(({"question": q, "answer": a} for q, a in pairs), path)
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(["question", "answer"])
+        writer.writerow(["question", "answer", *more_columns])
         writer.writerows(pairs)
     return path
 

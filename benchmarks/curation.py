@@ -8,7 +8,6 @@ scale      every step on, for a tenth of PAIRS and for all of it, with the share
 
 import argparse
 import random
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -61,15 +60,10 @@ def near_copy(pair: Pair, generator: random.Random) -> Pair:
     )
 
 
-def build(folder: Path, *arguments: object) -> measure.Run:
-    shutil.rmtree(folder / "out", ignore_errors=True)
-    return measure.dataprep("build", *arguments, "--max-len", 1536, "--out", folder / "out")
-
-
 def beside_a_plain_build(folder: Path, path: Path, *flags: str) -> tuple[float, float]:
     """The medians of three runs each, in turn. The folder of the last has the flags."""
     measure.preload(path)
-    runs = [[build(folder, path, *more).seconds for more in ((), flags)] for _ in range(3)]
+    runs = [[measure.build(folder, path, *more).seconds for more in ((), flags)] for _ in range(3)]
     plain, flagged = map(median, zip(*runs, strict=True))
     print(f"{flagged:.1f} s, against {plain:.1f} s for a plain build: {flagged / plain:.2f}×")
     return plain, flagged
@@ -120,7 +114,7 @@ def scale(folder: Path, path: Path) -> None:
             corpus.write_pairs(islice(pairs, count), folder / f"{name}.csv")
         # So that the rows which stay grow as the input does, however many are near-duplicates.
         (folder / "mix.toml").write_text(EVERY_STEP.format(sample=rows // 2))
-        runs.append(build(folder, "--config", folder / "mix.toml"))
+        runs.append(measure.build(folder, "--config", folder / "mix.toml"))
         print(f"{rows:,} rows: {runs[-1].seconds:.1f} s, {runs[-1].megabytes:.0f} MB", flush=True)
     print(f"Ten times the rows take {runs[1].seconds / runs[0].seconds:.1f}× the time")
     data = dataprep.load(folder / "out")

@@ -1,9 +1,12 @@
 """Time whole processes, and sum the memory of all that they start."""
 
+import compileall
 import os
 import platform
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from importlib.metadata import version
@@ -22,9 +25,10 @@ class Run(NamedTuple):
 def run(*arguments: object) -> Run:
     """Run Python with these arguments."""
     os.sync()  # so that no run pays for the writes of the one before
+    errors = tempfile.TemporaryFile("w+")  # noqa: SIM115 (it goes with this call)
     started, peak = time.perf_counter(), 0
     command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors) as child:
         root = psutil.Process(child.pid)
         while child.poll() is None:
             with suppress(psutil.Error):
@@ -33,7 +37,8 @@ def run(*arguments: object) -> Run:
             with suppress(subprocess.TimeoutExpired):
                 child.wait(0.2)
     if child.returncode:
-        raise SystemExit(f"{' '.join(command)} exited with {child.returncode}")
+        errors.seek(0)
+        raise SystemExit(f"{errors.read()}{' '.join(command)} exited with {child.returncode}")
     return Run(time.perf_counter() - started, peak / 1e6)
 
 
@@ -48,6 +53,15 @@ def dataprep(*arguments: object) -> Run:
     return run("-m", "dataprep", *arguments)
 
 
+def build(folder: Path, *arguments: object) -> Run:
+    """Build anew into `folder`/out."""
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    return dataprep("build", *arguments, "--max-len", 1536, "--out", folder / "out")
+
+
 def print_machine() -> None:
+    compileall.compile_dir(
+        Path(__file__).parents[1] / "dataprep", quiet=1
+    )  # as pip does on installing
     libraries = ", ".join(f"{n} {version(n)}" for n in ("transformers", "datasets", "tokenizers"))
     print(f"{platform.machine()}, {os.cpu_count()} cores; {libraries}", flush=True)

@@ -1,5 +1,6 @@
 import io
 import itertools
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -25,6 +26,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _with_an_empty_tokenizer_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_ASSETS_CACHE", str(tmp_path_factory.mktemp("assets")))
+        patch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", os.environ["HF_ASSETS_CACHE"])
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -84,7 +84,7 @@ def rows_of(*conversations):
     lines, turns = range(1, len(given) + 1), Turns.gather(len(given), [Messages.of(given)])
     notes, in_validation = np.zeros(len(given), np.int32), np.zeros(len(given), bool)
     extras = {row: Extras.of(item) for row, item in given.items() if not item.is_plain}
-    return Rows("data", "line", lines, lines, turns, notes, in_validation, extras)
+    return Rows([("data", len(given))], "line", lines, lines, turns, notes, in_validation, extras)
 
 
 def read(inputs, **options):

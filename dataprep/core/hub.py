@@ -3,6 +3,8 @@
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
@@ -58,6 +60,19 @@ def fetch(wanted: Sequence[tuple[str, Sequence[str]]]) -> bool:
         except Exception as error:  # transformers reports the other failures when it meets them
             raise_if_busy(name, error)
     return status in _BUSY and not has_asked
+
+
+def local_folder(name: str, offline: bool) -> Path:
+    """A model's folder, or that of its latest revision in the cache. Else raises OSError."""
+    from huggingface_hub import hf_hub_download
+
+    if os.path.isdir(name):
+        return Path(name)
+    for file in ("config.json", "tokenizer_config.json"):
+        with suppress(Exception):  # whoever then loads the model reports it
+            if not is_known_to_lack(name, file):
+                return Path(hf_hub_download(name, file, local_files_only=offline)).parent
+    raise FileNotFoundError(name)
 
 
 def is_known_to_lack(name: str, file: str) -> bool:

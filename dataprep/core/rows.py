@@ -166,7 +166,8 @@ def conversation_of(turns: Turns, extras: Mapping[int, Extras], row: int) -> Con
 class Rows:
     """A chunk's rows in input order. Every message's text is in `turns`, and nowhere else."""
 
-    file: str
+    # Each file's name and its number of rows. There are several where the files are small.
+    files: Sequence[tuple[str, int]]
     # What `lines` counts: "line", or "row" where the format has no lines.
     unit: str
     lines: Sequence[int]
@@ -189,8 +190,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.turns)
 
+    @cached_property
+    def file_of_row(self) -> Ints:
+        return np.repeat(np.arange(len(self.files)), [count for _, count in self.files])
+
     def place(self, row: int) -> str:
-        return f"{self.file}, {self.unit} {self.lines[row]}"
+        return f"{self.files[self.file_of_row[row]][0]}, {self.unit} {self.lines[row]}"
 
     @property
     def is_live(self) -> Mask:

@@ -1,5 +1,5 @@
-"""A process of its own for loading the tokenizer. Importing transformers takes seconds, which then
-overlap with the driver's start, and hundreds of megabytes, which are freed when it ends."""
+"""A process of its own for loading the tokenizer. Its imports then overlap with the driver's start,
+and the hundreds of megabytes that transformers takes are freed when it ends."""
 
 import sys
 from collections.abc import Iterator
@@ -17,8 +17,9 @@ def _start(parent: int) -> None:
     start_worker_hiding(parent, "torch", "scipy", "sklearn")
 
 
-def _import_transformers() -> None:
-    __import__("transformers.models.auto.tokenization_auto")
+def _import_hub() -> None:
+    """transformers waits, since a tokenizer that was loaded before doesn't need it."""
+    __import__("huggingface_hub.file_download")
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def tokenizer_process() -> Iterator[Any]:
     pool = local_pool(1, _start)
     token = _running.set(pool)
     try:
-        pool.submit(_import_transformers)
+        pool.submit(_import_hub)
         yield pool
     finally:
         _running.reset(token)

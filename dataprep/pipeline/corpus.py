@@ -12,14 +12,14 @@ from dataprep.core.wording import counted
 from dataprep.curation.exclusion import LEAST_LETTERS, is_long_enough
 from dataprep.errors import DataprepError
 from dataprep.pipeline.spec import SourceSpec
-from dataprep.sources.chunks import OpenedInput
+from dataprep.sources.chunks import OpenedInput, PlacedChunk
 from dataprep.sources.inputs import Use
-from dataprep.sources.open import PlacedChunk, Source, open_inputs
+from dataprep.sources.open import Source, open_inputs
 from dataprep.sources.prompts import open_prompts
 from dataprep.sources.streams import InputFile
 
-# Text shrinks about this much in an archive.
-_COMPRESSION_RATIO = 4
+# However short a row is, it takes as long to build as so many bytes of ordinary rows.
+_LEAST_ROW_BYTES = 128
 
 
 @dataclass
@@ -67,10 +67,17 @@ class Corpus:
     def size(self) -> int:
         return sum(source.size for source in self.sources)
 
-    @property
+    @cached_property
     def text_bytes(self) -> int:
         """About how much text the inputs hold."""
         return self.size * (_COMPRESSION_RATIO if any(f.compression for f in self.files) else 1)
+
+    @property
+    def work_bytes(self) -> int:
+        """As `text_bytes`, where a very short row counts for as much as it takes to build."""
+        return max(
+            self.text_bytes, _LEAST_ROW_BYTES * sum(file.guessed_lines for file in self.files)
+        )
 
     def redacted(self, sentence: str) -> str:
         """A sentence of ours that may quote the data, without what any source redacts."""

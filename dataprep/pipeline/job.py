@@ -19,7 +19,7 @@ from dataprep.pipeline.spec import BuildSpec
 from dataprep.sources import parts
 from dataprep.sources.streams import InputFile
 from dataprep.store import files
-from dataprep.tokenization import loading
+from dataprep.tokenization import cache, loading
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def open_job(spec: BuildSpec, progress: Progress, look_ahead: bool = True) -> It
     """With `look_ahead`, the first chunks are found while the tokenizer loads."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dataprep-")))
-        load = partial(loading.load_tokenizer, spec.content, folder, spec.tokenizer)
+        load = partial(cache.load_tokenizer, spec.content, folder, spec.tokenizer)
         progress("Loading the tokenizer", 0, 0, 0)
         process = stack.enter_context(tokenizer_process())
         loading_facts = process.submit(load) if process else None
@@ -60,7 +60,7 @@ def open_job(spec: BuildSpec, progress: Progress, look_ahead: bool = True) -> It
         if spec.page:
             spec.page.check(corpus.paths)
         # A worker is worth its start-up only if it gets two chunks or more.
-        useful_workers = 1 + corpus.text_bytes // (2 * parts.CHUNK_BYTES)
+        useful_workers = 1 + corpus.work_bytes // (2 * parts.CHUNK_BYTES)
         runner = stack.enter_context(open_runner(spec.running, spec.executor, useful_workers))
         stack.callback(task.forget_encoder)
         stamps = [_stamp(file) for file in corpus.files]

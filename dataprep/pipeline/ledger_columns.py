@@ -35,7 +35,7 @@ def ledger_columns(rows: Rows, encoded: EncodedRows, records_changes: bool) -> d
     changes = {row: "\n".join(starmap(_change, done)) for row, done in rows.changes.items()}
     return {
         **({"changes": _sparse(changes, count)} if records_changes else {}),
-        "file": pa.repeat(rows.file, count),
+        "file": pa.array([name for name, _ in rows.files]).take(rows.file_of_row),
         "line": np.array(rows.lines, np.int64),
         "last_line": np.array(rows.last_lines, np.int64),
         "outcome": pa.array(ledger.OUTCOMES).take(encoded.outcomes),

@@ -43,7 +43,7 @@ def with_mix(
             )
     stored = survey.by_chunk(rows.stored_tokens.astype(np.int64) * copies)
     for chunk in (i for i, part in enumerate(stored) if part.sum() > _MOST_TOKENS_IN_CHUNK):
-        index = corpus.source_of[survey.inputs[chunk]]
+        index = source_of[survey.edges[chunk]]
         raise DataprepError(
             f"{corpus.specs[index].name} would be repeated {wanted[index] / available[index]:,.0f} "
             "times to fill its share, which is too many to store. Lower its share."

@@ -40,7 +40,7 @@ def summarize(
     for receipt in receipts:
         slow_rows.update(receipt["slow_rows"])
         outcomes.update(receipt["outcomes"])
-        input_rows[receipt["input_index"]] += sum(receipt["outcomes"].values())
+        input_rows.update(dict(enumerate(receipt["input_rows"], receipt["input_index"])))
         checksums |= receipt["files"]
     read, kept = outcomes.total(), outcomes["kept"] + outcomes["truncated"]
     reasons = [reason for receipt in receipts for reason in receipt["reasons"]]

@@ -38,18 +38,18 @@ class RowFacts(NamedTuple):
 @dataclass(frozen=True)
 class Survey:
     rows: RowFacts
-    # For each chunk, its input. The rows of chunk i are those from edges[i] to edges[i + 1].
-    inputs: Ints
+    # How many rows each input has. The rows of chunk i are those from edges[i] to edges[i + 1].
+    input_rows: Ints
     edges: Ints
 
     def by_row(self, of_inputs: list[int] | list[bool]) -> np.ndarray:
         """A value for each input, given to each of its rows."""
         values = np.array(of_inputs)
         values = values if values.dtype == bool else values.astype(np.int32)
-        return np.repeat(values[self.inputs], np.diff(self.edges))
+        return np.repeat(values, self.input_rows)
 
     def input_of(self, rows: Ints) -> Ints:
-        return np.asarray(self.inputs[np.searchsorted(self.edges, rows, "right") - 1])
+        return np.asarray(np.searchsorted(np.cumsum(self.input_rows), rows, "right"))
 
     def by_chunk(self, values: np.ndarray) -> list[np.ndarray]:
         return np.split(values, self.edges[1:-1])
@@ -63,7 +63,7 @@ class _Task:
     tokenization: TokenizationSpec | None
 
 
-def _run(task: _Task) -> tuple[RowFacts, Signatures | None]:
+def _run(task: _Task) -> tuple[RowFacts, Signatures | None, list[int]]:
     rows = task.chunk.read()
     for step in task.steps:
         rows = step(rows)
@@ -76,7 +76,8 @@ def _run(task: _Task) -> tuple[RowFacts, Signatures | None]:
         trained = encoded.trained_tokens()
     lines = np.array(rows.lines, np.uint32)
     facts = RowFacts(hash_rows(rows)[0], rows.is_live, rows.in_validation, lines, trained, stored)
-    return facts, sign(rows, task.similarity) if task.similarity else None
+    signatures = sign(rows, task.similarity) if task.similarity else None
+    return facts, signatures, [count for _, count in rows.files]
 
 
 @dataclass(frozen=True)
@@ -93,25 +94,26 @@ class Surveyor:
         tokenization: TokenizationSpec | None = None,
     ) -> Survey:
         """`signing` is an index that gets every row's signature, and the similarity it is for."""
-        positions: deque[int] = deque()
-        inputs, parts, rows = [], [], 0
+        in_flight: deque[tuple[int, int]] = deque()
+        input_rows, parts, rows = np.zeros(len(self.corpus.files), np.int64), [], 0
 
         def tasks() -> Iterator[_Task]:
             for index, (input_index, chunk, bytes_read) in enumerate(self.corpus.chunks()):
-                positions.append(bytes_read)
-                inputs.append(input_index)
+                in_flight.append((input_index, bytes_read))
                 yield _Task(
                     chunk, steps_of(index, input_index), signing and signing[1], tokenization
                 )
 
-        for facts, signatures in self.runner.map(_run, tasks()):
+        for facts, signatures, counts in self.runner.map(_run, tasks()):
+            first_input, bytes_read = in_flight.popleft()
+            input_rows[first_input : first_input + len(counts)] += counts
             parts.append(facts)
             if signing and signatures:
                 signing[0].add(signatures)
             rows += len(facts.hashes)
-            self.progress(title, positions.popleft(), self.corpus.size, rows)
+            self.progress(title, bytes_read, self.corpus.size, rows)
         edges = np.cumsum([0, *(len(part.hashes) for part in parts)])
         columns = (
             zip(*parts, strict=True) if parts else [[np.empty(0, bool)]] * len(RowFacts._fields)
         )
-        return Survey(RowFacts(*map(np.concatenate, columns)), np.array(inputs, np.int64), edges)
+        return Survey(RowFacts(*map(np.concatenate, columns)), input_rows, edges)

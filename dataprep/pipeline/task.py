@@ -31,6 +31,8 @@ class Receipt(TypedDict):
     """What a task did. It is also saved as JSON, so that a rerun can skip the chunk."""
 
     input_index: int
+    # The rows of that input, and of each that follows it in the chunk.
+    input_rows: list[int]
     outcomes: dict[str, int]
     examples: dict[str, int]
     files: dict[str, Checksum]
@@ -98,12 +100,16 @@ def run(task: Task) -> Result:
         checksum = ledger.write_part(task.folder / name, columns)
         files = {**written.result(), name: checksum}
     counts = np.bincount(encoded.outcomes, minlength=len(Outcome)).tolist()
+    sides_with_ids = (encoded.input_ids, encoded.labels)[
+        : 1 + (task.spec.options.task == "seq2seq")
+    ]
     receipt = Receipt(
         input_index=task.input_index,
+        input_rows=[count for _, count in rows.files],
         outcomes=dict(zip(ledger.OUTCOMES, counts, strict=True)),
         examples={split: len(chosen) for split, chosen in examples.items()},
         files=files,
-        highest_id=max(int(s.values.max(initial=0)) for s in (encoded.input_ids, encoded.labels)),
+        highest_id=max(int(side.values.max(initial=0)) for side in sides_with_ids),
         engine=encoder.engine_name,
         slow_rows=encoded.slow_rows,
         redone=encoded.redone,

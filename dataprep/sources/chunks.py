@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +20,14 @@ from dataprep.sources.side_columns import SideColumns
 
 @contextmanager
 def errors_naming(file: str) -> Iterator[None]:
-    """Put the file's name before the message of any error in reading it."""
+    """Put the file's name before the message of any error in reading it. A bundle has none."""
     try:
         yield
     except ResumableError:
         raise
     except DataprepError as error:
+        if not file:
+            raise
         joint = ", " if str(error).startswith(("line ", "row ")) else ": "
         kind = UsageError if isinstance(error, UsageError) else DataprepError
         raise kind(f"{file}{joint}{error}") from None
@@ -78,7 +81,9 @@ class Chunk:
                 parsed = ParsedPart.of(one_record_an_instance(parsed, self.columns.instances))
             parsed = replace(parsed, table=parsed.table and cache(parsed.table))
             mapper = RecordMapper(self.columns, self.keys_vary, self.options)
-            rows = mapper.rows(parsed, self.file, self.unit)
+            rows = mapper.rows(
+                parsed, parsed.files or [(self.file, len(parsed.records))], self.unit
+            )
             filtered, groups = (
                 self.side.filtered(parsed) | parsed.filtered,
                 self.side.groups(parsed),
@@ -93,3 +98,12 @@ class Chunk:
             rows.check_none_rejected()
         in_validation = np.full(len(rows), self.is_validation)
         return replace(rows, dropped=filtered, groups=groups, in_validation=in_validation)
+
+
+class PlacedChunk(NamedTuple):
+    """A chunk, and where it stands among the inputs. A bundle has the index of its first."""
+
+    input_index: int
+    chunk: Chunk
+    # Counted over all inputs, for the progress bar.
+    bytes_read: int

@@ -8,12 +8,13 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import ReadOptions
+from dataprep.sources.bundles import bundled
 from dataprep.sources.charsets import detect_encoding
-from dataprep.sources.chunks import Chunk, OpenedInput, errors_naming
+from dataprep.sources.chunks import OpenedInput, PlacedChunk, errors_naming
 from dataprep.sources.dialogs import group_into_dialogs
 from dataprep.sources.formats.csv import open_table
 from dataprep.sources.formats.excel import open_workbook
@@ -23,9 +24,11 @@ from dataprep.sources.formats.prose import open_prose
 from dataprep.sources.inputs import InputFinder, Use
 from dataprep.sources.parts import too_large
 from dataprep.sources.scratch import scratch_database
-from dataprep.sources.streams import InputFile, after_last_line, open_text
+from dataprep.sources.streams import InputFile, after_last_line, guess_lines, open_text
 
 _HEAD_BYTES = 2**20
+# With fewer, each file has shards of its own.
+_MANY_FILES = 16
 _LOOK_AHEAD_BYTES = 4 * 2**20
 _PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(\{\s*["}\']|\[\s*[\[{\]]|[\[{]\s*$)')
@@ -42,15 +45,6 @@ _NOT_DATA = {
     ),
     rb"ARROW1|\xff\xff\xff\xff": "this is an Arrow file. Name the folder of its saved dataset.",
 }
-
-
-class PlacedChunk(NamedTuple):
-    """A chunk, and where it stands among the inputs."""
-
-    input_index: int
-    chunk: Chunk
-    # Counted over all inputs, for the progress bar.
-    bytes_read: int
 
 
 @dataclass
@@ -94,7 +88,12 @@ class Source:
 
     def _cut(self) -> Iterator[PlacedChunk]:
         """Even an unfinished pass is closed in the end, as Windows can't delete an open copy."""
-        return self._cleanup.enter_context(closing(self._placed_chunks()))
+        chunks = self._cleanup.enter_context(closing(self._placed_chunks()))
+        return (
+            bundled(chunks, [file.text_bytes for file in self.files])
+            if len(self.files) >= _MANY_FILES
+            else chunks
+        )
 
     def _placed_chunks(self) -> Generator[PlacedChunk, None, None]:
         before = 0
@@ -157,6 +156,7 @@ def _open_text(file: InputFile, encoding: str, options: ReadOptions) -> OpenedIn
         if not head.strip():
             raise DataprepError("the input is empty. Check that the export finished.")
         _refuse_if_not_data(head[:4096])
+        file.guessed_lines = guess_lines(head) * file.path.stat().st_size // len(head)
         if options.prose and not file.holds_records:
             return open_prose(file, encoding, options)
         if file.holds_records or _is_json(head):

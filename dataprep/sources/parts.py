@@ -56,6 +56,8 @@ class ParsedPart:
     # those that have lost some messages.
     filtered: dict[int, str] = field(default_factory=dict)
     thinned: list[int] = field(default_factory=list)
+    # Of a bundle: each file's name, and how many of the records are its own.
+    files: list[tuple[str, int]] = field(default_factory=list)
 
     @classmethod
     def of(cls, records: Iterable[tuple[int, int, Any]]) -> "ParsedPart":

@@ -23,11 +23,8 @@ def _readings(of_input: ReadOptions) -> Iterator[ReadOptions]:
     alike = _PromptOptions(**vars(of_input))
     yield replace(alike, where=None, split_by=None, clean=None, system=None, strict=False)
     yield (plain := _PromptOptions(role=of_input.role))
-    yield replace(
-        plain, prompt_column="instruction", response_column="instruction"
-    )  # with its input
-    for name in filter(None, (of_input.prompt_column, *PROMPTS, "problem", "input", "text")):
-        yield replace(plain, text_column=name)
+    for name in filter(None, (of_input.prompt_column, *PROMPTS, "problem", "input")):
+        yield replace(plain, prompt_column=name)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -18,6 +19,8 @@ from dataprep.errors import DataprepError
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}
 _READ_BYTES = 2**20
+# Text shrinks about this much in an archive.
+_COMPRESSION_RATIO = 4
 LF, CR = 10, 13
 
 # An undecodable byte becomes a lone surrogate, which gets its row rejected.
@@ -39,8 +42,15 @@ class InputFile:
     is_validation: bool = False
     # How far reading has come in the file as stored, for the progress bar.
     bytes_read: int = 0
+    # By its first lines, once it has been opened as text.
+    guessed_lines: int = 0
 
     @property
+    def text_bytes(self) -> int:
+        """About how much text it holds."""
+        return self.path.stat().st_size * (_COMPRESSION_RATIO if self.compression else 1)
+
+    @cached_property
     def compression(self) -> str | None:
         with self.path.open("rb") as file:
             magic = file.read(4)
@@ -118,6 +128,19 @@ def _is_line_end(data: bytes) -> np.ndarray:
     return ends
 
 
+def _count_line_ends(data: bytes) -> int:
+    array = np.frombuffer(data, np.uint8)
+    count = np.count_nonzero(array == LF)
+    if b"\r" in data:
+        count += np.count_nonzero(array.take(np.flatnonzero(array == CR) + 1, mode="clip") != LF)
+    return int(count)
+
+
+def guess_lines(data: bytes) -> int:
+    """From every 61st byte, which no usual length of a line divides."""
+    return 61 * max(data[::61].count(b"\n"), data[::61].count(b"\r"))
+
+
 def line_ends(data: bytes) -> np.ndarray:
     return np.flatnonzero(_is_line_end(data))
 
@@ -168,7 +191,7 @@ class TextStream:
     def skip(self, size: int) -> bytes:
         taken, self._buffer = self._buffer[:size], self._buffer[size:]
         half_crlf = taken.endswith(b"\r") and self.peek(1) == b"\n"
-        self.line += int(np.count_nonzero(_is_line_end(taken))) - half_crlf
+        self.line += _count_line_ends(taken) - half_crlf
         self._offset += len(taken)
         return taken
 

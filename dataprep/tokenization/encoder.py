@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from dataprep.tokenization.vocabulary import Vocabulary
 
 ALL_CONTEXT = "nothing to learn: the data marks every answer as not to be trained"
 LAST_IS_CONTEXT = "nothing to learn: the data marks the last answer as not to be trained"
-_SAMPLE_ROWS = 12
+_SAMPLE_ROWS, _SAMPLE_TOKENS = 12, 4096
 # The reference needs 100 bytes of memory a token, so a longer row is sampled as a last resort.
 _SAMPLE_MAX_TOKENS, _LAST_RESORT_TOKENS = 8192, 65536
 _SHORTENED = Note.TURNS_DROPPED | Note.PROMPT_CUT | Note.ANSWER_CUT
@@ -150,7 +151,7 @@ class Encoder(ABC):
             raise FastPathMismatch from error
         # NFC changes a text's length, and differs between versions of Unicode.
         if self.vocabulary.applies_nfc:
-            composed = (unicodedata.is_normalized("NFC", text) for text in texts.decoded)
+            composed = map(partial(unicodedata.is_normalized, "NFC"), texts.decoded)
             trusted &= np.fromiter(composed, bool, len(texts))
         return ids, trusted
 
@@ -171,7 +172,7 @@ class Encoder(ABC):
             return list(np.flatnonzero(trusted & (lengths <= _LAST_RESORT_TOKENS))[:1].tolist())
         picks = rows[np.linspace(0, len(rows) - 1, min(_SAMPLE_ROWS, len(rows))).astype(int)]
         # Long rows are few in a chunk, and twelve would be much of it.
-        picks = picks[np.cumsum(lengths[picks]) <= _SAMPLE_MAX_TOKENS]
+        picks = picks[np.cumsum(lengths[picks]) - lengths[picks] < _SAMPLE_TOKENS]
         return sorted({*picks.tolist(), *(row for row in wished if is_short[row])})
 
     def _assemble(self, rows: Rows, bulk: BulkResult, results: dict[int, RowResult]) -> EncodedRows:

@@ -74,14 +74,26 @@ def _pretrained(name: str, what: str, offline: bool) -> Any:
         ) from None
 
 
-def load_tokenizer(options: ContentOptions, folder: Path, given: Any = None) -> TokenizerFacts:
-    """Save the tokenizer that the options name, or the `given` one, into `folder`."""
-    name = options.tokenizer or options.model or hub.DEFAULT_MODEL
-    is_default = not (options.tokenizer or options.model)
-    wanted = [(name, _TOKENIZER_FILES)] if given is None and name != BYTES else []
+def name_of(options: ContentOptions) -> str:
+    return options.tokenizer or options.model or hub.DEFAULT_MODEL
+
+
+def fetch(options: ContentOptions, is_given: bool = False) -> bool:
+    """Download what the options name, and return whether to load from the Hub's cache alone."""
+    name = name_of(options)
+    wanted = [(name, _TOKENIZER_FILES)] if not is_given and name != BYTES else []
     if options.model and options.model != BYTES:
         wanted.append((options.model, ["config.json"]))
-    offline = hub.fetch(wanted)
+    return hub.fetch(wanted)
+
+
+def load_tokenizer(
+    options: ContentOptions, folder: Path, given: Any = None, offline: bool | None = None
+) -> TokenizerFacts:
+    """Save the tokenizer that the options name, or the `given` one, into `folder`. `offline` is
+    the result of `fetch`, if that has run."""
+    name, is_default = name_of(options), not (options.tokenizer or options.model)
+    offline = fetch(options, given is not None) if offline is None else offline
     try:
         what = "Tokenizer" if options.tokenizer else "Model"
         tokenizer = _pretrained(name, what, offline) if given is None else deepcopy(given)

@@ -17,6 +17,8 @@ from dataprep.sources.parts import LazyRecords, ParsedPart, too_large
 from dataprep.sources.streams import CR, LF, FileRange, after_last_line, load, with_lf
 
 _QUOTE = ord('"')
+# Below this, setting up the arrays takes longer than the `csv` module does.
+_FEW_BYTES = 1024
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _LONE_QUOTE = re.compile(rb'""|(")')
 
@@ -127,6 +129,12 @@ class Table:
             for cell, name in zip(cells, self.wanted, strict=True)
         )
 
+    def may_end_no_row(self, cell: str) -> bool:
+        """Whether a last wanted cell could be that of a blank row, or of the header again."""
+        name = self.wanted[-1]
+        is_name = len(cell) <= len(name) + 8 and normalized(cell).strip('"') == normalized(name)
+        return is_name or not cell.strip()
+
     def look_like_rows(self, lines: list[str]) -> bool:
         """Whether the lines inside a cell are more likely rows that a stray quote took in."""
         width = self.width
@@ -161,7 +169,7 @@ class TablePart:
     def parse(self) -> ParsedPart:
         data = with_lf(load(self.data))
         data = data if data.endswith(b"\n") else data + b"\n"
-        return self._parse_regular(data) or self._parse_any(data)
+        return (len(data) > _FEW_BYTES and self._parse_regular(data)) or self._parse_any(data)
 
     def _parse_regular(self, data: bytes) -> ParsedPart | None:
         """Find the cells by counting quotes, at a quarter of the `csv` module's cost. Returns None
@@ -196,7 +204,10 @@ class TablePart:
             return tuple(column[row] for column in columns)
 
         # Blank rows and repeated headers both have a last cell no longer than a name.
-        for row in np.flatnonzero(columns[-1].char_counts <= len(table.wanted[-1]) + 8).tolist():
+        short = np.flatnonzero(columns[-1].byte_counts <= 4 * (len(table.wanted[-1]) + 8))
+        last_cells = columns[-1].take(short).array.dictionary_encode()
+        is_suspect = list(map(table.may_end_no_row, last_cells.dictionary.to_pylist()))
+        for row in short[np.array(is_suspect, bool)[last_cells.indices.to_numpy()]].tolist():
             if not "".join(picked := cells(row)).strip() or table.is_header(picked):
                 return None
         parsed = ParsedPart(

@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.parts import ParsedPart, Part, chunk_bytes, too_large
-from dataprep.sources.streams import FileRange, TextStream, after_last_line
+from dataprep.sources.streams import FileRange, TextStream, after_last_line, guess_lines
+
+# A worker's memory goes by rows too, so a chunk of very short ones is made smaller.
+_MOST_LINES, _FEWER_LINES = 100_000, 30_000
 
 
 def cut_at_records(
@@ -22,8 +25,10 @@ def cut_at_records(
     """
     size, limit = chunk_bytes(options), options.max_row_bytes
     while block := text.peek(size):
-        line = text.line
-        if edge := len(block) if text.ends_within(size) else last_record_end(block):
+        line, edge = text.line, 0
+        if (lines := guess_lines(block)) > _MOST_LINES:
+            edge = last_record_end(block[: len(block) * _FEWER_LINES // lines])
+        if edge := edge or (len(block) if text.ends_within(size) else last_record_end(block)):
             yield make_part(text.take(edge), line)
             size = chunk_bytes(options)
         elif size <= limit + 2:

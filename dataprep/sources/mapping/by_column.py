@@ -151,10 +151,11 @@ def _is_false(labels: pa.Array) -> Mask:
 
 
 def _may_spell_a_list(texts: Strings) -> Mask:
-    """The look at each text's first byte spares most chunks the search."""
-    firsts = texts.data[texts.offsets[:-1][texts.byte_counts > 0]]
-    may_hold_one = np.isin(firsts, list(b"[{")).any()
-    return texts.matches(WRITTEN) if may_hold_one else np.zeros(len(texts), bool)
+    """The look at each text's first byte spares most the search."""
+    found, filled = np.zeros(len(texts), bool), np.flatnonzero(texts.byte_counts)
+    if len(suspects := filled[np.isin(texts.data[texts.offsets[filled]], list(b"[{"))]):
+        found[suspects] = texts.take(suspects).matches(WRITTEN)
+    return found
 
 
 def _one_message_each(chosen: Mask, role: int, texts: Strings) -> Messages:

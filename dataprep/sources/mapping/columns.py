@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from dataprep.core.shell import shell_word
 from dataprep.core.wording import printable, quoted
@@ -87,6 +88,7 @@ class Columns:
         return ", ".join(f"{purpose} {quoted([name])}" for purpose, name in named)
 
 
+@lru_cache(maxsize=2**14)
 def normalized(name: str) -> str:
     name = unicodedata.normalize("NFC", name).replace("\ufeff", "").replace("\u200b", "")
     return re.sub(r"[\s_-]+", "_", name.strip().strip(":*").strip().casefold())
@@ -98,14 +100,16 @@ class ColumnLookup:
     def __init__(self, names: Sequence[str], options: ReadOptions) -> None:
         ignored = set(map(normalized, options.ignore_column or ()))
         self.names = [name for name in names if normalized(name) not in ignored]
-        self._keys = [normalized(name) for name in self.names]
+        self._by_key: dict[str, list[str]] = {}
+        for name in self.names:
+            self._by_key.setdefault(normalized(name), []).append(name)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._keys
+        return key in self._by_key
 
     def get(self, *keys: str) -> str | None:
         for key in keys:
-            found = [self.names[index] for index, known in enumerate(self._keys) if known == key]
+            found = self._by_key.get(key, [])
             if len(found) > 1:
                 raise DataprepError(
                     f"duplicate columns: more than one is named {quoted(found[:1])}. "
@@ -248,9 +252,11 @@ def _find_pair(header: ColumnLookup, options: ReadOptions) -> tuple[str, str]:
                 )
     if prompt is None:
         prompt = header.only([*PROMPTS, "q"], "prompt", "prompt_column", answer)
+    if not options.needs_answers:  # the answer is never read
+        return prompt, prompt
     if answer is None:
         answer = header.only([*ANSWERS, "target"], "answer", "response_column", prompt)
-    if prompt == answer and options.needs_answers:
+    if prompt == answer:
         raise DataprepError(
             f"{quoted([prompt])} can't be both prompt and answer. Name two columns."
         )

@@ -42,7 +42,7 @@ class RecordMapper:
         self._by_keys: dict[tuple[str, ...], Columns | str] = {}
         self._standard_by_keys: dict[tuple[str, ...], Columns | None] = {}
 
-    def rows(self, parsed: ParsedPart, file: str, unit: str) -> Rows:
+    def rows(self, parsed: ParsedPart, files: list[tuple[str, int]], unit: str) -> Rows:
         taken, messages, extras = self._in_bulk(parsed)
         conversations, rejected, thinned = {}, {}, list(parsed.thinned)
         for index in np.flatnonzero(~taken).tolist():
@@ -57,7 +57,7 @@ class RecordMapper:
         notes[parsed.suspected_merged_rows] = Note.MERGED_ROWS
         notes[thinned] |= int(Note.MESSAGES_LEFT_OUT)
         return Rows(
-            file,
+            files,
             unit,
             parsed.lines,
             parsed.last_lines,
