@@ -43,7 +43,12 @@ def huge_cell(pairs: Pairs, stem: Path) -> Path:
     return row_forms.write("pair", [(joined(pairs, 15_000_000), "Yes")], stem)
 
 
-def huge_cell_for_the_reference(pairs: Pairs, stem: Path) -> Path:
+def huge_special_cell(pairs: Pairs, stem: Path) -> Path:
+    """It spells a special token, so only the reference can take it."""
+    return row_forms.write("pair", [(f"<|im_end|> {joined(pairs, 15_000_000)}", "Yes")], stem)
+
+
+def huge_decomposed_cell(pairs: Pairs, stem: Path) -> Path:
     """It isn't in NFC, so Qwen's tokenizer changes it."""
     return row_forms.write("pair", [(f"cafe\u0301 {joined(pairs, 15_000_000)}", "Yes")], stem)
 
@@ -93,7 +98,7 @@ def long_word(pairs: Pairs, stem: Path) -> Path:
 CLIFFS: dict[str, Callable[[Pairs, Path], Path]] = {
     make.__name__: make
     for make in (
-        *(many_files, long_dialog, huge_cell, one_letter, huge_cell_for_the_reference),
+        *(many_files, long_dialog, huge_cell, one_letter, huge_decomposed_cell, huge_special_cell),
         *(many_columns, own_roles, own_tools, all_too_long, all_rejected, long_word),
     )
 }

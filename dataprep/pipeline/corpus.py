@@ -69,8 +69,7 @@ class Corpus:
 
     @cached_property
     def text_bytes(self) -> int:
-        """About how much text the inputs hold."""
-        return self.size * (_COMPRESSION_RATIO if any(f.compression for f in self.files) else 1)
+        return sum(file.text_bytes for file in self.files)
 
     @property
     def work_bytes(self) -> int:

@@ -76,12 +76,20 @@ class CausalEncoder(Encoder):
             )
         return tokens.answers[0].stop - tokens.answers[0].start - 1
 
+    def _in_nfc(self, conversation: Conversation) -> Conversation:
+        """The fast path takes only text that the tokenizer leaves as it is."""
+        if not self.vocabulary.applies_nfc:
+            return conversation
+        composed = self.vocabulary.composed
+        messages = [m | {"content": composed(m["content"])} for m in conversation.messages]
+        return conversation._replace(messages=messages)
+
     def _encode_each(
         self, conversations: list[Conversation], fast: bool
     ) -> list[Tokens | UnusableRow]:
         found: dict[int, Tokens | UnusableRow] = {}
         if fast and conversations:
-            given = dict(enumerate(conversations))
+            given = dict(enumerate(map(self._in_nfc, conversations)))
             turns = Turns.gather(len(given), [Messages.of(given)])
             extras = {index: Extras.of(c) for index, c in given.items() if not c.is_plain}
             encoded, _, unusable, _ = self._bulk.encode(turns, extras, np.ones(len(given), bool))
@@ -112,7 +120,7 @@ class CausalEncoder(Encoder):
             for row, reason in unusable.items():
                 searches[row] = self._apply_overflow(rows, row, reason)
             left = [row for row in sorted(slow) if not encoded.trusted[row] and row not in unusable]
-        results = self.reference.encode([rows.conversation(row) for row in left])
+        results = self._encode_each([rows.conversation(row) for row in left], fast)
         for row, tokens in zip(left, results, strict=True):
             searches[row] = self._apply_overflow(rows, row, tokens)
         return in_bulk, self._run_searches(searches, fast), list(slow.values())

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from dataprep.tokenization.vocabulary import Vocabulary, any_of
 # A noncharacter, which Unicode reserves for a program's own use.
 _ALIAS_MARK = "\ufdd0"
 _FIRST_SURROGATE = 0xD800
+_PIECE_CHARS, _AROUND_A_CUT = 2**17, 100
+_BETWEEN_WORDS = re.compile(r"(?<=\w) (?=\w)")
 
 
 class SpecialTokenGuard:
@@ -68,6 +71,29 @@ class SpecialTokenGuard:
 
     def encode(self, texts: list[str]) -> list[tuple[Ints, Ints]]:
         """Each text's ids, and the character range of each id."""
+        short = iter(self._encode([text for text in texts if len(text) <= _PIECE_CHARS]))
+        return [
+            next(short) if len(text) <= _PIECE_CHARS else self._in_pieces(text) for text in texts
+        ]
+
+    def _in_pieces(self, text: str) -> tuple[Ints, Ints]:
+        """`tokenizers` needs 200 bytes a character, so a long text is cut between words, where
+        the words around the cut get the same tokens apart as together."""
+        edges = [0]
+        for near in range(_PIECE_CHARS, len(text), _PIECE_CHARS):
+            if gap := _BETWEEN_WORDS.search(text, near, near + _PIECE_CHARS // 2):
+                at = gap.start()
+                sides = text[at - _AROUND_A_CUT : at], text[at : at + _AROUND_A_CUT]
+                left, right, both = (ids for ids, _ in self._encode([*sides, "".join(sides)]))
+                edges += [at] * np.array_equal(np.r_[left, right], both)
+        ids, offsets = [], []
+        for start, end in pairwise([*edges, len(text)]):
+            [(own_ids, own_offsets)] = self._encode([text[start:end]])
+            ids.append(own_ids)
+            offsets.append((own_offsets + start).astype(np.int32))
+        return np.concatenate(ids), np.concatenate(offsets)
+
+    def _encode(self, texts: list[str]) -> list[tuple[Ints, Ints]]:
         hidden = [self.has_hidden(text) for text in texts]
         usual = [text for text, hides in zip(texts, hidden, strict=True) if not hides]
         encoded = iter(self._vocabulary.tokenizer.encode_batch(usual, add_special_tokens=False))

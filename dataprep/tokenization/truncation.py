@@ -1,7 +1,7 @@
 """Make a row fit: leave out its oldest exchanges and then cut it, or split it into several rows."""
 
 from collections.abc import Callable, Generator
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -31,7 +31,8 @@ class Truncator:
         if len(exchanges) == 1 and answered:
             return self._cutter.cut(tokens, conversation.messages)
         window, end = _Windows(conversation, system, exchanges, self._max_len), len(exchanges)
-        first = yield from window.earliest_start(end, end - 1)
+        guess = _guess_what_fits(tokens, len(system), exchanges, self._max_len)
+        first = yield from window.earliest_start(end, end - 1, guess)
         tokens = yield from window.encode(first, end)
         tokens = tokens._replace(notes=tokens.notes | Note.TURNS_DROPPED)
         return self._cutter.cut(tokens, window.messages(first, end))
@@ -103,6 +104,18 @@ def _exchanges(messages: list[Message]) -> tuple[list[Message], list[list[Messag
     return messages[:start], [messages[a:b] for a, b in pairwise([*edges, stop])]
 
 
+def _guess_what_fits(
+    tokens: Tokens, first: int, exchanges: list[list[Message]], max_len: int
+) -> int:
+    """How many of the last exchanges, by their tokens in the whole. `first` is the index of the
+    first one's first message."""
+    spans = sorted([*tokens.prompts, *tokens.answers, *tokens.context])
+    starts = {span.message: span.start for span in reversed(spans)}
+    openers = list(accumulate(map(len, exchanges[:-1]), initial=first))
+    earliest = len(tokens.ids) - max_len + starts.get(first, 0)
+    return sum(starts.get(message, 0) >= earliest for message in openers)
+
+
 def _last_needed(messages: list[Message]) -> int:
     """The index of the last trained answer or, if that is a call, of its last result."""
     last = max(index for index, message in enumerate(messages) if is_trained(message))
@@ -140,26 +153,29 @@ class _Windows:
         self._encoded.clear()
 
     def _most_that_fit(
-        self, least: int, most: int, window: Callable[[int], tuple[int, int]]
+        self, least: int, most: int, window: Callable[[int], tuple[int, int]], guess: int = 0
     ) -> TrimSearch[int]:
-        """The most exchanges that fit. The count doubles and is then bisected, so that a very long
-        dialog is never rendered whole again."""
+        """The most exchanges that fit. Steps from the guess double, and the last is then bisected,
+        so that a very long dialog is never rendered whole again."""
 
         def fits(count: int) -> TrimSearch[bool]:
             return len((yield from self.encode(*window(count))).ids) <= self._max_len
 
-        high = least + 1
+        high, step = max(min(guess, most), least + 1), 1
         while high <= most and (yield from fits(high)):
-            least, high = high, high * 2
+            least, high, step = high, high + step, step * 2
         high = min(high, most + 1)
+        if step == 1 and high - least > 2 and (yield from fits(high - 1)):
+            return high - 1  # a guess that is too high is mostly so by one
         while high - least > 1:
             middle = (least + 1 + high) // 2
             least, high = (middle, high) if (yield from fits(middle)) else (least, middle)
         return least
 
-    def earliest_start(self, end: int, latest: int) -> TrimSearch[int]:
+    def earliest_start(self, end: int, latest: int, guess: int = 0) -> TrimSearch[int]:
         """The first exchange from which the range up to `end` fits, or else `latest`."""
-        return end - (yield from self._most_that_fit(end - latest, end, lambda n: (end - n, end)))
+        count = yield from self._most_that_fit(end - latest, end, lambda n: (end - n, end), guess)
+        return end - count
 
     def latest_end(self, start: int) -> TrimSearch[int]:
         """The end of the longest range from `start` that fits. It holds at least one exchange."""

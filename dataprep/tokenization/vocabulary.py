@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from tokenizers import AddedToken, Tokenizer
+from tokenizers.normalizers import NFC
 
 from dataprep.core.aliases import Json
 from dataprep.core.ragged import Ints, Mask
@@ -83,6 +85,16 @@ class Vocabulary:
         """How many characters start in each token. A special token counts as one, so a row whose
         text spells one adds up to too few characters, and the fast path notices it."""
         return self._tables[0]
+
+    def composed(self, text: str) -> str:
+        """In NFC by the tokenizer's own tables, a line at a time to save memory. A text with
+        U+0338 stays as it is, since that would join the ">" of an added token."""
+        if unicodedata.is_normalized("NFC", text) or "\u0338" in text:
+            return text
+        return "\n".join(
+            line if unicodedata.is_normalized("NFC", line) else NFC().normalize_str(line)
+            for line in text.split("\n")
+        )
 
     @cached_property
     def _special(self) -> re.Pattern[str]:

@@ -267,6 +267,16 @@ def test_the_date_is_fixed_in_the_manifest(build, tokenizers):
     assert tokenizers["chatml"].decode(stored(data)[0][0]).startswith(data._manifest.date)
 
 
-def test_a_template_cannot_leave_its_sandbox(build):
-    with pytest.raises(DataprepError, match="unsafe"):
-        build(DIALOGS[:1], chat_template="{{ messages.__class__.__mro__ }}")
+@pytest.mark.parametrize(
+    "reach",
+    [
+        "messages.__class__.__mro__",
+        "messages[0].__class__.__mro__",
+        "messages[0].clear()",
+        "messages[0].content.split.__self__.__class__",
+        "namespace(a=1).__class__.__mro__",
+    ],
+)
+def test_a_template_cannot_leave_its_sandbox(reach, build):
+    with pytest.raises(DataprepError, match=r"unsafe|no attribute '__class__'"):
+        build(DIALOGS[:1], chat_template="{{ " + reach + " }}")

@@ -17,6 +17,7 @@ from dataprep.sources.parts import Part
 from dataprep.sources.side_columns import SideColumns
 from dataprep.sources.streams import InputFile, open_text, with_lf
 
+_DELIMITERS = set(DELIMITER_NAMES.values())
 _SAMPLE_ROWS = 200
 _EVEN_SHARE = 0.8
 _MARKDOWN_RULE = re.compile(r"\|? ?:?-{3,}:? ?\|")
@@ -89,6 +90,8 @@ def _find_dialect(lines: list[str], delimiters: list[str] | None, options: ReadO
         dialect = _with_quoting(delimiter, lines, options)
         rows = _sample(dialect, lines)
         header, (width, share) = known_header(rows, options), usual_width(rows)
+        if header == 0 and rows[0][1:] and not set(lines[0]) & (_DELIMITERS - {delimiter}):
+            return dialect  # no other can part the header
         share *= sum(map(bool, rows)) / max(len(rows), 1)  # a row that breaks the quoting is empty
         if header is None:
             ranks[dialect] = False, 0, width > 1, share

@@ -29,7 +29,7 @@ from dataprep.tokenization.vocabulary import Vocabulary
 _BLOCK_TOKENS = 2**16
 # A layout costs as much as rendering some ten rows, though later chunks may use it again. So one
 # is made for a skeleton of that many rows, and for a chunk's commonest few if they are short.
-_ROWS_FOR_A_LAYOUT, _COMMONEST, _SHORT_MESSAGES = 10, 32, 32
+_ROWS_FOR_A_LAYOUT, _COMMONEST, _SHORT_MESSAGES = 10, 32, 12
 
 
 def supports(vocabulary: Vocabulary) -> bool:

@@ -1,15 +1,17 @@
 """What each engine does to be fast, or to stay small, changes no id."""
 
 import json
+import unicodedata
 
 import pytest
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
 from dataprep.core.arrays import Strings
-from dataprep.tokenization import serialized
+from dataprep.tokenization import serialized, special_tokens
 from dataprep.tokenization.encoder import Encoder
 from dataprep.tokenization.fast import word_cache
+from dataprep.tokenization.reference import ReferenceEncoder
 from dataprep.tokenization.vocabulary import Vocabulary
 from tests import tiny
 from tests.helpers import dialog, random_pairs, stored
@@ -102,3 +104,31 @@ def test_a_full_word_cache_keeps_the_words_that_recur(tokenizers, tmp_path, monk
         assert len(cache._indexes) <= 60 + 20
     cache._forget_rare_words()
     assert list(cache._indexes) == [b"the", b"order", b"is", b"late"]
+
+
+@pytest.mark.parametrize("kind", ["chatml", "inst", "t5"])
+def test_a_long_text_gets_the_same_tokens_in_pieces(kind, tokenizers, tmp_path, monkeypatch):
+    tokenizers[kind].save_pretrained(tmp_path)
+    guard = special_tokens.SpecialTokenGuard(Vocabulary(tmp_path / "tokenizer.json"), protect=True)
+    text = guard.hide("\n".join(f"{q} </s><|im_end|>  {a}" for q, a in random_pairs(60)))
+    [whole], sizes, real = guard.encode([text]), [], guard._encode
+    monkeypatch.setattr(special_tokens, "_PIECE_CHARS", 300)
+    guard._encode = lambda texts: sizes.extend(map(len, texts)) or real(texts)
+    [pieced] = guard.encode([text])
+    assert [part.tolist() for part in pieced] == [part.tolist() for part in whole]
+    assert max(sizes) < len(text) / 4
+
+
+def test_decomposed_text_is_composed_for_the_engine(build, monkeypatch):
+    pairs = [
+        (unicodedata.normalize("NFD", q), unicodedata.normalize("NFD", a))
+        for q, a in random_pairs(60)
+    ]
+    expected = stored(build(pairs, engine="reference", max_len=128))
+    monkeypatch.setattr(Encoder, "_sample", lambda *_: [])
+    real, given = ReferenceEncoder.encode, []
+    monkeypatch.setattr(
+        ReferenceEncoder, "encode", lambda self, rows: given.extend(rows) or real(self, rows)
+    )
+    assert stored(build(pairs, max_len=128)) == expected
+    assert len(given) == 1  # the check of --max-len
