@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dataprep.sources.chunks import Chunk, PlacedChunk, errors_naming
+from dataprep.sources.formats.csv_cells import TablePart
 from dataprep.sources.parts import ParsedPart, Part, chunk_bytes
 
 # A file is small if a chunk has room for so many like it.
@@ -22,7 +23,8 @@ class _Bundle:
         marks = ParsedPart([], [], [])
         for name, part in self.parts:
             with errors_naming(name):
-                parsed, before = part.parse(), len(records)
+                parsed = part.parse_few() if isinstance(part, TablePart) else part.parse()
+                before = len(records)
                 records += zip(parsed.lines, parsed.last_lines, parsed.records, strict=True)
             marks.files.append((name, len(records) - before))
             marks.suspected_merged_rows += [before + row for row in parsed.suspected_merged_rows]

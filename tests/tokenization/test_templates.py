@@ -273,7 +273,7 @@ def test_the_date_is_fixed_in_the_manifest(build, tokenizers):
         "messages.__class__.__mro__",
         "messages[0].__class__.__mro__",
         "messages[0].clear()",
-        "messages[0].content.split.__self__.__class__",
+        "messages[0].content.split.__self__.upper()",
         "namespace(a=1).__class__.__mro__",
     ],
 )

@@ -17,8 +17,6 @@ from dataprep.sources.parts import LazyRecords, ParsedPart, too_large
 from dataprep.sources.streams import CR, LF, FileRange, after_last_line, load, with_lf
 
 _QUOTE = ord('"')
-# Below this, setting up the arrays takes longer than the `csv` module does.
-_FEW_BYTES = 1024
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _LONE_QUOTE = re.compile(rb'""|(")')
 
@@ -167,9 +165,16 @@ class TablePart:
     line: int
 
     def parse(self) -> ParsedPart:
+        data = self._lines()
+        return self._parse_regular(data) or self._parse_any(data)
+
+    def parse_few(self) -> ParsedPart:
+        """For a few rows, setting up the arrays takes longer than the `csv` module does."""
+        return self._parse_any(self._lines())
+
+    def _lines(self) -> bytes:
         data = with_lf(load(self.data))
-        data = data if data.endswith(b"\n") else data + b"\n"
-        return (len(data) > _FEW_BYTES and self._parse_regular(data)) or self._parse_any(data)
+        return data if data.endswith(b"\n") else data + b"\n"
 
     def _parse_regular(self, data: bytes) -> ParsedPart | None:
         """Find the cells by counting quotes, at a quarter of the `csv` module's cost. Returns None
