@@ -1,4 +1,4 @@
-"""Where one worker's time goes: python -m benchmarks.stages PAIRS [TOKENIZER]"""
+"""Where one worker's time goes: python -m benchmarks.stages INPUT [TOKENIZER]"""
 
 import sys
 import tempfile
@@ -14,13 +14,17 @@ from dataprep.core.hub import DEFAULT_MODEL
 from dataprep.pipeline import ledger_columns, task
 from dataprep.pipeline.row_stats import RowStats
 from dataprep.sources.chunks import Chunk
+from dataprep.tokenization.causal import CausalEncoder
 from dataprep.tokenization.encoder import Encoder
+from dataprep.tokenization.fast.grouping import Grouper
 
 LEDGER = "hashes and checks for the ledger"
 STAGES = {
     (task, "encoder_for"): "load",
     (Chunk, "read"): "read",
     (Encoder, "encode"): "encode",
+    (Grouper, "group"): "of which sorting by structure",
+    (CausalEncoder, "_check_sample"): "of which the check",
     (Encoder, "run_engine"): "of which the engine",
     (ledger_columns, "hash_rows"): LEDGER,
     (RowStats, "of"): LEDGER,

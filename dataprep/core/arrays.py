@@ -118,10 +118,13 @@ class Strings:
         """Which texts have a marked byte. `marked` has an entry for each byte of `data`."""
         return Ragged(marked.view(np.int8), self.offsets).occurrences(1) > 0
 
-    def holds_any(self, words: Sequence[str]) -> Mask:
-        first_chars = set(filter(self._may_hold, {word[0] for word in words}))
-        escaped = ["".join(rf"\x{{{ord(c):X}}}" for c in w) for w in words if w[0] in first_chars]
-        return self.matches("|".join(escaped)) if escaped else np.zeros(len(self), bool)
+    def holds_any(self, words: Sequence[str], any_case: bool = False) -> Mask:
+        firsts = {word[0] for word in words}
+        held = {c for c in firsts if self._may_hold(c) or (any_case and c.swapcase() != c)}
+        escaped = ["".join(rf"\x{{{ord(c):X}}}" for c in word) for word in words if word[0] in held]
+        if not escaped:
+            return np.zeros(len(self), bool)
+        return self.matches("(?i)" * any_case + "|".join(escaped))
 
     def matches(self, pattern: str) -> Mask:
         """Which texts hold a match of a regular expression in RE2's syntax."""

@@ -1,7 +1,8 @@
 """Encode conversations for a decoder-only model."""
 
 import difflib
-from functools import reduce
+from contextlib import suppress
+from functools import cached_property, reduce
 from itertools import islice
 from operator import or_
 from typing import Any
@@ -66,7 +67,10 @@ class CausalEncoder(Encoder):
         """Returns how many of the template's tokens the model writes before an answer's text."""
         [tokens] = self.reference.encode([Conversation.of(("user", "assistant"), ("a", "a"))])
         if isinstance(tokens, UnusableRow):
-            raise tokens
+            raise DataprepError(
+                f"Can't use {self.reference.template.name} on a one-word question and answer: "
+                f"{tokens}. Give another with --chat-template."
+            )
         needed = len(tokens.ids)
         if needed > self.spec.max_len:
             raise DataprepError(
@@ -76,12 +80,26 @@ class CausalEncoder(Encoder):
             )
         return tokens.answers[0].stop - tokens.answers[0].start - 1
 
+    @cached_property
+    def _may_compose(self) -> bool:
+        """Not under a template that escapes accents, as some do in a tool's result."""
+        probe = Conversation.of(("user", "assistant"), ["e\u0301"] * 2)
+        with suppress(UnusableRow):
+            return (
+                self.vocabulary.applies_nfc
+                and self.reference.template.render(probe).count("e\u0301") == 2
+            )
+        return False
+
     def _in_nfc(self, conversation: Conversation) -> Conversation:
         """The fast path takes only text that the tokenizer leaves as it is."""
-        if not self.vocabulary.applies_nfc:
+        if not self._may_compose:
             return conversation
         composed = self.vocabulary.composed
-        messages = [m | {"content": composed(m["content"])} for m in conversation.messages]
+        messages = [
+            m if m["role"] == "tool" else m | {"content": composed(m["content"])}
+            for m in conversation.messages
+        ]
         return conversation._replace(messages=messages)
 
     def _encode_each(

@@ -76,8 +76,10 @@ class ReferenceEncoder:
     def triggers(self) -> list[str]:
         """Strings, such as </think>, that make the template render a message differently. Each
         constant in the template is tried in some messages, to see whether it has that effect."""
-        constants = {text for text in self.template.constants() if text.strip() and len(text) < 80}
-        searched = self.template.searched_strings()
+        constants = {
+            text for text in self.template.code.constants() if text.strip() and len(text) < 80
+        }
+        searched = self.template.code.searched_strings()
         tags = {text for text in searched if not text.replace("_", "").isalnum()}
         found = constants & tags
         for roles in (("system", "user", "assistant"), ("user", "assistant") * 2):
@@ -98,7 +100,7 @@ class ReferenceEncoder:
     def literals(self) -> list[str]:
         """The triggers, and all else whose place in a text may bear on the text or its spans."""
         thinking = ("<think>", "</think>") if self.template.splits_thinking else ()
-        at_edges = filter(None, map(str.strip, self.template.edge_strings()))
+        at_edges = filter(None, map(str.strip, self.template.code.edge_strings()))
         return sorted({*self.triggers, *thinking, *at_edges})
 
     def _try_render(self, roles: Sequence[str], texts: Sequence[str]) -> str:

@@ -133,9 +133,11 @@ class Seq2SeqEncoder(Encoder):
 
     def _in_bulk(self, prompts: Strings, answers: Strings, wanted: Mask) -> tuple[BulkResult, Mask]:
         facts, guarded = self.spec.facts, self._guard.spellings
-        sources, trusted = self.run_engine(prompts.surrounded(self._before, self._after))
-        targets, trusted_targets = self.run_engine(answers)
-        trusted &= trusted_targets & wanted & (sources.lengths > 0) & (targets.lengths > 0)
+        # In one call, since the two sides share most of their words.
+        both = Strings.chained([prompts.surrounded(self._before, self._after), answers])
+        ids, trusted = self.run_engine(both)
+        sources, targets = map(ids.take, np.arange(len(both)).reshape(2, -1))
+        trusted = (trusted & (ids.lengths > 0)).reshape(2, -1).all(axis=0) & wanted
         trusted &= ~(prompts.holds_any(guarded) | answers.holds_any(guarded))
         sources = _wrapped(sources, facts.source_wrap)
         targets = _wrapped(targets, facts.target_wrap)

@@ -6,22 +6,20 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from itertools import product
-from types import BuiltinMethodType
 from typing import Any, NamedTuple, NoReturn
 
 import jinja2
 import jinja2.ext
 from jinja2 import nodes
 from jinja2.parser import Parser
-from jinja2.runtime import LoopContext
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-from jinja2.utils import Namespace
 
 from dataprep.core.aliases import Json
 from dataprep.core.conversation import BareCalls, Conversation, Message
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
+from dataprep.tokenization.sandbox import Sandbox
 from dataprep.tokenization.spec import TokenizationSpec
+from dataprep.tokenization.template_code import TemplateCode
 
 # The key of a message whose empty content the template gets as null.
 _NULL_CONTENT = "has_null_content"
@@ -36,14 +34,6 @@ _PROMPT_FORMAT = (
 
 
 _PLAIN_JSON = json.JSONEncoder(ensure_ascii=False)
-_AT_EDGES = ("startswith", "endswith", "removeprefix", "removesuffix", "strip", "lstrip", "rstrip")
-_DICT_ATTRIBUTES = frozenset(dir(dict))
-# The sandbox allows each of these.
-_SAFE_ATTRIBUTES = {
-    str: {*_AT_EDGES, "split", "replace"},
-    dict: {"get", "items"},
-    LoopContext: {"first", "last", "index", "index0"},
-}
 
 
 class UnusableRow(Exception):
@@ -58,29 +48,6 @@ class CallForm(NamedTuple):
     prints_argument_names: bool = True
     # Whether it prints the arguments as one piece of JSON.
     prints_json: bool = False
-
-
-class _Sandbox(ImmutableSandboxedEnvironment):
-    """The same rules, with a shortcut for what templates do most. It halves a rendering's time."""
-
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
-            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
-        if attribute in _SAFE_ATTRIBUTES.get(type(obj), ()):
-            return getattr(obj, attribute)
-        if type(obj) is Namespace and not attribute.startswith("_"):
-            with suppress(AttributeError):
-                if not callable(value := getattr(obj, attribute)):
-                    return value
-        return super().getattr(obj, attribute)
-
-    def call(self, context: Any, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
-        is_method = type(obj) is BuiltinMethodType
-        if is_method and obj.__name__ in _SAFE_ATTRIBUTES.get(type(obj.__self__), ()):
-            kwargs.pop("_block_vars", None)
-            kwargs.pop("_loop_vars", None)
-            return obj(*args, **kwargs)
-        return super().call(context, obj, *args, **kwargs)
 
 
 class _Generation(jinja2.ext.Extension):
@@ -127,7 +94,7 @@ class Template:
                     "never learn to stop. Give --chat-template, or another tokenizer."
                 )
         # Templates come from the Hub, so they run in the sandbox.
-        environment = _Sandbox(
+        environment = Sandbox(
             trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, jinja2.ext.loopcontrols]
         )
         environment.filters["tojson"] = _to_json
@@ -138,7 +105,9 @@ class Template:
         try:
             self._compiled = {name: environment.from_string(text) for name, text in sources.items()}
             trees = {name: environment.parse(text) for name, text in sources.items()}
-            self._tree, self._trees = trees["default"], list(trees.values())
+            self.code = TemplateCode(
+                trees["default"], list(trees.values()), spec.options.template_args
+            )
         except (jinja2.TemplateError, KeyError) as error:
             raise DataprepError(
                 f"Can't use {self.name}: it is not valid ({first_line(error)}). "
@@ -195,37 +164,6 @@ class Template:
                     return CallForm(as_string, is_null, "whereabouts" in text, is_json)
         return CallForm()
 
-    def constants(self) -> set[str]:
-        """Every string literal in the template."""
-        return set().union(*map(_strings, self._trees))
-
-    @cached_property
-    def words(self) -> frozenset[str]:
-        """All that the template may compare a value with, or look up in one."""
-        looked_up = (node.attr for tree in self._trees for node in tree.find_all(nodes.Getattr))
-        return frozenset((*self.constants(), *looked_up))
-
-    def edge_strings(self) -> set[str]:
-        """The strings that the template looks for at the start or the end of other strings."""
-        found: set[str] = set()
-        for node in (node for tree in self._trees for node in tree.find_all(nodes.Expr)):
-            if isinstance(node, nodes.Call) and getattr(node.node, "attr", "") in _AT_EDGES:
-                found = found.union(*map(_strings, node.args))
-            elif isinstance(node, nodes.Compare) and _is_by_position(node.expr):
-                found = found.union(*(_strings(operand.expr) for operand in node.ops))
-        return found
-
-    def searched_strings(self) -> set[str]:
-        """The strings that the template looks for inside other strings."""
-        found: set[str] = set()
-        for compare in self._tree.find_all(nodes.Compare):
-            if isinstance(compare.expr, nodes.Const) and compare.ops[0].op in ("in", "notin"):
-                found |= _strings(compare.expr)
-        for call in self._tree.find_all(nodes.Call):
-            if getattr(call.node, "attr", "") in ("startswith", "endswith"):
-                found = found.union(*map(_strings, call.args))
-        return found
-
 
 def _for_template(message: Message) -> Message:
     if "reasoning_content" in message:  # gpt-oss's template has its own name for it
@@ -243,13 +181,3 @@ def spelled_arguments(arguments: Any, as_given: bool = False) -> str:
 def _with_string_arguments(call: Json) -> Json:
     arguments = spelled_arguments(call["function"]["arguments"], as_given=True)
     return {**call, "function": {**call["function"], "arguments": arguments}}
-
-
-def _is_by_position(node: nodes.Node) -> bool:
-    """As text[0] and text[:5] are."""
-    return isinstance(node, nodes.Getitem) and not _strings(node.arg)
-
-
-def _strings(node: nodes.Node) -> set[str]:
-    constants = [node] if isinstance(node, nodes.Const) else node.find_all(nodes.Const)
-    return {const.value for const in constants if isinstance(const.value, str) and const.value}

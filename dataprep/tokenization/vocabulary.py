@@ -27,9 +27,10 @@ def _byte_spellings() -> list[int]:
     return [byte if byte in visible else 256 + shifted.index(byte) for byte in range(256)]
 
 
-def any_of(words: Iterable[str]) -> re.Pattern[str]:
+def any_of(words: Iterable[str], any_case: bool = False) -> re.Pattern[str]:
     """Matches the longest of the words, or nothing if there are none."""
-    return re.compile("|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)")
+    longest_first = sorted(words, key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)", re.I * any_case)
 
 
 def _flattened(component: Json | None) -> list[Json]:

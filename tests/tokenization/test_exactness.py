@@ -132,7 +132,7 @@ def test_a_wrong_engine_is_caught_and_its_chunk_redone(kind, build, monkeypatch)
 
     def wrong(self, texts):
         ids, sure = real(self, texts)
-        if len(texts) == len(pairs):  # and so not the probes at start-up
+        if len(texts) >= len(pairs):  # and so not the probes at start-up
             values = np.array(ids.values)
             values[ids.offsets[:-1]], values[ids.offsets[:-1] + 1] = (
                 ids.values[ids.offsets[:-1] + k] for k in (1, 0)

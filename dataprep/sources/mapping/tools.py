@@ -60,14 +60,16 @@ class ToolLists:
         if value is None:
             return None
         key = value if isinstance(value, str) else orjson.dumps(value)
-        if key not in self._known or (b"null" in key if isinstance(key, bytes) else False):
-            if isinstance(key, bytes) and any(exact_copy(one) is None for one in as_list(value)):
-                raise ValueError
-            found = tool_definitions(value)
-            return self._known.setdefault(key, found)
+        # orjson writes NaN as null, so a key with that may stand for two values.
+        is_unchecked = isinstance(key, bytes) and (key not in self._known or b"null" in key)
+        if is_unchecked and any(exact_copy(tool) is None for tool in as_list(value)):
+            raise ValueError
+        if key not in self._known:
+            self._known[key] = tool_definitions(value)
         return self._known[key]
 
     def read_any(self, value: Any) -> list[Json] | None:
+        """For a value that is known to be as the input has it."""
         try:
             return self.read(value)
         except (TypeError, ValueError):

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from dataprep.core.conversation import Conversation, Message
-from dataprep.tokenization.fast.template_layout import PROBE
+from dataprep.tokenization.fast.probes import harsh_text
 from dataprep.tokenization.fast.tool_text import PROBE_TOOLS
 from dataprep.tokenization.marks import STYLES, Kind, MarkedMessages, Piece
 from dataprep.tokenization.masking import Masker
@@ -41,20 +41,29 @@ class OneRenderingMasker(Masker):
 
     @cached_property
     def _literals(self) -> tuple[str, ...]:
-        return tuple(self._reference.literals)
+        return tuple(map(str.lower, self._reference.literals))
+
+    @cached_property
+    def _probe_texts(self) -> tuple[str, ...]:
+        return "a", "7", harsh_text(self._reference)
 
     def _is_ordinary(self, marked: MarkedMessages, conversation: Conversation) -> bool:
         """Whether no mark stands where the template may look: at a text that is one of its own
         strings, or begins or ends with one, or in a name that it knows."""
-        words, literals = self._template.words, self._literals
+        knows, literals = self._template.code.knows, self._literals
         for message, kind, text, call in marked.items:
             if kind is Kind.CALL:
                 function = conversation.messages[message]["tool_calls"][call]["function"]
                 arguments = function["arguments"]
                 is_in_a_key = isinstance(arguments, dict) and arguments
-                if not is_in_a_key or max(arguments, key=len) in words or function["name"] in words:
+                if not is_in_a_key or knows(max(arguments, key=len)) or knows(function["name"]):
                     return self._template.call_form.needs_strings and isinstance(arguments, str)
-            elif not text or text in words or text.startswith(literals) or text.endswith(literals):
+            elif (
+                not text
+                or knows(text)
+                or text[:80].lower().startswith(literals)
+                or text[-80:].lower().endswith(literals)
+            ):
                 return False
         return True
 
@@ -69,19 +78,19 @@ class OneRenderingMasker(Masker):
 
     @cached_property
     def _texts_take_marks(self) -> bool:
-        probes = [exchange(*[text] * 4) for text in ("a", f"{PROBE}x")]
+        probes = [exchange(*[text] * 4) for text in self._probe_texts]
         for probe in probes[:]:
             thinking = [
                 m | {"reasoning_content": m["content"]} if m["role"] == "assistant" else m
                 for m in probe.messages
             ]
-            probes.append(Conversation(thinking))
+            probes += Conversation(thinking), probe._replace(tools=PROBE_TOOLS[0])
         return self._take_marks(probes)
 
     @cached_property
     def _calls_take_marks(self) -> bool:
         probes = []
-        for text in ("a", f"{PROBE}x"):
+        for text in self._probe_texts:
             function = {"name": "tool0x", "arguments": {"city": text, "b": 1}}
             call = {"id": "call00001", "type": "function", "function": function}
             question, answer = exchange(text, text).messages

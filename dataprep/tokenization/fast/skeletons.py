@@ -23,7 +23,7 @@ Skeleton = tuple[tuple[Any, ...], Any, Any]
 IDENTIFIER, INTEGER, FLOAT, ARGUMENTS, TOOLS, TEXT, PIECES, CONSTANT, LIST, DICT, CALLS = range(11)
 # From a slot's kind and number, and the length that it must have or else 0, to its value.
 Filler = Callable[[int, int, int], Any]
-_IDENTIFIER = re.compile(r"[A-Za-z0-9_-]{2,200}")
+IDENTIFIER_FORM = re.compile(r"[A-Za-z0-9_-]{2,200}")
 # A shorter id has no room for a probe.
 _SHORTEST_ID = 6
 
@@ -41,9 +41,9 @@ class SkeletonMaker:
     """Takes rows apart for one template. `literals` are the strings that it looks for in texts."""
 
     def __init__(self, template: Template, literals: Sequence[str]) -> None:
-        self._words, self._form = template.words, template.call_form
-        self._literal = any_of(literals)
-        self._around_literals = re.compile(f"({self._literal.pattern})")
+        self._knows, self._numbers = template.code.knows, template.code.numbers
+        self._form, self._literal = template.call_form, any_of(literals, any_case=True)
+        self._around_literals = re.compile(f"({self._literal.pattern})", re.I)
         self._values: list[str] = []
         self._identifiers: dict[str, Any] = {}
         self._has_template_args = False
@@ -61,7 +61,7 @@ class SkeletonMaker:
         self._values = values = list[str]()
         self._identifiers, self._has_template_args, shapes = {}, has_template_args, []
         for role, text, is_simple, others in zip(roles, texts, are_simple, fields, strict=False):
-            if is_simple and (role != "tool" or text not in self._words):
+            if is_simple and (role != "tool" or not self._knows(text)):
                 content: Any = len(values)
                 values.append(text)
             else:
@@ -76,7 +76,7 @@ class SkeletonMaker:
         return len(self._values) - 1
 
     def _text(self, text: str) -> Any:
-        if not text or text in self._words:
+        if not text or self._knows(text):
             return text
         parts = self._around_literals.split(text)
         if len(parts) == 1 and text == text.strip():
@@ -107,9 +107,9 @@ class SkeletonMaker:
             return constant(text)
         if text not in self._identifiers:
             # A template argument may list names, as Llama's builtin_tools does.
-            is_known = text in self._words or (self._has_template_args and not is_id)
+            is_known = self._knows(text) or (self._has_template_args and not is_id)
             is_free = (
-                not is_known and _IDENTIFIER.fullmatch(text) and not self._literal.search(text)
+                not is_known and IDENTIFIER_FORM.fullmatch(text) and not self._literal.search(text)
             )
             if is_free and (not is_id or len(text) >= _SHORTEST_ID):
                 self._identifiers[text] = IDENTIFIER, self._slot(text), len(text) * is_id
@@ -126,7 +126,8 @@ class SkeletonMaker:
         """One slot where the template prints them as JSON, so that all tools share a skeleton."""
         form = self._form
         if isinstance(arguments, dict) and arguments:
-            is_whole = form.prints_json and self._words.isdisjoint(arguments)
+            texts = (value for value in arguments.values() if isinstance(value, str))
+            is_whole = form.prints_json and not any(map(self._knows, (*arguments, *texts)))
             if form.needs_strings or is_whole:
                 text = spelled_arguments(arguments, as_given=form.needs_strings)
                 if not self._literal.search(text) and text == text.strip():
@@ -142,9 +143,11 @@ class SkeletonMaker:
             return DICT, *((key, self._value(item)) for key, item in value.items())
         if isinstance(value, list):
             return LIST, *map(self._value, value)
-        if type(value) is int and value:
+        if not value or value in self._numbers:
+            return constant(value)
+        if type(value) is int:
             return INTEGER, self._slot(repr(value))
-        if type(value) is float and value and math.isfinite(value):
+        if type(value) is float and math.isfinite(value):
             return FLOAT, self._slot(repr(value))
         return constant(value)
 

@@ -3,24 +3,22 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dataprep.core.ragged import Ints
 from dataprep.core.rows import TextFormat
-from dataprep.tokenization.fast import skeletons
+from dataprep.tokenization.fast import probes, skeletons
 from dataprep.tokenization.fast.bulk_tokens import span_table
 from dataprep.tokenization.fast.skeletons import Skeleton
-from dataprep.tokenization.fast.tool_text import PROBE_TOOLS, ToolText
+from dataprep.tokenization.fast.tool_text import ToolText
 from dataprep.tokenization.masking import Rendered
 from dataprep.tokenization.reference import ReferenceEncoder
-from dataprep.tokenization.templates import UnusableRow, spelled_arguments
+from dataprep.tokenization.templates import UnusableRow
 from dataprep.tokenization.vocabulary import Vocabulary, any_of
 
-# A text with all that a template's filters might change: case, quotes, escapes, line ends, length.
-PROBE = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t" + "and on " * 700
 # The ways in which a template may print a slot: as it is, or inside a JSON string.
 SPELLINGS: tuple[Callable[[str], str], ...] = (
     str,
@@ -56,46 +54,6 @@ class _Place(NamedTuple):
     end: int
 
 
-class _Probes:
-    """Fills slots, and notes how each value reads when it is printed. Mild values are short and
-    plain. Harsh ones, which hold `harsh_text`, differ from them in all that they can."""
-
-    def __init__(self, tool_text: Callable[[], ToolText], harsh_text: str = "") -> None:
-        self._tool_text, self._harsh = tool_text, harsh_text
-        self.printed: dict[int, str] = {}
-        self.needed: set[int] = set()
-
-    def __call__(self, kind: int, slot: int, length: int) -> Any:
-        value = self._value(kind, slot, length)
-        if kind == skeletons.TOOLS:
-            if (text := self._tool_text().of(value)) is None:
-                raise UnusableRow
-        elif kind == skeletons.ARGUMENTS:
-            text = spelled_arguments(value)
-            self.needed.add(slot)
-        else:
-            text = str(value)
-        self.printed[slot] = text
-        return value
-
-    def _value(self, kind: int, slot: int, length: int) -> Any:
-        harsh, name = self._harsh, f"slot{slot}x"
-        match kind:
-            case skeletons.IDENTIFIER if harsh:
-                return f"{slot}-Z_".ljust(length or 40, "y")
-            case skeletons.IDENTIFIER:
-                return f"q{slot}j".ljust(length or 8, "q")
-            case skeletons.INTEGER:
-                return -(10**12) - slot if harsh else 73_100_000 + slot
-            case skeletons.FLOAT:
-                return -1.5e-7 * (slot + 1) if harsh else 74_100_000.25 + slot
-            case skeletons.ARGUMENTS:
-                return {"z": harsh, name: [1.5, True, None, {"A": 0}]} if harsh else {name: "v"}
-            case skeletons.TOOLS:
-                return PROBE_TOOLS[bool(harsh)]
-        return harsh + name
-
-
 class LayoutMaker:
     def __init__(
         self,
@@ -107,28 +65,30 @@ class LayoutMaker:
 
     @cached_property
     def _harsh_text(self) -> str:
-        """With the template's own strings in it, any of which it might replace or look for."""
-        reference = self._reference
-        known = any_of([*reference.literals, *reference.guard.spellings])
-        words = (word for word in reference.template.constants() if len(word) < 40)
-        return PROBE + " ".join(sorted(word for word in words if not known.search(word))) + " "
+        return probes.harsh_text(self._reference)
 
     def layout(self, skeleton: Skeleton) -> TemplateLayout | None:
         """None where the template refuses such rows, or does more than fill in their slots."""
-        reference = self._reference
-        mild, harsh = (
-            _Probes(lambda: self._tool_text(skeleton[2]), text) for text in ("", self._harsh_text)
-        )
+        reference, template = self._reference, self._reference.template
+        tool_text = partial(self._tool_text, skeleton[2])
+        mild = probes.Mild(tool_text)
         try:
             conversation = skeletons.filled(skeleton, mild)
             rendered = reference.locate(conversation)
-            check = reference.template.render(
-                reference.template.adapted(skeletons.filled(skeleton, harsh))
+            harsh, tiny = (
+                probes.Harsh(tool_text, self._harsh_text),
+                probes.Tiny(tool_text, conversation.tools),
+            )
+            harsh_text, tiny_text = (
+                template.render(template.adapted(skeletons.filled(skeleton, filler)))
+                for filler in (harsh, tiny)
             )
         except UnusableRow:
             return None
-        places = _places(rendered.text, check, mild.printed, harsh.printed)
+        places = _places(rendered.text, harsh_text, mild.printed, harsh.printed)
         if places is None or reference.guard.has_hidden(rendered.text):
+            return None
+        if _refilled(rendered.text, places, tiny.printed) != tiny_text:
             return None
         spans = span_table(rendered.spans, conversation.messages)
         starts, ends = (np.array([place[side] for place in places], np.int64) for side in (2, 3))
@@ -204,3 +164,11 @@ def _places(
         else:
             return None
     return places if check[checked:] == text[done:] else None
+
+
+def _refilled(text: str, places: list[_Place], printed: dict[int, str]) -> str:
+    pieces, done = list[str](), 0
+    for slot, spelling, start, end in places:
+        pieces += text[done:start], SPELLINGS[spelling](printed[slot])
+        done = end
+    return "".join(pieces) + text[done:]

@@ -15,6 +15,7 @@ _MAX_WORDS = 400_000
 # Unicode categories that combine with the space before them, which a word alone doesn't have.
 _ATTACHING = ("Mn", "Mc", "Me", "Cf", "Sk", "Lm")
 _UNSEEN = -1
+_ASCII = "".join(map(chr, range(ord("!"), ord("~") + 1)))
 
 
 class WordCache:
@@ -33,6 +34,16 @@ class WordCache:
             raise ValueError("a token spans words")
         self._tokenizer = vocabulary.tokenizer
         self._keeps_spaces = kinds == ["Metaspace"]
+        self._word_mark, normalizer = last["replacement"], self._tokenizer.normalizer
+        self._added = [token.content for token in vocabulary.added.values()]
+        # A replacement may look for several characters, so only one of white space is let pass.
+        patterns = (
+            text for step in vocabulary.normalizers for text in step.get("pattern", {}).values()
+        )
+        is_by_character = all(pattern in (" ", " {2,}") for pattern in patterns)
+        self._keeps_ascii = is_by_character and (
+            not normalizer or normalizer.normalize_str(_ASCII) == _ASCII
+        )
         self._indexes: dict[bytes, int] = {}
         # By a word's index: its ids, whether they can be trusted, and whether it was seen again.
         self._ids = pa.array([], pa.large_list(pa.int32()))
@@ -69,14 +80,27 @@ class WordCache:
         self._recurs[indexes[indexes != _UNSEEN]] = True
         if len(unseen := np.flatnonzero(indexes == _UNSEEN)):
             new = words.take(unseen)
-            encoded = self._tokenizer.encode_batch_fast(new.decoded, add_special_tokens=False)
-            ids = pa.array([encoding.ids for encoding in encoded], self._ids.type)
-            self._ids = pa.concat_arrays([self._ids, ids])
-            self._trusted = np.r_[self._trusted, list(map(self._stands_alone, new.decoded))]
+            ids, trusted = self._tokenized(new)
+            self._ids = pa.concat_arrays([self._ids, pa.array(ids, self._ids.type)])
+            self._trusted = np.r_[self._trusted, trusted]
             self._recurs = np.r_[self._recurs, np.zeros(len(new), bool)]
             self._indexes.update(zip(new.encoded(), count(known)))
             indexes[unseen] = known + np.arange(len(new))
         return indexes
+
+    def _tokenized(self, words: Strings) -> tuple[list[list[int]], Mask]:
+        """Most new words are numbers and ids, which the model alone tokenizes in half the time."""
+        is_plain = words.matches("^[!-~]+$") & ~words.holds_any(self._added) & self._keeps_ascii
+        others = words.take(np.flatnonzero(~is_plain)).decoded
+        encoded = iter(self._tokenizer.encode_batch_fast(others, add_special_tokens=False))
+        tokenize, mark = self._tokenizer.model.tokenize, self._word_mark
+        ids = [
+            [token.id for token in tokenize(mark + word)] if plain else next(encoded).ids
+            for word, plain in zip(words.decoded, is_plain.tolist(), strict=True)
+        ]
+        trusted = is_plain.copy()
+        trusted[~is_plain] = list(map(self._stands_alone, others))
+        return ids, trusted
 
     def _forget_rare_words(self) -> None:
         """Keep only the words that recurred. Most are numbers and names that come once."""

@@ -119,7 +119,7 @@ def test_both_lanes_agree_with_the_reference(path, tmp_path, monkeypatch):
     except DataprepError as error:  # it takes only lists of parts, which test_template checks
         assert "Can't mask" in str(error)
         return
-    own = sorted(word for word in encoder.reference.template.words if len(word) < 30)
+    own = sorted(word for word in encoder.reference.template.code.constants() if len(word) < 30)
     writer = RowWriter(path.stem, own)
     conversations = [writer.row() for _ in range(ROWS)]
     rows, expected = rows_of(*conversations), list(encoder.reference.encode(conversations))
@@ -190,3 +190,48 @@ def test_a_row_that_needs_jinja_is_rendered_once_and_counted(kind, build, monkey
     reasons = {slow_lane.RARE: 40, slow_lane.CHANGED_TEXT: 1}
     assert report.to_dict()["slow_lane"] == {"rows": 41, "share": 1, "reasons": reasons}
     assert f"100.0% of rows: 40 × {slow_lane.RARE}" in report.to_text()
+
+
+# Each is something that a template does with a message `m` or a call `f`, and a change to a row
+# that sets it off.
+BRANCHES = {
+    "{{ m.content[:8000] if m.role == 'tool' }}": {"result": "word " * 1800 + "end"},
+    "{{ '!' if m.role == 'tool' and m.content | length < 4 }}": {"result": "Ok"},
+    "{{ '!' if m.role == 'tool' and m.content[0] in '(|' }}": {"result": "(1)"},
+    "{{ '!' if m.role == 'tool' and m.content.isdigit() }}": {"result": "42"},
+    "{{ '!' if m.role == 'tool' and m.content | lower == 'error' }}": {"result": "ERROR"},
+    "{{ '!' if 'be brief:' in m.content | lower }}": {"question": "So, Be BRIEF: why?"},
+    "{{ '!' if m.role == 'tool' and m.content == messages[0].content }}": {"result": "Where is 2?"},
+    "{{ m.content | tojson(true) if m.role == 'tool' }}": {
+        "question": "e\u0301",
+        "result": "e\u0301",
+    },
+    "{{ '!' if f and f.name in builtin }}": {"name": "brave_search"},
+    "{{ '!' if f and 'search' in f.name }}": {"name": "web_search"},
+    "{{ '!' if f and f.name in tools | map(attribute='function.name') | list }}": {
+        "name": "listed"
+    },
+    "{{ '!' if f and 'RUN' in f.arguments.values() }}": {"arguments": {"query": "RUN"}},
+}
+
+
+@pytest.mark.parametrize("branch", BRANCHES)
+def test_a_template_that_treats_one_row_otherwise_is_noticed(branch, build, monkeypatch):
+    def row(number, question="", name="lookup", arguments=None, result="At the depot"):
+        call = {"name": name, "arguments": arguments or {"query": "the order"}}
+        turn = {"role": "assistant", "content": "", "tool_calls": [call]}
+        asked, answered = dialog(question or f"Where is {number}?", "There.")
+        steps = [asked, turn, {"role": "tool", "content": result}, answered]
+        return {"messages": steps, "tools": [{"name": "listed"}]}
+
+    template = (
+        "{% for m in messages %}{% set f = m.tool_calls[0].function if m.tool_calls %}"
+        f"<|im_start|>{{{{ m.role }}}}\n{branch}"
+        "{{ m.content if m.role != 'tool' }}{{ f.name + f.arguments | tojson if f }}<|im_end|>\n"
+        "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    )
+    rows = [row(number, **(BRANCHES[branch] if number == 2 else {})) for number in range(20)]
+    options = {"chat_template": template, "template_arg": {"builtin": ["brave_search"]}}
+    expected = stored(build(rows, engine="reference", max_len=20_000, **options))
+    monkeypatch.setattr(CausalEncoder, "_sample", lambda *_: [])
+    assert stored(build(rows, max_len=20_000, **options)) == expected

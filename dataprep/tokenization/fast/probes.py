@@ -1,0 +1,97 @@
+"""Values for a skeleton's slots. If a template only fills in three such sets, which differ in all
+that they can, it is taken to do no more with any row's."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dataprep.core.aliases import Json
+from dataprep.tokenization.fast import skeletons
+from dataprep.tokenization.fast.tool_text import PROBE_TOOLS, ToolText
+from dataprep.tokenization.reference import ReferenceEncoder
+from dataprep.tokenization.templates import UnusableRow, spelled_arguments
+from dataprep.tokenization.vocabulary import any_of
+
+# All that a template's filters might change: case, quotes, escapes and line ends.
+_ODDITIES = "Mixed \"Case\" & <b>'q'</b> \\ {x}\n\n  é 한 Я\t"
+_FILLING = " and on"
+_LEAST_CHARS, _MOST_CHARS = 5000, 200_000
+
+
+def harsh_text(reference: ReferenceEncoder) -> str:
+    """It holds the template's own strings, and is longer than any number in the template."""
+    code = reference.template.code
+    known = any_of([*reference.literals, *reference.guard.spellings], any_case=True)
+    words = sorted(word for word in code.constants() if len(word) < 40 and not known.search(word))
+    size = max(number for number in (_LEAST_CHARS, *code.numbers) if number <= _MOST_CHARS)
+    return _ODDITIES + " ".join(words) + _FILLING * int(size // len(_FILLING) + 1)
+
+
+class Mild:
+    """Short and plain values, each unlike the others. `printed` says how each reads in a text."""
+
+    def __init__(self, tool_text: Callable[[], ToolText]) -> None:
+        self._tool_text = tool_text
+        self.printed: dict[int, str] = {}
+        # The slots without which a rendering is of no use.
+        self.needed: set[int] = set()
+
+    def __call__(self, kind: int, slot: int, length: int) -> Any:
+        value = self._value(kind, slot, length)
+        if kind == skeletons.TOOLS:
+            if (text := self._tool_text().of(value)) is None:
+                raise UnusableRow
+        elif kind == skeletons.ARGUMENTS:
+            text = spelled_arguments(value)
+            self.needed.add(slot)
+        else:
+            text = str(value)
+        self.printed[slot] = text
+        return value
+
+    def _value(self, kind: int, slot: int, length: int) -> Any:
+        return {
+            skeletons.TEXT: f"slot{slot}x",
+            skeletons.IDENTIFIER: f"q{slot}j".ljust(length or 8, "q"),
+            skeletons.INTEGER: 73_100_000 + slot,
+            skeletons.FLOAT: 74_100_000.25 + slot,
+            skeletons.ARGUMENTS: {f"slot{slot}x": "v"},
+            skeletons.TOOLS: PROBE_TOOLS[0],
+        }[kind]
+
+
+class Harsh(Mild):
+    """Long and odd values."""
+
+    def __init__(self, tool_text: Callable[[], ToolText], text: str) -> None:
+        super().__init__(tool_text)
+        self._text = text
+        words = text[len(_ODDITIES) :].replace(_FILLING, "").split()
+        self._name = "-".join(word for word in words if word.isascii() and word.isalnum())
+
+    def _value(self, kind: int, slot: int, length: int) -> Any:
+        return {
+            skeletons.TEXT: f"{self._text} {slot}",
+            skeletons.IDENTIFIER: f"{slot}-Z_".ljust(length, "y") + self._name * (not length),
+            skeletons.INTEGER: -(10**12) - slot,
+            skeletons.FLOAT: -1.5e-7 * (slot + 1),
+            skeletons.ARGUMENTS: {"z": self._text, "a": [1.5, True, None, {"A": slot}]},
+            skeletons.TOOLS: PROBE_TOOLS[1],
+        }[kind]
+
+
+class Tiny(Mild):
+    """All texts are one and the same digit, and the first name is that of one of the `tools`."""
+
+    def __init__(self, tool_text: Callable[[], ToolText], tools: list[Json] | None) -> None:
+        super().__init__(tool_text)
+        function = tools[0].get("function") if tools else None
+        self._tool = function.get("name") if isinstance(function, dict) else None
+        self._named_slot: int | None = None
+
+    def _value(self, kind: int, slot: int, length: int) -> Any:
+        if kind == skeletons.IDENTIFIER and not length and self._named_slot in (None, slot):
+            self._named_slot = slot
+            if isinstance(self._tool, str) and skeletons.IDENTIFIER_FORM.fullmatch(self._tool):
+                return self._tool
+        tiny = {skeletons.TEXT: "7", skeletons.INTEGER: 1, skeletons.FLOAT: 1.0}
+        return tiny[kind] if kind in tiny else super()._value(kind, slot, length)
