@@ -4,14 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from dataprep.core.codes import Note
 from dataprep.core.conversation import MESSAGE_GAP, TEXT_ROLE, Conversation, Message, Rejection
 from dataprep.core.rows import Rows
 from dataprep.core.wording import preview
 from dataprep.curation.rewriting import html, mojibake, quotes, signatures
-from dataprep.curation.rewriting.texts import rewritten
+from dataprep.curation.rewriting.texts import rewritten, suspects
 from dataprep.options import ReadOptions
 
 
@@ -31,13 +29,6 @@ _CLEANERS = {
 }
 
 
-def suspects(rows: Rows, signs: list[str]) -> list[int]:
-    """The rows that may change. One search of the chunk spares the others a look in Python."""
-    is_suspect = rows.turns.sum_by_row(rows.turns.texts.matches("|".join(signs))) > 0
-    is_suspect[list(rows.extras)] = True
-    return list(np.flatnonzero(is_suspect).tolist())
-
-
 @dataclass(frozen=True)
 class Clean:
     options: ReadOptions
@@ -45,9 +36,11 @@ class Clean:
 
     def __call__(self, rows: Rows) -> Rows:
         results: dict[int, Conversation | Rejection] = {}
-        changes, is_live = dict(rows.changes), rows.is_live
+        changes = dict(rows.changes)
         signs = [MESSAGE_GAP, *(_CLEANERS[kind].sign for kind in self.options.clean or ())]
-        for row in (row for row in suspects(rows, signs) if is_live[row]):
+        for row in suspects(
+            rows, signs, lambda text, _: self.rewrite(text.replace(MESSAGE_GAP, ""))
+        ):
             old, done = rows.conversation(row), list[tuple[str, str]]()
             messages = [self._message(m, number, done) for number, m in enumerate(old.messages, 1)]
             if done:

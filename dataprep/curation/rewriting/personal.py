@@ -25,10 +25,12 @@ _USUAL_DOMAIN = re.compile("com|org|net|edu|gov|..", re.I)
 _GAP = r"(?: - |[ .\-\xa0\u2010-\u2013])"
 _STARTS = rf"(?:(?<![A-Za-z0-9+])(?<![A-Za-z0-9]_)(?<!\d[.:-])|{_AFTER_ESCAPE})"
 _PHONE_RUN = re.compile(
-    rf"(?=[\d(+]){_STARTS}(?:\+ ?|\(\+?)?"
+    rf"(?=[\d(+](?:\D{{0,3}}\d){{6}}){_STARTS}(?:\+ ?|\(\+?)?"
     rf"\d++(?:(?:{_GAP}?[()]{_GAP}?|{_GAP})\d++){{0,30}}(?:/\d{{5,}})?"
 )
-_CARD_RUN = re.compile(rf"(?=\d){_STARTS}\d{{4,}}+(?:[ \xa0\n-]\d{{3,}}+){{0,30}}")
+_CARD_RUN = re.compile(
+    rf"(?=\d{{4}}(?:\D?\d){{9}}){_STARTS}\d{{4,}}+(?:[ \xa0\n-]\d{{3,}}+){{0,30}}"
+)
 # Visa, Mastercard, Mir, American Express, Diners Club, JCB, Discover and UnionPay.
 _CARD_PREFIX = re.compile(
     r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}|62\d{17}"

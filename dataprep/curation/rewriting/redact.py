@@ -30,7 +30,7 @@ class Redact:
             row: [(did, personal.blanked(gone)) for did, gone in done]
             for row, done in rows.changes.items()
         }
-        for row in (row for row in suspects(rows, signs) if is_live[row]):
+        for row in suspects(rows, signs, self.rewrite):
             old, done = rows.conversation(row), list[tuple[str, str]]()
             messages = [
                 m if m["content"] == self.system else self._value(m, f"message {number}", done)
@@ -49,8 +49,8 @@ class Redact:
         extras = {row: value for row, value in rows.extras.items() if is_live[row]}
         return replace(rows, turns=turns, extras=extras, rejected=rejected, changes=changes)
 
-    def rewrite(self, text: str) -> str:
-        return personal.redacted(text, self.kinds)[0]
+    def rewrite(self, text: str, key: str = "") -> str:
+        return personal.redacted(text, self.kinds, key)[0]
 
     def in_sentence(self, sentence: str) -> str:
         """For a reason or a warning of ours, which may quote the data."""

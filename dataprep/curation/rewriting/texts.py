@@ -6,13 +6,27 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from dataprep.core.conversation import SpelledArguments
+from dataprep.core.rows import Rows
 
 # Takes a text, and the JSON keys that it stands under, each after a space.
 Rewrite = Callable[[str, str], str]
 # A fenced block, which may be unclosed, or a span in backticks.
 CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|(?<!`)(`++)[^`\n]++\2", re.M | re.S)
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|-?\d[\d.eE+-]*')
+
+
+def suspects(rows: Rows, signs: list[str], rewrite: Rewrite) -> list[int]:
+    """The live rows that may change. A sign is a pattern that a text must hold to change, so one
+    search of the chunk spares most texts a look in Python. JSON may hide a sign in its escapes."""
+    turns = rows.turns
+    signed = np.flatnonzero(turns.texts.matches("|".join([*signs, r"^\s*[\[{]"])))
+    changes = [rewritten(text, rewrite) != text for text in turns.texts.take(signed).decoded]
+    is_suspect = np.zeros(len(rows), bool)
+    is_suspect[turns.row_of_message[signed[changes]]] = is_suspect[list(rows.extras)] = True
+    return list(np.flatnonzero(is_suspect & rows.is_live).tolist())
 
 
 def rewritten(value: Any, rewrite: Rewrite, key: str = "") -> Any:
