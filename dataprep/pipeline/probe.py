@@ -45,9 +45,8 @@ def probe(rows: Rows, hashes: Ints, reading: ReadOptions, options: SelectionOpti
         found[_CLEANING[kind]] = np.array(sorted(cleaned.changes), np.int64)
         tried = replace(cleaned, changes={})
     if kinds := tuple(kind for kind in REDACTORS if kind not in (reading.redact or ())):
-        found["personal_details"] = np.array(
-            sorted(Redact(kinds, reading.system)(as_read).changes), np.int64
-        )
+        redacted = Redact(kinds, reading.system)(as_read)
+        found["personal_details"] = np.array(sorted(redacted.changes), np.int64)
     if options.near_duplicates:
         return Probe(int(is_tried.sum()), found, None)
     signatures = sign(rows, options.similarity).take(live)
@@ -72,11 +71,7 @@ def sightings(probes: list[tuple[int, Probe]], similarity: float) -> Iterator[Si
         with NearDuplicateIndex() as index:
             for *_, signatures in compared:
                 index.add(signatures)
-            repeats = (
-                distinct[index.originals(distinct, similarity) != NO_ROW]
-                if len(distinct)
-                else distinct
-            )
+            repeats = distinct[index.originals(distinct, similarity) != NO_ROW]
         if len(repeats):
             examples = numbers[repeats[:_EXAMPLES]].tolist()
             yield Sighting("near_duplicates", len(repeats), len(numbers), examples)

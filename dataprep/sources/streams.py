@@ -137,7 +137,7 @@ def _count_line_ends(data: bytes) -> int:
 
 
 def guess_lines(data: bytes) -> int:
-    """From every 61st byte, which no usual length of a line divides."""
+    """From every 61st byte. That number is prime, so lines of one length don't all slip past."""
     return 61 * max(data[::61].count(b"\n"), data[::61].count(b"\r"))
 
 

@@ -171,7 +171,7 @@ class Encoder(ABC):
         if not len(rows := np.flatnonzero(is_short)):
             return list(np.flatnonzero(trusted & (lengths <= _LAST_RESORT_TOKENS))[:1].tolist())
         picks = rows[np.linspace(0, len(rows) - 1, min(_SAMPLE_ROWS, len(rows))).astype(int)]
-        # Long rows are few in a chunk, and twelve would be much of it.
+        # A chunk of long rows has few, and twelve would be much of it.
         picks = picks[np.cumsum(lengths[picks]) - lengths[picks] < _SAMPLE_TOKENS]
         return sorted({*picks.tolist(), *(row for row in wished if is_short[row])})
 

@@ -8,8 +8,7 @@ from dataprep.core.codes import Note
 from dataprep.core.conversation import Conversation, Rejection
 from dataprep.core.rows import Rows
 from dataprep.curation.rewriting import personal
-from dataprep.curation.rewriting.clean import suspects
-from dataprep.curation.rewriting.texts import rewritten
+from dataprep.curation.rewriting.texts import rewritten, suspects
 
 # A name that was cut short to be quoted, and so may end in a part of an address or a number.
 _CUT_QUOTATION = re.compile('"[^"]*…"')

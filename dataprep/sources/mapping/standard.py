@@ -1,6 +1,6 @@
 """Read dialogs that are already in the form of OpenAI and transformers, in one short loop.
 
-It is five times as fast as `RecordReader`, which defines what a record means. Any record with
+It is several times as fast as `RecordReader`, which defines what a record means. Any record with
 something unusual in it is left to that.
 """
 
@@ -21,6 +21,10 @@ from dataprep.sources.mapping.messages import MessageReader
 from dataprep.sources.mapping.tools import ToolLists
 
 _CALL_KEYS = {"id", "type", "index", "function"}
+_KEYS_BY_ROLE = {
+    ASSISTANT: ("tool_calls", "reasoning_content", "weight"),
+    TOOL: ("name", "tool_call_id"),
+}
 _NO_FIELDS: Json = {}
 
 
@@ -36,11 +40,8 @@ def is_rich(record: Any, columns: Columns) -> bool:
 
 
 def reads_no_other_columns(columns: Columns) -> bool:
-    return bool(columns.messages) and set(columns.names) <= {
-        columns.messages,
-        columns.tools,
-        columns.system,
-    }
+    read = {columns.messages, columns.tools, columns.system}
+    return bool(columns.messages) and set(columns.names) <= read
 
 
 class StandardReader:
@@ -136,20 +137,11 @@ class StandardReader:
         return fields
 
 
-_KEYS_BY_ROLE = {
-    ASSISTANT: ("tool_calls", "reasoning_content", "weight"),
-    TOOL: ("name", "tool_call_id"),
-}
-
-
 def _call(call: Json) -> Json:
     function = call["function"]
     name, given, id_ = function["name"], function["arguments"], call.get("id") or ""
-    if (
-        len(function) != 2
-        or not call.keys() <= _CALL_KEYS
-        or not (name.isascii() and id_.isascii())
-    ):
+    has_known_keys = len(function) == 2 and call.keys() <= _CALL_KEYS
+    if not (has_known_keys and name.isascii() and id_.isascii()):
         raise _Unusual
     is_spelled = type(given) is str and given.startswith('{"')
     arguments = exact_copy(orjson.loads(given) if is_spelled else given)
@@ -158,9 +150,5 @@ def _call(call: Json) -> Json:
     if is_spelled:
         arguments = SpelledArguments(arguments)
         arguments.spelling = given
-    body = {"name": name, "arguments": arguments}
-    return (
-        {"id": id_, "type": "function", "function": body}
-        if id_
-        else {"type": "function", "function": body}
-    )
+    written = {"type": "function", "function": {"name": name, "arguments": arguments}}
+    return {"id": id_, **written} if id_ else written

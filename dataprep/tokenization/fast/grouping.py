@@ -48,9 +48,8 @@ class Grouper:
 
     def group(self, turns: Turns, extras: Mapping[int, Extras], wanted: Mask) -> Groups:
         texts = turns.texts
-        is_simple = ~texts.holds_any(self._reference.literals, any_case=True) & (
-            texts.byte_counts > 0
-        )
+        has_a_literal = texts.holds_any(self._reference.literals, any_case=True)
+        is_simple = ~has_a_literal & (texts.byte_counts > 0)
         if not self._is_stripped:
             is_simple &= texts.stripped().byte_counts == texts.byte_counts
         is_plain = turns.sum_by_row(~is_simple) == 0

@@ -145,10 +145,8 @@ class _RememberedEdges(TurnEdges):
 
     def _situation(self, rendering: Rendering, piece: Piece) -> tuple[Any, ...]:
         """All but the texts that may bear on how the template writes around a piece."""
-        (messages, tools, template_args), (index, kind, _, call) = (
-            rendering.conversation,
-            piece.item,
-        )
+        messages, tools, template_args = rendering.conversation
+        index, kind, _, call = piece.item
         message, neighbours = messages[index], messages[max(index - 1, 0) : index + 2]
         content, calls = message["content"], len(message.get("tool_calls", ()))
         own = kind, call, calls, *message, bool(content), *self._literal.findall(content)

@@ -19,7 +19,8 @@ from dataprep.tokenization.vocabulary import any_of
 # Its messages, each as (role, content, other fields), its tools, and its template arguments.
 Skeleton = tuple[tuple[Any, ...], Any, Any]
 # In a skeleton, a string stands for itself and a number for a slot of text. A tuple begins with
-# one of these. The first five are slots, which their number follows.
+# one of these. The first five are slots, which their number follows. A `Filler` is asked for a slot
+# of text as `TEXT`.
 IDENTIFIER, INTEGER, FLOAT, ARGUMENTS, TOOLS, TEXT, PIECES, CONSTANT, LIST, DICT, CALLS = range(11)
 # From a slot's kind and number, and the length that it must have or else 0, to its value.
 Filler = Callable[[int, int, int], Any]
