@@ -7,6 +7,13 @@ from dataprep.curation.hashing import Hashes
 
 
 def find_duplicates(hashes: Hashes, is_live: Mask) -> Mask:
-    rows, is_repeat = np.flatnonzero(is_live), is_live.copy()
-    is_repeat[rows[np.unique(hashes[rows], return_index=True)[1]]] = False
+    # Only the hashes that recur are sorted with their rows, which takes four times the memory.
+    ordered = np.sort(hashes)
+    recurring = ordered[1:][ordered[1:] == ordered[:-1]]
+    is_repeat = np.zeros(len(hashes), bool)
+    if len(recurring):
+        found = recurring.take(np.searchsorted(recurring, hashes), mode="clip") == hashes
+        rows = np.flatnonzero(found & is_live)
+        is_repeat[rows] = True
+        is_repeat[rows[np.unique(hashes[rows], return_index=True)[1]]] = False
     return is_repeat

@@ -16,7 +16,10 @@ from dataprep.curation.hashing import hash_texts, mixed
 
 BINS = 128
 _ANSWER_BINS, _SYSTEM_BINS = 32, 16
-BITS_BYTES = (BINS + _ANSWER_BINS + _SYSTEM_BINS) // 2
+# A word of 64 bits holds 16 bins. These are the words of the whole row, its answers and its system.
+WORDS = (BINS + _ANSWER_BINS + _SYSTEM_BINS) // 16
+_PARTS = slice(BINS // 16), slice(BINS // 16, -1), slice(-1, None)
+_LOWEST_BITS = np.uint64(0x1111_1111_1111_1111)
 _BIN_BITS = 7
 _GAP = SHINGLE_BYTES - 1
 # A shorter row has too few shingles for an estimate, so it is alike only to its equals.
@@ -81,17 +84,19 @@ def _recall(similarity: float, width: int) -> float:
     return 1 - (1 - similarity**width) ** min(BINS // width, _MOST_BANDS)
 
 
-def are_alike(first: NDArray[np.uint8], second: NDArray[np.uint8], threshold: float) -> np.ndarray:
-    """For pairs of `Signatures.bits`. A long prompt that many rows share, such as a document or
-    instructions, makes them alike as wholes. So their answers must be half as alike too, and so
-    must their system messages where both have one, since that may hold what the row is about."""
-    difference = first ^ second
-    equal = (difference < 16).view(np.uint8) + ((difference & 15) == 0)
-    edges = [0, BINS // 2, (BINS + _ANSWER_BINS) // 2]
-    counts = np.add.reduceat(equal, edges, axis=1) / (BINS, _ANSWER_BINS, _SYSTEM_BINS)
+def are_alike(
+    first: NDArray[np.uint64], second: NDArray[np.uint64], threshold: float
+) -> np.ndarray:
+    """For pairs of `Signatures.bits`, as words. A long prompt that many rows share, such as a
+    document, makes them alike as wholes. So their answers must be half as alike too, and so must
+    their system messages where both have one, since that may hold what the row is about."""
+    unequal = first ^ second
+    unequal |= unequal >> np.uint64(1)
+    unequal |= unequal >> np.uint64(2)
+    by_word = np.bitwise_count(unequal & _LOWEST_BITS)
     # One time in 16, bins that differ have the same four bits.
-    whole, answers, systems = ((counts - 1 / 16) * 16 / 15).T
-    both_have_one = first[:, edges[2] :].any(axis=1) & second[:, edges[2] :].any(axis=1)
+    whole, answers, systems = (1 - by_word[:, part].mean(axis=1) / 15 for part in _PARTS)
+    both_have_one = (first[:, -1] != 0) & (second[:, -1] != 0)
     parts = np.minimum(answers, np.where(both_have_one, systems, 1))
     return np.asarray((whole >= threshold) & (parts >= threshold / 2))
 

@@ -1,7 +1,7 @@
 """Find the rows that are nearly the same as an earlier one, among millions."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import IO
@@ -11,9 +11,11 @@ import numpy as np
 from dataprep.core import reasons
 from dataprep.core.ragged import Ints, Mask
 from dataprep.core.rows import NO_ROW, Rows
-from dataprep.curation.minhash import BITS_BYTES, Signatures, are_alike
+from dataprep.curation.minhash import WORDS, Signatures, are_alike
 
-_PAIRS_AT_ONCE = 2**16
+_PAIRS_AT_ONCE = 2**13
+# A band's keys are sorted in parts of about this many, which bounds the memory.
+_KEYS_AT_ONCE = 2**19
 
 
 class NearDuplicateIndex(ExitStack):
@@ -23,6 +25,7 @@ class NearDuplicateIndex(ExitStack):
         super().__init__()
         self._bands: list[IO[bytes]] = []
         self._bits = bytearray()
+        self.callback(self._bits.clear)
 
     def add(self, signatures: Signatures) -> None:
         columns = signatures.bands.T
@@ -34,7 +37,8 @@ class NearDuplicateIndex(ExitStack):
     def originals(self, ranked: Ints, threshold: float) -> Ints:
         """`ranked` are the rows to compare, in the order in which they count as earlier. For each,
         the kept row that it repeats, or `NO_ROW` if it is kept."""
-        originals, places = np.arange(len(ranked), dtype=np.int32), np.arange(len(ranked))
+        originals = np.arange(len(ranked), dtype=np.int32)
+        places = originals.copy()
         # A row that is only like a dropped one stays. Such rows may still repeat each other.
         while len(places) > 1:
             earliest = self._earliest_alike(ranked[places], threshold)
@@ -42,7 +46,9 @@ class NearDuplicateIndex(ExitStack):
             originals[places], places = places[earliest], places[spared]
         while not np.array_equal(originals, further := originals[originals]):
             originals = further
-        return np.where(originals < np.arange(len(ranked)), ranked[originals], NO_ROW)
+        return np.where(
+            originals < np.arange(len(ranked), dtype=np.int32), ranked[originals], NO_ROW
+        )
 
     def _break_chains(self, earliest: Ints, rows: Ints, threshold: float) -> list[int]:
         """Point each row whose earliest is dropped at the kept row instead, or at itself if it
@@ -61,13 +67,13 @@ class NearDuplicateIndex(ExitStack):
         return spared
 
     def _are_alike(self, first: Ints, second: Ints, threshold: float) -> Mask:
-        bits, found = (
-            np.frombuffer(self._bits, np.uint8).reshape(-1, BITS_BYTES),
-            np.empty(len(first), bool),
-        )
+        bits = np.frombuffer(self._bits, np.uint64).reshape(-1, WORDS)
+        found = np.empty(len(first), bool)
         for start in range(0, len(first), _PAIRS_AT_ONCE):
             part = slice(start, start + _PAIRS_AT_ONCE)
-            found[part] = are_alike(bits[first[part]], bits[second[part]], threshold)
+            found[part] = are_alike(
+                bits.take(first[part], 0), bits.take(second[part], 0), threshold
+            )
         return found
 
     def _earliest_alike(self, ranked: Ints, threshold: float) -> Ints:
@@ -83,17 +89,21 @@ class NearDuplicateIndex(ExitStack):
         return earliest
 
 
-def _candidates(keys: Ints) -> list[tuple[Ints, Ints]]:
+def _candidates(keys: Ints) -> Iterator[tuple[Ints, Ints]]:
     """Among equal keys, each is paired with the first and with the one before it. All pairs would
     take time that grows with the square of the rows."""
-    ordered = keys.astype(np.uint64) << np.uint64(32) | np.arange(len(keys), dtype=np.uint64)
-    ordered.sort()
-    places, values = ordered.astype(np.int32), (ordered >> np.uint64(32)).astype(np.uint32)
-    later = np.flatnonzero(values[1:] == values[:-1]) + 1
-    opens_a_run = np.diff(later, prepend=-1) > 1
-    firsts = np.maximum.accumulate(np.where(opens_a_run, later - 1, 0))
-    others = later[~opens_a_run]
-    return [(places[later], places[firsts]), (places[others], places[others - 1])]
+    count = 1 + len(keys) // _KEYS_AT_ONCE
+    parts = (keys % count).astype(np.uint16)
+    for rows in (np.flatnonzero(parts == part) for part in range(count)):
+        ordered = keys[rows].astype(np.uint64) << np.uint64(32) | rows.view(np.uint64)
+        ordered.sort()
+        places, values = ordered.astype(np.int32), (ordered >> np.uint64(32)).astype(np.uint32)
+        later = np.flatnonzero(values[1:] == values[:-1]) + 1
+        opens_a_run = np.diff(later, prepend=-1) > 1
+        firsts = np.maximum.accumulate(np.where(opens_a_run, later - 1, 0))
+        others = later[~opens_a_run]
+        yield places[later], places[firsts]
+        yield places[others], places[others - 1]
 
 
 @dataclass(frozen=True)

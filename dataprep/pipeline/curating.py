@@ -9,6 +9,7 @@ import numpy as np
 
 from dataprep.core import reasons
 from dataprep.core.arrays import Strings
+from dataprep.core.heap import release_freed_memory
 from dataprep.core.ragged import Ints
 from dataprep.core.rows import NO_ROW
 from dataprep.core.wording import counted
@@ -38,7 +39,10 @@ def plan_steps(surveyor: Surveyor, options: SelectionOptions, val_size: float = 
         with NearDuplicateIndex() as index:
             signing = (index, options.similarity) if options.near_duplicates else None
             survey = surveyor.survey("Comparing the rows", lambda _, i: by_input[i], signing)
-            chosen = list(_choose(survey, corpus, options, index, may_part_copies))
+            release_freed_memory()
+            for steps in _choose(survey, corpus, options, index, may_part_copies):
+                chosen.append(steps)
+                release_freed_memory()
     return lambda chunk, input: (*by_input[input], *(steps[chunk] for steps in chosen))
 
 
@@ -105,6 +109,7 @@ def _choose(
     if options.near_duplicates:
         originals, compared = np.full(len(hashes), NO_ROW, np.int32), ranked[is_live[ranked]]
         originals[compared] = index.originals(compared, options.similarity)
+        index.close()
         is_live &= originals == NO_ROW
         corpus.remarks += _huge_group(survey, corpus, originals[compared])
         yield list(_near_duplicate_steps(survey, corpus, originals))

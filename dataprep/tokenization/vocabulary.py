@@ -13,8 +13,8 @@ from tokenizers import AddedToken, Tokenizer
 from tokenizers.normalizers import NFC
 
 from dataprep.core.aliases import Json
+from dataprep.core.heap import release_freed_memory
 from dataprep.core.ragged import Ints, Mask
-from dataprep.tokenization.heap import release_freed_memory
 from dataprep.tokenization.serialized import with_joined_merges
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
