@@ -162,6 +162,16 @@ def conversation_of(turns: Turns, extras: Mapping[int, Extras], row: int) -> Con
     return extras[row].around(messages) if row in extras else Conversation(messages)
 
 
+def conversations_of(
+    turns: Turns, extras: Mapping[int, Extras], rows: Sequence[int]
+) -> Iterator[Conversation]:
+    """As `conversation_of`, and faster for many rows."""
+    messages, edges = (turns.messages(), turns.roles.offsets.tolist()) if rows else ([], [])
+    for row in rows:
+        own = messages[edges[row] : edges[row + 1]]
+        yield extras[row].around(own) if row in extras else Conversation(own)
+
+
 @dataclass(frozen=True)
 class Rows:
     """A chunk's rows in input order. Every message's text is in `turns`, and nowhere else."""
@@ -257,8 +267,4 @@ class Rows:
 
     def conversations(self) -> Iterator[Conversation]:
         """The conversation of each row that is neither rejected nor dropped."""
-        messages = self.turns.messages()
-        for row, (start, end) in enumerate(pairwise(self.turns.roles.offsets.tolist())):
-            if row not in self.rejected and row not in self.dropped:
-                own = messages[start:end]
-                yield self.extras[row].around(own) if row in self.extras else Conversation(own)
+        return conversations_of(self.turns, self.extras, np.flatnonzero(self.is_live).tolist())

@@ -7,6 +7,7 @@ in its question, and a tool's name stands in its calls, its results and its defi
 
 import re
 from enum import Enum, auto
+from itertools import accumulate
 from os.path import commonprefix
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from dataprep.core.conversation import Message
 
 # A mark is a number between surrogates, which no valid row holds. Python's repr escapes them.
 _MARK = re.compile(r"(?:\udc00|\\udc00)([(|)])([0-9]+)(?:\udc02|\\udc02)")
+_UNESCAPED_MARK = re.compile("\udc00([(|)])([0-9]+)\udc02")
 _OPEN, _MIDDLE, _CLOSE = "(|)"
 _THINKING = re.compile(r"(\s*(?:<think>)?)(.*)(</think>)(.*)", re.S)
 
@@ -71,24 +73,23 @@ class MarkedMessages:
 
     def read(self, rendered: str) -> tuple[str, list[Piece]]:
         """A rendering without its marks, and its pieces in the order of the text."""
-        text, removed = _MARK.sub("", rendered), 0
+        # A pattern that begins with one fixed character is found many times as fast.
+        parts = (_MARK if "\\udc0" in rendered else _UNESCAPED_MARK).split(rendered)
+        text = "".join(parts[::3])
         opened: dict[int, int] = {}
         pieces, seen_calls = [], set()
-        for mark in _MARK.finditer(rendered):
-            number, at = int(mark[2]), mark.start() - removed
-            removed += len(mark[0])
+        places = accumulate(map(len, parts[::3]))
+        for side, number, at in zip(parts[1::3], map(int, parts[2::3]), places, strict=False):
             if number >= len(self.items):
                 continue
             item = self.items[number]
-            if mark[1] == _OPEN:
+            if side == _OPEN:
                 opened[number] = at
-            elif mark[1] == _CLOSE and number in opened:
+            elif side == _CLOSE and number in opened:
                 pieces.append(Piece(opened.pop(number), at, item))
-            elif mark[1] == _MIDDLE and item.kind is not Kind.CALL:
+            elif side == _MIDDLE and item.kind is not Kind.CALL:
                 pieces += self._grown(text, at, item)
-            elif (
-                mark[1] == _MIDDLE and number not in seen_calls
-            ):  # a result may name its call again
+            elif side == _MIDDLE and number not in seen_calls:  # a result may name its call again
                 seen_calls.add(number)
                 pieces.append(Piece(at, at, item))
         return text, pieces

@@ -1,6 +1,5 @@
 """Jinja's sandbox, with a shortcut for what chat templates do most."""
 
-from contextlib import suppress
 from types import BuiltinMethodType
 from typing import Any
 
@@ -26,10 +25,15 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if attribute in _SAFE_ATTRIBUTES.get(type(obj), ()):
             return getattr(obj, attribute)
         if type(obj) is Namespace and not attribute.startswith("_"):
-            with suppress(AttributeError):
-                if not callable(value := getattr(obj, attribute)):
-                    return value
+            value = getattr(obj, attribute, None)
+            if value is not None and not callable(value):
+                return value
         return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if type(obj) is dict and type(argument) is str and argument not in _DICT_ATTRIBUTES:
+            return obj[argument] if argument in obj else self.undefined(obj=obj, name=argument)
+        return super().getitem(obj, argument)
 
     def call(self, context: Any, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
         is_method = type(obj) is BuiltinMethodType

@@ -113,6 +113,8 @@ class Template:
                 f"Can't use {self.name}: it is not valid ({first_line(error)}). "
                 "Give another with --chat-template."
             ) from None
+        for compiled in self._compiled.values():  # each rendering copies them, and a chain is slow
+            compiled.globals = dict(compiled.globals)
         names = (name for tree in trees.values() for name in tree.find_all(nodes.Name))
         # The names that the template reads, such as `tools` and `enable_thinking`.
         self.variables = {name.name for name in names if name.ctx == "load"}

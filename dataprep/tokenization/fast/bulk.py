@@ -15,7 +15,7 @@ import numpy as np
 from dataprep.core import slow_lane
 from dataprep.core.arrays import Strings, as_binary, surround
 from dataprep.core.ragged import Ints, Mask, Ragged
-from dataprep.core.rows import Extras, TextFormat, Turns, conversation_of, in_formats
+from dataprep.core.rows import Extras, TextFormat, Turns, conversations_of, in_formats
 from dataprep.tokenization.fast.bulk_tokens import BulkTokens, span_kind
 from dataprep.tokenization.fast.grouping import Grouper, Groups
 from dataprep.tokenization.fast.one_rendering import OneRenderingMasker
@@ -120,8 +120,8 @@ class BulkEncoder:
         reference, vocabulary = self._reference, self._vocabulary
         unusable, texts, spans, span_rows = {}, dict[int, str](), list[tuple[int, ...]](), []
         by_prefix: dict[bytes, list[int]] = {}
-        for row in rows if vocabulary.can_place_characters else ():
-            conversation = conversation_of(turns, extras, row)
+        rows = rows if vocabulary.can_place_characters else []
+        for row, conversation in zip(rows, conversations_of(turns, extras, rows), strict=True):
             try:
                 text, found, notes = reference.locate(conversation, self._masker)
             except UnusableRow as reason:
