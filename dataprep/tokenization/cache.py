@@ -76,9 +76,13 @@ def _entry_of(options: ContentOptions, offline: bool) -> Path:
 def _restore(entry: Path, folder: Path) -> TokenizerFacts:
     stored = json.loads((entry / _ENTRY).read_bytes())
     facts = TokenizerFacts(**stored["facts"])
-    if _hashes(entry / "files") != stored["files"]:
+    # Another build may be deleting the entry, so the very bytes that were checked are written.
+    files = {name: (entry / "files" / name).read_bytes() for name in stored["files"]}
+    if {name: xxhash.xxh3_128_hexdigest(data) for name, data in files.items()} != stored["files"]:
         raise ValueError("the entry is damaged")
-    shutil.copytree(entry / "files", folder, dirs_exist_ok=True)
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
     os.utime(entry)
     return facts
 
