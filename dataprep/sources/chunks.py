@@ -14,7 +14,7 @@ from dataprep.errors import DataprepError, ResumableError, UsageError
 from dataprep.options import ReadOptions
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.records import RecordMapper, one_record_an_instance
-from dataprep.sources.parts import ParsedPart, Part
+from dataprep.sources.parts import Part
 from dataprep.sources.side_columns import SideColumns
 
 
@@ -78,7 +78,7 @@ class Chunk:
         with errors_naming(self.file):
             parsed = self.part.parse()
             if self.columns.instances:
-                parsed = ParsedPart.of(one_record_an_instance(parsed, self.columns.instances))
+                parsed = one_record_an_instance(parsed, self.columns.instances)
             parsed = replace(parsed, table=parsed.table and cache(parsed.table))
             mapper = RecordMapper(self.columns, self.keys_vary, self.options)
             rows = mapper.rows(

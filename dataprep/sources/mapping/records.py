@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -175,18 +176,23 @@ class RecordMapper:
         return self._columns  # so that the rejection names one of the file's columns
 
 
-def one_record_an_instance(parsed: ParsedPart, column: str) -> Iterator[tuple[int, int, Any]]:
+def one_record_an_instance(parsed: ParsedPart, column: str) -> ParsedPart:
     """Self-Instruct lists an instruction's examples in one record. Each is a row here."""
-    for *lines, record in zip(parsed.lines, parsed.last_lines, parsed.records, strict=True):
-        instances = None
-        with suppress(BadRow):
-            instances = (
-                parse_nested(record.get(column), column) if isinstance(record, dict) else None
-            )
-        if isinstance(instances, list) and instances:
-            yield from ((lines[0], lines[1], {**record, column: [one]}) for one in instances)
-        else:
-            yield lines[0], lines[1], record
+    records: list[tuple[int, int, Any]] = []
+    suspects, suspected = [], set(parsed.suspected_merged_rows)
+    for index, record in enumerate(parsed.records):
+        for one in _instances(record, column):
+            suspects += [len(records)] * (index in suspected)
+            records.append((parsed.lines[index], parsed.last_lines[index], one))
+    return replace(ParsedPart.of(records), suspected_merged_rows=suspects)
+
+
+def _instances(record: Any, column: str) -> list[Any]:
+    with suppress(BadRow):
+        listed = parse_nested(record.get(column), column) if isinstance(record, dict) else None
+        if isinstance(listed, list) and listed:
+            return [{**record, column: [one]} for one in listed]
+    return [record]
 
 
 def _preview(record: Any) -> str:

@@ -279,6 +279,14 @@ def test_each_instance_is_a_row():
     assert texts == [("Opposite?\n\ntall", "short"), ("Opposite?", "None.")]
 
 
+def test_the_instances_of_a_row_that_swallowed_others_are_all_reported(build):
+    two = json.dumps([{"input": "", "output": "one"}, {"input": "", "output": "two"}])
+    rows = [("Whole?", two), ("Stray?\nnext,row\nlast,row", two)]
+    path = write_csv("tasks.csv", rows, header=("instruction", "instances"))
+    findings = {found["kind"]: found for found in build(path).report().to_dict()["findings"]}
+    assert [row["record"] for row in findings["swallowed_rows"]["examples"]] == [3, 4]
+
+
 def test_a_reasoning_column_may_be_named_or_left_out():
     record = {"question": "Tide?", "answer": "At six.", "reasoning": "One.", "why": "Two."}
     for column, expected in ((None, "One."), ("why", "Two."), ("none", None)):
