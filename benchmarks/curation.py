@@ -108,8 +108,9 @@ def clean(folder: Path, path: Path) -> None:
 
 def scale(folder: Path, path: Path) -> None:
     total, runs = sum(1 for _ in corpus.read_pairs(path)), []
-    for rows in (total // 10, total):
-        pairs = corpus.read_pairs(path)
+    for stride in (10, 1):
+        # Every tenth row, since later rows may differ from the first in what they cost.
+        pairs, rows = islice(corpus.read_pairs(path), 0, None, stride), total // stride
         for name, count in (("test", 1000), ("first", rows // 2), ("second", rows // 2)):
             corpus.write_pairs(islice(pairs, count), folder / f"{name}.csv")
         # So that the rows which stay grow as the input does, however many are near-duplicates.

@@ -196,6 +196,8 @@ class Rows:
     groups: Strings | None = None
     # In a mix, how often each row is stored.
     copies: Ints | None = None
+    # The rows that an earlier pass saw no step rewrite or drop.
+    is_settled: Mask | None = None
 
     def __len__(self) -> int:
         return len(self.turns)
@@ -213,6 +215,11 @@ class Rows:
         is_live = np.ones(len(self), bool)
         is_live[[*self.rejected, *self.dropped]] = False
         return is_live
+
+    @property
+    def needs_a_look(self) -> Mask:
+        """Which rows a step that judges each row alone must look at."""
+        return self.is_live if self.is_settled is None else self.is_live & ~self.is_settled
 
     @cached_property
     def other_fields(self) -> tuple[list[int], list[Json]]:
@@ -249,6 +256,12 @@ class Rows:
             rejected=dict(sorted((self.rejected | rejected).items())),
         )
 
+    def without_dropped_messages(self) -> "Rows":
+        if not self.dropped:
+            return self
+        extras = {row: value for row, value in self.extras.items() if row not in self.dropped}
+        return replace(self, turns=self.turns.replaced(list(self.dropped), {}), extras=extras)
+
     def noted(self, rows: Sequence[int] | Mask, note: int) -> "Rows":
         notes = self.notes.copy()
         notes[rows] |= int(note)
@@ -256,7 +269,8 @@ class Rows:
 
     def check_none_rejected(self) -> None:
         """For --strict."""
-        for row, rejection in self.rejected.items():
+        if self.rejected:
+            row, rejection = next(iter(self.rejected.items()))
             raise DataprepError(
                 f"{self.place(row)}: {rejection.reason}. "
                 "Mend the row, or leave out --strict to set it aside."

@@ -79,7 +79,7 @@ class Exclude:
     def __call__(self, rows: Rows) -> Rows:
         turns = rows.turns
         is_asked = np.isin(turns.roles.values, (SYSTEM, USER, TEXT))
-        messages = np.flatnonzero(is_asked & rows.is_live[turns.row_of_message])
+        messages = np.flatnonzero(is_asked & rows.needs_a_look[turns.row_of_message])
         texts = _alike(turns.texts.take(messages))
         hashes, shift = _anchors(texts.data), np.uint64(64 - _FILTER_BITS)
         may_be_anchor = np.zeros(2**_FILTER_BITS, bool)

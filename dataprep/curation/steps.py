@@ -1,6 +1,6 @@
 """What a curation step is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -46,3 +46,20 @@ class Drop:
     def __call__(self, rows: Rows) -> Rows:
         bits = np.unpackbits(np.frombuffer(self.chosen, np.uint8))
         return rows.drop(np.flatnonzero(bits), self.reason)
+
+
+@dataclass(frozen=True)
+class Settle:
+    """Comes first in a later pass over a chunk, and spares the slow steps most of its rows."""
+
+    # A bit for each row.
+    settled: bytes
+    name: str = "settled rows"
+
+    @classmethod
+    def of(cls, is_settled: Mask) -> "Settle":
+        return cls(np.packbits(is_settled).tobytes())
+
+    def __call__(self, rows: Rows) -> Rows:
+        bits = np.unpackbits(np.frombuffer(self.settled, np.uint8), count=len(rows))
+        return replace(rows, is_settled=bits.view(bool))

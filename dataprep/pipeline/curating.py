@@ -17,7 +17,7 @@ from dataprep.curation.duplicates import find_duplicates
 from dataprep.curation.exclusion import Exclude, is_long_enough
 from dataprep.curation.near_duplicates import DropNearDuplicates, NearDuplicateIndex
 from dataprep.curation.sampling import HoldOut, beyond_sample
-from dataprep.curation.steps import Drop, Rewriting, Step
+from dataprep.curation.steps import Drop, Rewriting, Settle, Step
 from dataprep.options import ReadOptions, SelectionOptions
 from dataprep.pipeline.corpus import Corpus
 from dataprep.pipeline.survey import StepsOf, Survey, Surveyor
@@ -34,16 +34,18 @@ def plan_steps(surveyor: Surveyor, options: SelectionOptions, val_size: float = 
     is_by_column = bool(val_size) and any(spec.reading.split_by for spec in corpus.specs)
     is_split_otherwise = is_by_column or any(file.is_validation for file in corpus.files)
     may_part_copies = is_split_otherwise and sum(not s.is_validation for s in corpus.specs) > 1
+    if not (options.dedupe or options.near_duplicates or options.sample or may_part_copies):
+        return lambda _, input: by_input[input]
     chosen: list[Sequence[Step]] = []
-    if options.dedupe or options.near_duplicates or options.sample or may_part_copies:
-        with NearDuplicateIndex() as index:
-            signing = (index, options.similarity) if options.near_duplicates else None
-            survey = surveyor.survey("Comparing the rows", lambda _, i: by_input[i], signing)
+    with NearDuplicateIndex() as index:
+        signing = (index, options.similarity) if options.near_duplicates else None
+        survey = surveyor.survey("Comparing the rows", lambda _, i: by_input[i], signing)
+        release_freed_memory()
+        for steps in _choose(survey, corpus, options, index, may_part_copies):
+            chosen.append(steps)
             release_freed_memory()
-            for steps in _choose(survey, corpus, options, index, may_part_copies):
-                chosen.append(steps)
-                release_freed_memory()
-    return lambda chunk, input: (*by_input[input], *(steps[chunk] for steps in chosen))
+    settle = list(map(Settle.of, survey.by_chunk(survey.rows.is_settled)))
+    return lambda chunk, input: (settle[chunk], *by_input[input], *(s[chunk] for s in chosen))
 
 
 def _steps_by_input(corpus: Corpus, val_size: float) -> Iterator[tuple[Step, ...]]:

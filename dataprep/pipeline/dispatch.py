@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from dataprep.core.heap import release_freed_memory
 from dataprep.errors import ResumableError
 from dataprep.pipeline import resume, task
 from dataprep.pipeline.curating import plan_steps
@@ -35,6 +36,7 @@ def run_job(job: Job, workspace: Workspace, write_shards: bool) -> tuple[Manifes
     try:
         steps_of = plan_steps(surveyor, job.content, job.content.val_size)
         steps_of, available = with_mix(steps_of, surveyor, spec)
+        release_freed_memory()
         receipts, probes, resumed = _run_chunks(job, steps_of, workspace, spec, write_shards)
     except FileNotFoundError as error:
         raise ResumableError(

@@ -78,6 +78,12 @@ class Runner:
                 in_flight.popleft()
                 return result
 
+    def renew_workers(self) -> None:
+        """End our own workers, which frees their memory. New ones start with the next task."""
+        if self.restart is not None:
+            self.stop()
+            self.executor = self.restart()
+
     def stop(self) -> None:
         if self.restart is not None and self.executor is not None:
             self.executor.shutdown(kill_workers=True)  # type: ignore[call-arg]

@@ -22,12 +22,17 @@ from dataprep.tokenization.spec import TokenizationSpec
 # From a chunk's index, and that of its input, to its steps in the order that they run.
 StepsOf = Callable[[int, int], tuple[Step, ...]]
 
+# Choosing among so many rows takes the driver more memory than idle workers should hold beside it.
+_MANY_ROWS = 2_000_000
+
 
 class RowFacts(NamedTuple):
     """Each field has an entry for every row, after the steps."""
 
     hashes: Hashes
     is_live: Mask
+    # Whether it is live, and just as it was read.
+    is_settled: Mask
     in_validation: Mask
     lines: Ints
     # These two are 0 unless the rows were tokenized.
@@ -64,7 +69,7 @@ class _Task:
 
 
 def _run(task: _Task) -> tuple[RowFacts, Signatures | None, list[int]]:
-    rows = task.chunk.read()
+    rows = read = task.chunk.read()
     for step in task.steps:
         rows = step(rows)
     trained: Ints = np.zeros(len(rows), np.int8)
@@ -75,7 +80,10 @@ def _run(task: _Task) -> tuple[RowFacts, Signatures | None, list[int]]:
         stored = np.bincount(encoded.input_rows, lengths, len(rows)).astype(np.int32)
         trained = encoded.trained_tokens()
     lines = np.array(rows.lines, np.uint32)
-    facts = RowFacts(hash_rows(rows)[0], rows.is_live, rows.in_validation, lines, trained, stored)
+    hashes, is_settled = hash_rows(rows)[0], rows.is_live & (rows.notes == read.notes)
+    if rows.turns is not read.turns:  # joining the parts of a message leaves no note
+        is_settled &= hashes == hash_rows(read)[0]
+    facts = RowFacts(hashes, rows.is_live, is_settled, rows.in_validation, lines, trained, stored)
     signatures = sign(rows, task.similarity) if task.similarity else None
     return facts, signatures, [count for _, count in rows.files]
 
@@ -112,6 +120,8 @@ class Surveyor:
                 signing[0].add(signatures)
             rows += len(facts.hashes)
             self.progress(title, bytes_read, self.corpus.size, rows)
+        if rows > _MANY_ROWS:
+            self.runner.renew_workers()
         edges = np.cumsum([0, *(len(part.hashes) for part in parts)])
         columns = (
             zip(*parts, strict=True) if parts else [[np.empty(0, bool)]] * len(RowFacts._fields)

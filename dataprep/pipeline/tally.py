@@ -6,7 +6,7 @@ import numpy as np
 
 from dataprep.core.codes import CURATION_NOTES
 from dataprep.core.rows import Rows
-from dataprep.curation.steps import Step
+from dataprep.curation.steps import Settle, Step
 from dataprep.options import SKIP
 from dataprep.sources.chunks import Chunk
 from dataprep.store.manifest import StepSummary
@@ -18,8 +18,8 @@ _ORDER = (
     *("reading", "--where", "--role", "--clean", "--redact", "--exclude", "--dedupe"),
     *("--near-duplicates", "the split", "--sample", TOKENIZING, "shares"),
 )
-# It only moves rows.
-_UNCOUNTED = "--val-size"
+# They neither set a row aside nor change it.
+_UNCOUNTED = "--val-size", Settle.name
 
 
 def apply_steps(chunk: Chunk, steps: Sequence[Step]) -> tuple[Rows, Tally]:
@@ -31,7 +31,7 @@ def apply_steps(chunk: Chunk, steps: Sequence[Step]) -> tuple[Rows, Tally]:
     for step in steps:
         before, rows = rows, step(rows)
         gone = len(rows.rejected) + len(rows.dropped) - len(before.rejected) - len(before.dropped)
-        if step.name != _UNCOUNTED:
+        if step.name not in _UNCOUNTED:
             tally[step.name] = (
                 gone,
                 int(np.count_nonzero((rows.notes != before.notes)[rows.is_live])),

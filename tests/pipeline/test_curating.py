@@ -4,14 +4,16 @@ import json
 import re
 import shlex
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 import dataprep
-from dataprep.pipeline import dispatch
-from tests.helpers import ROOT, SAMPLES, converted, random_pairs, stored, write_csv
+from dataprep.curation.rewriting import personal
+from dataprep.pipeline import dispatch, executors, survey
+from tests.helpers import ROOT, SAMPLES, converted, dialog, random_pairs, stored, write_csv
 
 LAYOUT = {
     "dialog_column": "ticket",
@@ -121,3 +123,27 @@ def test_convert_keeps_the_rows_that_build_does(build):
     rows = converted(SAMPLES / "helpdesk.csv", **options)
     assert len(rows) == 9
     assert stored(build(rows)) == stored(build(SAMPLES / "helpdesk.csv", **options))
+
+
+def test_a_later_pass_looks_only_at_the_rows_that_the_first_one_changed(build, monkeypatch):
+    parts = [{"type": "text", "text": text} for text in ("One", "Two")]
+    test_prompt = "Where is the parcel that I ordered on Monday?"
+    prompts = ["Order 12345678", "Mail jo@example.com", "<p>Hello</p>", parts, test_prompt]
+    rows = [{"messages": dialog(prompt, "Yes")} for prompt in prompts]
+    options = {"clean": ["html"], "redact": ["email", "phone"], "max_len": 256}
+    options["exclude"] = write_csv("test.csv", [(test_prompt, "Here")])
+    in_one_pass = stored(build(rows, **options))
+    seen, real = Counter(), personal.redacted
+    monkeypatch.setattr(personal, "redacted", lambda t, *a: seen.update([t]) or real(t, *a))
+    assert stored(build(rows, dedupe=True, **options)) == in_one_pass
+    assert (len(in_one_pass), seen[prompts[0]]) == (4, 1)
+
+
+def test_renewing_the_workers_between_passes_changes_no_byte(build, small_chunks, monkeypatch):
+    path = write_csv("pairs.csv", random_pairs(200) * 2)
+    right = stored(build(path, dedupe=True))
+    monkeypatch.setattr(survey, "_MANY_ROWS", 10)
+    pools, real = [], executors.local_pool
+    monkeypatch.setattr(executors, "local_pool", lambda n: pools.append(n) or real(n))
+    assert stored(build(path, dedupe=True, workers=2)) == right
+    assert pools == [2, 2]

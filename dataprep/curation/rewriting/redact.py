@@ -24,7 +24,7 @@ class Redact:
 
     def __call__(self, rows: Rows) -> Rows:
         signs = [personal.EMAIL_SIGN if k == "email" else personal.NUMBER_SIGN for k in self.kinds]
-        results, is_live = {}, rows.is_live
+        results = {}
         changes = {
             row: [(did, personal.blanked(gone)) for did, gone in done]
             for row, done in rows.changes.items()
@@ -44,9 +44,7 @@ class Redact:
         rejected = {
             row: Rejection(self.in_sentence(r.reason), "") for row, r in rows.rejected.items()
         }
-        turns = rows.turns.replaced(list(rows.dropped), {}) if rows.dropped else rows.turns
-        extras = {row: value for row, value in rows.extras.items() if is_live[row]}
-        return replace(rows, turns=turns, extras=extras, rejected=rejected, changes=changes)
+        return replace(rows.without_dropped_messages(), rejected=rejected, changes=changes)
 
     def rewrite(self, text: str, key: str = "") -> str:
         return personal.redacted(text, self.kinds, key)[0]

@@ -21,12 +21,13 @@ _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|-?\d[\d.eE+-]*')
 def suspects(rows: Rows, signs: list[str], rewrite: Rewrite) -> list[int]:
     """The live rows that may change. A sign is a pattern that a text must hold to change, so one
     search of the chunk spares most texts a look in Python. JSON may hide a sign in its escapes."""
-    turns = rows.turns
-    signed = np.flatnonzero(turns.texts.matches("|".join([*signs, r"^\s*[\[{]"])))
+    turns, among = rows.turns, rows.needs_a_look
+    messages = np.flatnonzero(among[turns.row_of_message])
+    signed = messages[turns.texts.take(messages).matches("|".join([*signs, r"^\s*[\[{]"]))]
     changes = [rewritten(text, rewrite) != text for text in turns.texts.take(signed).decoded]
     is_suspect = np.zeros(len(rows), bool)
     is_suspect[turns.row_of_message[signed[changes]]] = is_suspect[list(rows.extras)] = True
-    return list(np.flatnonzero(is_suspect & rows.is_live).tolist())
+    return list(np.flatnonzero(is_suspect & among).tolist())
 
 
 def rewritten(value: Any, rewrite: Rewrite, key: str = "") -> Any:
@@ -42,8 +43,10 @@ def rewritten(value: Any, rewrite: Rewrite, key: str = "") -> Any:
         if isinstance(copy, SpelledArguments) and isinstance(value, SpelledArguments):
             copy.spelling = _in_json(value.spelling, rewrite)
         return copy
-    if type(value) is int and (text := rewrite(str(value), key)) != str(value):
-        return text
+    # pandas writes a column of whole numbers as floats if it has an empty cell.
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        digits = str(int(value))
+        return value if (text := rewrite(digits, key)) == digits else text
     return value
 
 

@@ -35,7 +35,8 @@ def test_every_part_of_every_kind_of_row_is_reached(build):
     assert stored(data) == stored(build(records(tidy), tokenizer="bytes"))
 
 
-def test_a_number_in_json_goes_by_its_key():
+@pytest.mark.parametrize("number", [2025550143, 2025550143.0])
+def test_a_number_in_json_goes_by_its_key(number):
     def holding(phone):
         return {
             "phone": phone,
@@ -44,8 +45,8 @@ def test_a_number_in_json_goes_by_its_key():
             "call_id": 2025550143,
         }
 
-    result = {"role": "tool", "content": json.dumps(holding(2025550143))}
-    call = {"role": "assistant", "tool_calls": [{"name": "f", "arguments": holding(2025550143)}]}
+    result = {"role": "tool", "content": json.dumps(holding(number))}
+    call = {"role": "assistant", "tool_calls": [{"name": "f", "arguments": holding(number)}]}
     [row] = converted([{"messages": [*dialog("a"), call, result]}], redact="phone")
     assert row["messages"][1]["tool_calls"][0]["function"]["arguments"] == holding("[phone]")
     assert json.loads(row["messages"][2]["content"]) == holding("[phone]")
