@@ -57,6 +57,11 @@ def one_letter(pairs: Pairs, stem: Path) -> Path:
     return row_forms.write("pair", repeat(("a", "b"), 2_000_000), stem)
 
 
+def one_number(pairs: Pairs, stem: Path) -> Path:
+    """About as short as rows can be when no two are the same."""
+    return row_forms.write("pair", ((str(number), "b") for number in range(1_000_000)), stem)
+
+
 def many_columns(pairs: Pairs, stem: Path) -> Path:
     others = [str(number) for number in range(3000)]
     rows = ([*pair, *others] for pair in islice(pairs, 1500))
@@ -99,7 +104,7 @@ CLIFFS: dict[str, Callable[[Pairs, Path], Path]] = {
     make.__name__: make
     for make in (
         *(many_files, long_dialog, huge_cell, one_letter, huge_decomposed_cell, huge_special_cell),
-        *(many_columns, own_roles, own_tools, all_too_long, all_rejected, long_word),
+        *(one_number, many_columns, own_roles, own_tools, all_too_long, all_rejected, long_word),
     )
 }
 

@@ -21,6 +21,13 @@ def as_binary(rows: Ragged) -> pa.LargeBinaryArray:
     return pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
 
 
+def as_ids(rows: pa.LargeBinaryArray) -> Ragged:
+    """The reverse of `as_binary`, for an array of int32 bytes that is no slice of another."""
+    _, edges, data = rows.buffers()
+    offsets = np.frombuffer(edges, np.int64, len(rows) + 1) // 4
+    return Ragged(np.frombuffer(data or b"", np.int32, offsets[-1]), offsets)
+
+
 def surround(ids: Ragged, before: pa.Array | bytes, after: bytes = b"") -> Ragged:
     """Add a prefix and a suffix, given as int32 bytes, to each row of ids. `before` may be an array
     with a prefix for each row. Joining them as bytes copies the ids only once."""
@@ -28,9 +35,7 @@ def surround(ids: Ragged, before: pa.Array | bytes, after: bytes = b"") -> Ragge
     joined = pc.binary_join_element_wise(
         *(pa.scalar(part, pa.large_binary()) if isinstance(part, bytes) else part for part in parts)
     )
-    _, edges, data = joined.buffers()
-    offsets = np.frombuffer(edges, np.int64, len(joined) + 1) // 4
-    return Ragged(np.frombuffer(data or b"", np.int32, offsets[-1]), offsets)
+    return as_ids(joined)
 
 
 class Strings:

@@ -1,5 +1,6 @@
 """NumPy arrays of rows of unequal length, such as the token ids of a chunk."""
 
+from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,11 @@ Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 # An example's input_ids and labels.
 Example = tuple[Ints, Ints]
+
+
+def as_sequence(values: Ints) -> Sequence[int]:
+    """Like `tolist`, but it makes an `int` only for an item that is read."""
+    return array("q", values.astype(np.int64).tobytes())
 
 
 class Ragged(NamedTuple):

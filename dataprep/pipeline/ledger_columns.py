@@ -29,7 +29,7 @@ def ledger_columns(rows: Rows, encoded: EncodedRows, records_changes: bool) -> d
     shown = (encoded.outcomes != Outcome.KEPT) | (notes & ~int(CURATION_NOTES) != 0)
     shown[sorted(rows.dropped)[_CURATED_PREVIEWS:]] = False
     for lengths in (encoded.lengths, encoded.lengths + encoded.answer_lengths):
-        shown[np.argsort(-lengths, kind="stable")[:_LONGEST_PREVIEWS]] = True
+        shown[_longest(lengths)] = True
     previews = {row: _preview(rows, row) for row in np.flatnonzero(shown).tolist()}
     split_codes = pa.array(rows.in_validation.astype(np.int8), mask=stored == 0)
     changes = {row: "\n".join(starmap(_change, done)) for row, done in rows.changes.items()}
@@ -55,15 +55,22 @@ def ledger_columns(rows: Rows, encoded: EncodedRows, records_changes: bool) -> d
     }
 
 
+def _longest(lengths: Ints) -> Ints:
+    """Among equals, the earliest."""
+    least = np.sort(lengths)[-_LONGEST_PREVIEWS:][:1]
+    rows = np.flatnonzero(lengths >= least)
+    return rows[np.argsort(-lengths[rows], kind="stable")[:_LONGEST_PREVIEWS]]
+
+
 def _change(did: str, gone: str) -> str:
     return f"{did}: {preview(gone)}" if gone else did
 
 
 def _sparse(values: dict[int, str], count: int) -> pa.Array:
     """A column that is null but for these rows."""
-    column = np.full(count, None, object)
-    column[list(values)] = np.array(list(values.values()), object)
-    return pa.array(column, pa.string())
+    places = np.full(count, len(values), np.int32)
+    places[list(values)] = np.arange(len(values))
+    return pa.array([*values.values(), None], pa.string()).take(places)
 
 
 def _lengths_by_row(examples: Ragged, counts: Ints) -> pa.Array:

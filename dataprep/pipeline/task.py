@@ -90,8 +90,8 @@ def run(task: Task) -> Result:
     if rows.copies is not None:
         encoded = encoded.repeated(rows.copies)
     held_out = rows.in_validation[encoded.input_rows]
-    sides = zip(SPLITS, (~held_out, held_out), strict=True)
-    examples: dict[str, Ints] = {split: np.flatnonzero(side) for split, side in sides if side.any()}
+    splits = zip(SPLITS, (~held_out, held_out), strict=True)
+    examples: dict[str, Ints] = {name: np.flatnonzero(own) for name, own in splits if own.any()}
     # Writing a shard may wait for the disk, so the ledger is made meanwhile.
     with ThreadPoolExecutor(1) as writer:
         written = writer.submit(_write_shards, task, encoded, examples if task.write_shards else {})
@@ -100,23 +100,23 @@ def run(task: Task) -> Result:
         checksum = ledger.write_part(task.folder / name, columns)
         files = {**written.result(), name: checksum}
     counts = np.bincount(encoded.outcomes, minlength=len(Outcome)).tolist()
-    sides_with_ids = (encoded.input_ids, encoded.labels)[
-        : 1 + (task.spec.options.task == "seq2seq")
-    ]
+    # A causal row's labels are among its ids.
+    is_seq2seq = task.spec.options.task == "seq2seq"
+    sides = [encoded.input_ids, encoded.labels] if is_seq2seq else [encoded.input_ids]
     receipt = Receipt(
         input_index=task.input_index,
         input_rows=[count for _, count in rows.files],
         outcomes=dict(zip(ledger.OUTCOMES, counts, strict=True)),
         examples={split: len(chosen) for split, chosen in examples.items()},
         files=files,
-        highest_id=max(int(side.values.max(initial=0)) for side in sides_with_ids),
+        highest_id=max(int(side.values.max(initial=0)) for side in sides),
         engine=encoder.engine_name,
         slow_rows=encoded.slow_rows,
         redone=encoded.redone,
         warnings=encoder.warnings,
         reasons=count_reasons(rows, encoded.reasons),
         tally=tally,
-        trained_tokens=int(encoded.trained_tokens()[~rows.in_validation].sum(dtype=np.int64)),
+        trained_tokens=encoded.trained_in(~rows.in_validation),
     )
     write_json(task.receipt_file, receipt, durable=False)
     if not task.is_probed:

@@ -123,17 +123,9 @@ def _is_line_end(data: bytes) -> np.ndarray:
     ends: np.ndarray = array == LF
     if b"\r" in data:
         returns = array == CR
-        returns[:-1] &= ~ends[1:]
+        np.greater(returns[:-1], ends[1:], out=returns[:-1])
         ends |= returns
     return ends
-
-
-def _count_line_ends(data: bytes) -> int:
-    array = np.frombuffer(data, np.uint8)
-    count = np.count_nonzero(array == LF)
-    if b"\r" in data:
-        count += np.count_nonzero(array.take(np.flatnonzero(array == CR) + 1, mode="clip") != LF)
-    return int(count)
 
 
 def guess_lines(data: bytes) -> int:
@@ -191,7 +183,7 @@ class TextStream:
     def skip(self, size: int) -> bytes:
         taken, self._buffer = self._buffer[:size], self._buffer[size:]
         half_crlf = taken.endswith(b"\r") and self.peek(1) == b"\n"
-        self.line += _count_line_ends(taken) - half_crlf
+        self.line += int(np.count_nonzero(_is_line_end(taken))) - half_crlf
         self._offset += len(taken)
         return taken
 

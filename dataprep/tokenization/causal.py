@@ -4,7 +4,7 @@ import difflib
 from contextlib import suppress
 from functools import cached_property, reduce
 from itertools import islice
-from operator import or_
+from operator import ne, or_
 from typing import Any
 
 import numpy as np
@@ -105,43 +105,66 @@ class CausalEncoder(Encoder):
     def _encode_each(
         self, conversations: list[Conversation], fast: bool
     ) -> list[Tokens | UnusableRow]:
-        found: dict[int, Tokens | UnusableRow] = {}
-        if fast and conversations:
-            given = dict(enumerate(map(self._in_nfc, conversations)))
-            turns = Turns.gather(len(given), [Messages.of(given)])
-            extras = {index: Extras.of(c) for index, c in given.items() if not c.is_plain}
-            encoded, _, unusable, _ = self._bulk.encode(turns, extras, np.ones(len(given), bool))
-            found |= unusable
-            for index in np.flatnonzero(encoded.trusted).tolist():
-                tokens = encoded.tokens(index)
-                found[index] = tokens._replace(ids=tokens.ids.copy())  # a view would keep them all
+        found = self._each_in_bulk(conversations) if fast and conversations else {}
         left = [index for index in range(len(conversations)) if index not in found]
         by_reference = self.reference.encode([conversations[index] for index in left])
         found.update(zip(left, by_reference, strict=True))
         return [found[index] for index in range(len(conversations))]
 
+    def _each_in_bulk(self, conversations: list[Conversation]) -> dict[int, Tokens | UnusableRow]:
+        """The results of those that the fast path takes, by their index."""
+        given = dict(enumerate(map(self._in_nfc, conversations)))
+        turns = Turns.gather(len(given), [Messages.of(given)])
+        extras = {index: Extras.of(c) for index, c in given.items() if not c.is_plain}
+        encoded, _, unusable, first_uses = self._bulk.encode(
+            turns, extras, np.ones(len(given), bool)
+        )
+        # The chunk's own sample has seen neither these layouts nor any composed text.
+        is_composed = np.array(list(map(ne, given.values(), conversations)))
+        is_new = is_composed | np.isin(np.arange(len(given)), first_uses)
+        sample = self._sample(encoded.trusted & is_new, encoded.ids.lengths, first_uses)
+        self._check_sample(encoded, {index: conversations[index] for index in sample})
+        found: dict[int, Tokens | UnusableRow] = dict(unusable)
+        for index in np.flatnonzero(encoded.trusted).tolist():
+            tokens = encoded.tokens(index)
+            found[index] = tokens._replace(ids=tokens.ids.copy())  # a view would keep them all
+        return found
+
     def _encode(
         self, rows: Rows, wanted: Mask, fast: bool
     ) -> tuple[BulkResult, dict[int, RowResult], list[str]]:
-        in_bulk, slow = BulkResult.empty(len(rows)), dict[int, str]()
-        searches: dict[int, TrimSearch[RowResult]] = {}
-        left = np.flatnonzero(wanted).tolist()
+        found: dict[int, Tokens | UnusableRow] = {}
         if fast:
-            train_on = self.spec.options.train_on
-            encoded, slow, unusable, first_uses = self._bulk.encode(rows.turns, rows.extras, wanted)
-            done = encoded.teaches(train_on) & (encoded.ids.lengths <= self.spec.max_len)
-            labels, answer_lengths = encoded.labels(train_on), encoded.answer_lengths()
-            in_bulk = BulkResult(encoded.ids, labels, done, answer_lengths, encoded.notes)
-            self._check_sample(rows, encoded, labels, first_uses)
-            for row in np.flatnonzero(encoded.trusted & ~done).tolist():
-                searches[row] = self._apply_overflow(rows, row, encoded.tokens(row))
-            for row, reason in unusable.items():
-                searches[row] = self._apply_overflow(rows, row, reason)
-            left = [row for row in sorted(slow) if not encoded.trusted[row] and row not in unusable]
-        results = self._encode_each([rows.conversation(row) for row in left], fast)
-        for row, tokens in zip(left, results, strict=True):
-            searches[row] = self._apply_overflow(rows, row, tokens)
+            in_bulk, found, slow = self._in_bulk(rows, wanted)
+            left = [row for row in sorted(slow) if not in_bulk.done[row] and row not in found]
+        else:
+            in_bulk, slow, left = BulkResult.empty(len(rows)), {}, np.flatnonzero(wanted).tolist()
+        conversations = {row: rows.conversation(row) for row in left}
+        # Only a text that composing changes has a second chance on the fast path.
+        retried = {row for row, c in conversations.items() if fast and self._in_nfc(c) != c}
+        for is_retried in (True, False):
+            chosen = [row for row in left if (row in retried) == is_retried]
+            results = self._encode_each([conversations[row] for row in chosen], is_retried)
+            found.update(zip(chosen, results, strict=True))
+        searches = {row: self._apply_overflow(rows, row, found[row]) for row in sorted(found)}
         return in_bulk, self._run_searches(searches, fast), list(slow.values())
+
+    def _in_bulk(
+        self, rows: Rows, wanted: Mask
+    ) -> tuple[BulkResult, dict[int, Tokens | UnusableRow], dict[int, str]]:
+        """The rows that are done, the results of those that still need the overflow policy, and
+        the reason of each row that took the slow lane."""
+        train_on = self.spec.options.train_on
+        encoded, slow, unusable, first_uses = self._bulk.encode(rows.turns, rows.extras, wanted)
+        done = encoded.teaches(train_on) & (encoded.ids.lengths <= self.spec.max_len)
+        labels = encoded.labels(train_on)
+        sample = self._sample(encoded.trusted, encoded.ids.lengths, first_uses)
+        self._check_sample(encoded, {row: rows.conversation(row) for row in sample}, labels)
+        found: dict[int, Tokens | UnusableRow] = dict(unusable)
+        for row in np.flatnonzero(encoded.trusted & ~done).tolist():
+            found[row] = encoded.tokens(row)
+        result = BulkResult(encoded.ids, labels, done, encoded.answer_lengths(), encoded.notes)
+        return result, found, slow
 
     def _run_searches(
         self, searches: dict[int, TrimSearch[RowResult]], fast: bool
@@ -164,16 +187,15 @@ class CausalEncoder(Encoder):
             replies = list(zip(asked, self._encode_each(list(asked.values()), fast), strict=True))
 
     def _check_sample(
-        self, rows: Rows, encoded: BulkTokens, labels: Ragged, first_uses: list[int]
+        self, encoded: BulkTokens, sample: dict[int, Conversation], labels: Ragged | None = None
     ) -> None:
-        sample = self._sample(encoded.trusted, encoded.ids.lengths, first_uses)
-        results = self.reference.encode([rows.conversation(row) for row in sample])
+        results = self.reference.encode(list(sample.values()))
         for row, expected in zip(sample, results, strict=True):
             got = encoded.tokens(row)
             if isinstance(expected, UnusableRow) or got[1:] != expected[1:]:
                 raise FastPathMismatch
             check_same(got.ids, expected.ids)
-            if expected.answers:
+            if labels is not None and expected.answers:
                 check_same(labels.row(row), expected.labels(self.spec.options.train_on))
 
     def _apply_overflow(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataprep.core import slow_lane
-from dataprep.core.arrays import Strings
+from dataprep.core.arrays import Strings, as_binary, as_ids
 from dataprep.core.codes import IGNORED_LABEL, Note, Outcome
 from dataprep.core.ragged import Example, Ints, Mask, Ragged
 from dataprep.core.rows import Rows
@@ -26,6 +26,7 @@ LAST_IS_CONTEXT = "nothing to learn: the data marks the last answer as not to be
 _SAMPLE_ROWS, _SAMPLE_TOKENS = 12, 4096
 # The reference needs 100 bytes of memory a token, so a longer row is sampled as a last resort.
 _SAMPLE_MAX_TOKENS, _LAST_RESORT_TOKENS = 8192, 65536
+_SHORT_TEXT_BYTES = 192
 _SHORTENED = Note.TURNS_DROPPED | Note.PROMPT_CUT | Note.ANSWER_CUT
 
 
@@ -63,6 +64,11 @@ class EncodedRows:
         is_trained = self.labels.values != IGNORED_LABEL
         by_example = np.add.reduceat(is_trained, self.labels.offsets[:-1], dtype=np.int32)
         return np.bincount(self.input_rows, by_example, len(self.outcomes)).astype(np.int32)
+
+    def trained_in(self, chosen: Mask) -> int:
+        """The sum of `trained_tokens` over some input rows."""
+        labels = self.labels.take(np.flatnonzero(chosen[self.input_rows]))
+        return int(np.count_nonzero(labels.values != IGNORED_LABEL))
 
     def repeated(self, copies: Ints) -> "EncodedRows":
         """With each input row's examples as often as `copies` says."""
@@ -127,9 +133,7 @@ class Encoder(ABC):
     def encode(self, rows: Rows) -> EncodedRows:
         """Encode all rows but the rejected and the dropped ones."""
         wanted, redone = rows.is_live, False
-        if rows.dropped:  # the fast path tokenizes every text that it gets
-            extras = {row: value for row, value in rows.extras.items() if wanted[row]}
-            rows = replace(rows, turns=rows.turns.replaced(list(rows.dropped), {}), extras=extras)
+        rows = rows.without_dropped_messages()  # the fast path tokenizes every text that it gets
         try:
             bulk, results, slow = self._encode(rows, wanted, fast=self.engine is not None)
         except FastPathMismatch:
@@ -144,6 +148,12 @@ class Encoder(ABC):
 
     def run_engine(self, texts: Strings) -> tuple[Ragged, Mask]:
         """The engine's ids for each text, and which of them can be trusted."""
+        # A text has a fixed cost in an engine. Where that weighs most, the texts often repeat.
+        if len(texts.data) < _SHORT_TEXT_BYTES * len(texts):
+            coded = texts.array.dictionary_encode()
+            if 2 * len(coded.dictionary) < len(texts):
+                ids, trusted = self.run_engine(Strings(coded.dictionary))
+                return as_ids(as_binary(ids).take(coded.indices)), trusted[coded.indices.to_numpy()]
         assert self.engine is not None
         try:
             ids, trusted = self.engine.encode(texts)
@@ -170,9 +180,9 @@ class Encoder(ABC):
         is_short = trusted & (lengths <= _SAMPLE_MAX_TOKENS)
         if not len(rows := np.flatnonzero(is_short)):
             return list(np.flatnonzero(trusted & (lengths <= _LAST_RESORT_TOKENS))[:1].tolist())
-        picks = rows[np.linspace(0, len(rows) - 1, min(_SAMPLE_ROWS, len(rows))).astype(int)]
         # A chunk of long rows has few, and twelve would be much of it.
-        picks = picks[np.cumsum(lengths[picks]) - lengths[picks] < _SAMPLE_TOKENS]
+        count = min(_SAMPLE_ROWS, len(rows), 2 + int(_SAMPLE_TOKENS / (lengths[rows].mean() + 1)))
+        picks = rows[np.linspace(0, len(rows) - 1, count).astype(int)]
         return sorted({*picks.tolist(), *(row for row in wished if is_short[row])})
 
     def _assemble(self, rows: Rows, bulk: BulkResult, results: dict[int, RowResult]) -> EncodedRows:

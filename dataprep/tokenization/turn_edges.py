@@ -35,14 +35,17 @@ class Rendering:
         self, template: Template, conversation: Conversation, marked: MarkedMessages | None = None
     ) -> None:
         """Give `marked` only where those marks are known to change nothing."""
-        self._template, self.conversation, self.style_number = template, conversation, 0
+        self._template, self.conversation = template, conversation
+        # Whether the template changed the usual marks, so that they had to be placed otherwise.
+        self.needed_other_marks = False
         if marked:
             self.marked = marked
             self.text, self.pieces = self.again(marked.messages)
             return
         self.text = template.render(conversation)
         has_calls = any("tool_calls" in message for message in conversation.messages)
-        for self.style_number, style in enumerate(STYLES):
+        for style in STYLES:
+            self.needed_other_marks = style is not STYLES[0]
             self.marked = self.marked_in(template, conversation, style, has_calls)
             try:
                 again, self.pieces = self.again(self.marked.messages)

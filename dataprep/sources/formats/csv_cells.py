@@ -11,12 +11,14 @@ import pyarrow as pa
 
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import Rejection
+from dataprep.core.ragged import as_sequence
 from dataprep.core.wording import counted, preview
 from dataprep.sources.mapping.columns import normalized
 from dataprep.sources.parts import LazyRecords, ParsedPart, too_large
 from dataprep.sources.streams import CR, LF, FileRange, after_last_line, load, with_lf
 
 _QUOTE = ord('"')
+_IS_DIGIT = np.isin(np.arange(256), list(b"0123456789"))
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _LONE_QUOTE = re.compile(rb'""|(")')
 
@@ -216,13 +218,15 @@ class TablePart:
             if not "".join(picked := cells(row)).strip() or table.is_header(picked):
                 return None
         parsed = ParsedPart(
-            (lines + self.line).tolist(),
-            (last_lines + self.line).tolist(),
+            as_sequence(lines + self.line),
+            as_sequence(last_lines + self.line),
             LazyRecords(len(ends), lambda row: table.record(cells(row))),
             lambda: pa.table(dict(zip(table.wanted, (c.array for c in columns), strict=True))),
         )
         # Only a cell with a later line, and in it a delimiter with no space after, can hold rows.
-        is_unspaced = is_text & (array[delimiters + 1] != ord(" "))
+        # One inside a number, as in 1,000, doesn't count.
+        before, after = array[delimiters - 1], array[delimiters + 1]
+        is_unspaced = is_text & (after != ord(" ")) & ~(_IS_DIGIT[before] & _IS_DIGIT[after])
         unspaced = np.searchsorted(newlines, delimiters[is_unspaced])
         row_of = np.searchsorted(last_lines, unspaced)
         suspects = np.unique(row_of[unspaced > lines[row_of]]).tolist()

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from dataprep.core import slow_lane
 from dataprep.core.arrays import Strings, as_binary, surround
@@ -25,8 +26,6 @@ from dataprep.tokenization.reference import ReferenceEncoder
 from dataprep.tokenization.templates import UnusableRow
 from dataprep.tokenization.vocabulary import Vocabulary
 
-# NumPy widens indices to 64 bits before it uses them, which for a whole chunk takes 20 MB.
-_BLOCK_TOKENS = 2**16
 # A layout costs as much as rendering some ten rows, though later chunks may use it again. So one
 # is made for a skeleton of that many rows, and for a chunk's commonest few if they are short.
 _ROWS_FOR_A_LAYOUT, _COMMONEST, _SHORT_MESSAGES = 10, 32, 12
@@ -155,7 +154,7 @@ class BulkEncoder:
         rows = np.concatenate(draft.span_rows)
         order = np.argsort(rows, kind="stable")
         order = order[trusted[rows[order]]]
-        rows, spans = rows[order], np.concatenate(draft.spans)[order]
+        rows, spans = rows[order], np.concatenate(draft.spans).take(order, axis=0)
         spans[:, :3] = self._token_spans(ids, char_offsets, rows, spans[:, :3])
         if len((prefixes := Ragged.of(draft.prefixes)).values):
             spans[:, :3] += prefixes.lengths[draft.prefix_of[rows], None]
@@ -164,11 +163,12 @@ class BulkEncoder:
 
     def _char_offsets(self, ids: Ints) -> Ints:
         """How many characters start before each token, with the total as a last entry."""
-        char_offsets = np.zeros(len(ids) + 1, np.int32)
-        for start in range(0, len(ids), _BLOCK_TOKENS):
-            block = slice(start, start + _BLOCK_TOKENS)
-            self._vocabulary.widths.take(ids[block], out=char_offsets[1:][block], mode="clip")
-        return np.cumsum(char_offsets, out=char_offsets, dtype=np.int32)
+        # NumPy would widen the ids to 64 bits first, which takes twice as long.
+        widths = pc.take(self._vocabulary.widths, ids, boundscheck=False).to_numpy()
+        char_offsets = np.empty(len(ids) + 1, np.int32)
+        char_offsets[0] = 0
+        np.cumsum(widths, out=char_offsets[1:], dtype=np.int32)
+        return char_offsets
 
     def _token_spans(self, ids: Ragged, char_offsets: Ints, rows: Ints, chars: Ints) -> Ints:
         """Turn spans of characters into the spans of the tokens that overlap them, row by row."""

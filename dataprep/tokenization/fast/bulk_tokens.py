@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -39,21 +38,20 @@ class BulkTokens:
     spans: Ints
     span_rows: Ints
 
-    @cached_property
-    def _first_spans(self) -> list[int]:
-        return list(np.searchsorted(self.span_rows, np.arange(len(self.trusted) + 1)).tolist())
-
     def without_mute_answers(self) -> "BulkTokens":
         """A row with an answer of no tokens is left to the reference, which says why."""
         spans, trusted = self.spans, self.trusted.copy()
         is_mute = (spans[:, _KIND] == _ANSWER) & (spans[:, _STOP] <= spans[:, _START])
+        if not is_mute.any():
+            return self
         trusted[self.span_rows[is_mute]] = False
         kept = trusted[self.span_rows]
         return BulkTokens(self.ids, trusted, self.notes, spans[kept], self.span_rows[kept])
 
     def tokens(self, row: int) -> Tokens:
         by_kind: tuple[list[Span], ...] = [], [], []
-        for *span, kind in self.spans[self._first_spans[row] : self._first_spans[row + 1]].tolist():
+        first, last = self.span_rows.searchsorted([row, row + 1]).tolist()
+        for *span, kind in self.spans[first:last].tolist():
             by_kind[kind].append(Span(*span))
         prompts, answers, context = map(sorted, by_kind)
         return Tokens(self.ids.row(row), prompts, answers, context, int(self.notes[row]))
@@ -80,12 +78,12 @@ class BulkTokens:
             chosen &= self.spans[:, _MESSAGE] == self._last_message(_ANSWER)[self.span_rows]
         if train_on == "all" and not chosen.any():
             return self.ids
-        edges = (
-            self.spans[chosen][:, [_START, _END]] + self.ids.offsets[self.span_rows[chosen], None]
-        )
+        spans = self.spans.compress(chosen, axis=0)
+        edges = spans[:, [_START, _END]] + self.ids.offsets[self.span_rows[chosen], None]
         # Two spans may share a token.
         runs = np.diff(np.maximum.accumulate(np.r_[0, edges.ravel(), len(self.ids.values)]))
-        is_trained = np.repeat(np.arange(len(runs)) % 2 == (train_on != "all"), runs)
-        return Ragged(
-            np.where(is_trained, self.ids.values, np.int32(IGNORED_LABEL)), self.ids.offsets
-        )
+        is_trained = np.arange(len(runs)) % 2 == (train_on != "all")
+        # No id is negative, so the lesser of an id and its ceiling is its label.
+        ceilings = np.where(is_trained, np.iinfo(np.int32).max, IGNORED_LABEL).astype(np.int32)
+        labels = np.repeat(ceilings, runs)
+        return Ragged(np.minimum(labels, self.ids.values, out=labels), self.ids.offsets)

@@ -70,7 +70,7 @@ class OneRenderingMasker(Masker):
     def _take_marks(self, probes: list[Conversation]) -> bool:
         for probe in map(self._template.adapted, probes):
             try:
-                if Rendering(self._template, probe).style_number:
+                if Rendering(self._template, probe).needed_other_marks:
                     return False
             except UnusableRow:
                 return False

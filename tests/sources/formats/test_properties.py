@@ -109,7 +109,8 @@ def test_counting_quotes_agrees_with_the_standard_library(body):
     part = TablePart(Table(Dialect(","), ["q", "a"], ["q", "a"], 2**20), data, 1)
     fast, right = part._parse_regular(data), part._parse_any(data)
     if fast is not None:
-        assert replace(fast, records=list(fast.records), table=right.table) == right
+        lists = {name: list(getattr(fast, name)) for name in ("lines", "last_lines", "records")}
+        assert replace(fast, **lists, table=right.table) == right
         assert fast.table().to_pylist() == right.records
 
 
@@ -124,7 +125,7 @@ def test_clean_csv_takes_the_fast_lane():
     parsed = TablePart(Table(Dialect(","), ["q", "x"], ["q", "x"], 99), data, 2)._parse_regular(
         data
     )
-    assert (parsed.table().to_pylist(), parsed.lines, parsed.last_lines) == (
+    assert (parsed.table().to_pylist(), list(parsed.lines), list(parsed.last_lines)) == (
         [{"q": "a", "x": 'b "c",\nd'}, {"q": "e", "x": "f"}],
         [2, 5],
         [3, 5],

@@ -3,10 +3,12 @@
 import json
 import unicodedata
 
+import numpy as np
 import pytest
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
+from dataprep import DataprepWarning
 from dataprep.core.arrays import Strings
 from dataprep.tokenization import serialized, special_tokens
 from dataprep.tokenization.encoder import Encoder
@@ -132,3 +134,23 @@ def test_decomposed_text_is_composed_for_the_engine(build, monkeypatch):
     )
     assert stored(build(pairs, max_len=128)) == expected
     assert len(given) == 1  # the check of --max-len
+
+
+@pytest.mark.parametrize("kind", ["chatml", "inst", "t5"])
+def test_short_rows_that_repeat_get_the_ids_of_the_reference(kind, build, tokenizers):
+    pairs = [("a", "b"), ("the order", "is late"), (f"a{tokenizers[kind].eos_token}", "b")] * 9
+    fast, reference = (build(pairs, kind, engine=engine) for engine in ("auto", "reference"))
+    assert stored(fast) == stored(reference)
+    assert (fast._manifest.engine.reference_rows, fast._manifest.engine.redone_chunks) == (9, 0)
+
+
+def test_a_row_that_is_composed_wrongly_is_caught(build, monkeypatch):
+    pairs = [("cafe\u0301", "b"), ("the order", "is late")]
+    right = stored(build(pairs))
+    monkeypatch.setattr(Vocabulary, "composed", lambda _, text: text.replace("\u0301", ""))
+    with pytest.warns(DataprepWarning, match="differed from the reference in 1 chunk"):
+        assert stored(build(pairs)) == right
+
+
+def test_a_chunk_of_long_rows_is_sampled_to_its_end():
+    assert Encoder._sample(np.ones(100, bool), np.full(100, 3000)) == [0, 49, 99]
