@@ -1,5 +1,7 @@
 """Mend UTF-8 that was once decoded in a legacy code page."""
 
+import unicodedata
+
 import ftfy
 from ftfy.chardata import CHARMAP_ENCODINGS
 
@@ -13,11 +15,17 @@ def _misread_character(encoding: str) -> str:
     return f"{spelled(0xC2, 0xDF)}{tail}|{spelled(0xE0, 0xF4)}{tail}{{2}}"
 
 
-# What a text must hold for anything to change, in RE2's syntax. The last is a misread character
-# whose second byte has since become a space, or been lost.
-SIGN = "|".join([*map(_misread_character, CHARMAP_ENCODINGS), "[ÃÂ] |â€"])
+# What a text must hold for anything to change, in RE2's syntax. The last are a misread character
+# whose second byte has since become a space or been lost, and an accent apart from its letter.
+SIGN = "|".join([*map(_misread_character, CHARMAP_ENCODINGS), r"[ÃÂ] |â€|[\x{300}-\x{36F}]"])
 
 
 def mended(text: str) -> tuple[str, str]:
     """`ftfy.fix_text` would also change quotation marks and ligatures in clean text."""
-    return (text if text.isascii() else ftfy.fix_encoding(text)), ""
+    if text.isascii():
+        return text, ""
+    # Mojibake that was since saved in NFD shows only once its accents are composed again.
+    for form in dict.fromkeys([text, unicodedata.normalize("NFC", text)]):
+        if (fixed := ftfy.fix_encoding(form)) != form:
+            return fixed, ""
+    return text, ""

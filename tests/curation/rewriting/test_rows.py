@@ -1,6 +1,7 @@
 """--clean and --redact on whole rows, and what they leave in the folder."""
 
 import json
+import unicodedata
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -136,3 +137,9 @@ def test_nothing_redacted_stands_in_the_folder_or_the_page(build, cli, tokenizer
     assert "[email] [card] or [phone]" in written[2]
     for secret in ("secret", "1111 1111", "7946 0958"):
         assert not [text for text in written if secret in text]
+
+
+def test_mojibake_in_nfd_is_mended_and_clean_text_in_nfd_is_left():
+    garbled, clean = (unicodedata.normalize("NFD", text) for text in ("A cafÃ©", "A café"))
+    [row] = converted([{"messages": dialog(garbled, clean)}], clean="mojibake")
+    assert row["messages"] == dialog("A café", clean)
