@@ -3,12 +3,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from dataprep.core.codes import SPLITS, Outcome
+from dataprep.core.heap import release_freed_memory
 from dataprep.core.ragged import Ints
 from dataprep.curation.steps import Step
 from dataprep.pipeline.ledger_columns import ledger_columns
@@ -25,6 +27,9 @@ from dataprep.tokenization.seq2seq import Seq2SeqEncoder
 from dataprep.tokenization.spec import TokenizationSpec
 
 _cache = threading.local()
+# Gaps in a worker's heap add up to 70 MB over some hundred chunks, unless they are given back.
+_CHUNKS_BETWEEN_TRIMS = 16
+_chunks_run = count(1)
 
 
 class Receipt(TypedDict):
@@ -83,6 +88,8 @@ def forget_encoder() -> None:
 
 
 def run(task: Task) -> Result:
+    if next(_chunks_run) % _CHUNKS_BETWEEN_TRIMS == 0:
+        release_freed_memory()
     (rows, tally), encoder = apply_steps(task.chunk, task.steps), encoder_for(task.spec)
     encoded = encoder.encode(rows)
     if too_long_or_unusable := len(encoded.reasons) - len(rows.rejected) - len(rows.dropped):
@@ -105,7 +112,7 @@ def run(task: Task) -> Result:
     sides = [encoded.input_ids, encoded.labels] if is_seq2seq else [encoded.input_ids]
     receipt = Receipt(
         input_index=task.input_index,
-        input_rows=[count for _, count in rows.files],
+        input_rows=[size for _, size in rows.files],
         outcomes=dict(zip(ledger.OUTCOMES, counts, strict=True)),
         examples={split: len(chosen) for split, chosen in examples.items()},
         files=files,
