@@ -30,7 +30,9 @@ _OPTIONS = ("model", "tokenizer", "source_lang", "target_lang", "chat_template",
 
 def load_tokenizer(options: ContentOptions, folder: Path, given: Any = None) -> TokenizerFacts:
     """As `loading.load_tokenizer`. A cache that can't be read or written only costs time."""
-    if given is not None:
+    template = os.path.expanduser(options.chat_template or "")
+    # A template that comes through a pipe can be read only once, so it can't be hashed first.
+    if given is not None or (os.path.exists(template) and not os.path.isfile(template)):
         return loading.load_tokenizer(options, folder, given)
     offline = loading.fetch(options)
     with suppress(OSError, ValueError, KeyError, TypeError):

@@ -1,7 +1,9 @@
 """A tokenizer that was loaded before needs no transformers, and is never stale."""
 
+import os
 import shutil
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from huggingface_hub import constants
@@ -64,3 +66,11 @@ def test_it_keeps_only_the_latest_entries(loads):
         loads(prompt_format=f"{{prompt}}{number}")
     assert len(list(Path("assets/dataprep").iterdir())) == 8
     assert not loads(prompt_format="{prompt}9")
+
+
+def test_a_template_from_a_pipe_is_read_each_time(loads):
+    os.mkfifo("pipe")
+    for opening in ("One", "Two"):
+        Thread(target=Path("pipe").write_text, args=[opening + tiny.CHATML], daemon=True).start()
+        assert loads(chat_template="pipe")
+        assert dataprep.show("out")[0]["examples"][0]["pieces"][0]["text"].startswith(opening)
