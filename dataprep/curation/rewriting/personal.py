@@ -29,7 +29,7 @@ _PHONE_RUN = re.compile(
     rf"\d++(?:(?:{_GAP}?[()]{_GAP}?|{_GAP})\d++){{0,30}}(?:/\d{{5,}})?"
 )
 _CARD_RUN = re.compile(
-    rf"(?=\d{{4}}(?:\D?\d){{9}}){_STARTS}\d{{4,}}+(?:[ \xa0\n-]\d{{3,}}+){{0,30}}"
+    rf"(?=\d{{4}}(?:\D?\d){{9}}){_STARTS}\d{{4,}}+(?:[ \xa0\n-]\d{{3,}}+){{0,30}}(?:\.0(?!\d))?"
 )
 # Visa, Mastercard, Mir, American Express, Diners Club, JCB, Discover and UnionPay.
 _CARD_PREFIX = re.compile(
@@ -122,6 +122,9 @@ def _in_runs(
             follows_an_operator = bool(_OPERATOR_BEFORE.search(before[-4:]))
             for end in range(min(at + 6, len(words)), at, -1):
                 number, is_term = " ".join(words[at:end]), ends_in_a_term and end == len(words)
+                # pandas writes a column of whole numbers as floats if it has an empty cell.
+                if number.removesuffix(".0").isdigit():
+                    number = number.removesuffix(".0")
                 if is_one(number, _Context(before, follows_an_operator or is_term)):
                     words[at:end] = ["(" * (number[0] == "(" and ")" not in number) + mark]
                     break

@@ -4,6 +4,7 @@ import json
 import unicodedata
 from pathlib import Path
 
+import ftfy.bad_codecs  # noqa: F401 (it registers the code page that keeps unassigned bytes)
 import pyarrow.parquet as pq
 import pytest
 
@@ -139,7 +140,19 @@ def test_nothing_redacted_stands_in_the_folder_or_the_page(build, cli, tokenizer
         assert not [text for text in written if secret in text]
 
 
-def test_mojibake_in_nfd_is_mended_and_clean_text_in_nfd_is_left():
-    garbled, clean = (unicodedata.normalize("NFD", text) for text in ("A cafÃ©", "A café"))
-    [row] = converted([{"messages": dialog(garbled, clean)}], clean="mojibake")
-    assert row["messages"] == dialog("A café", clean)
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+@pytest.mark.parametrize(
+    "clean", ["Привет, как дела?", "Ele disse “AMANHÃ” e saiu", "Từ “ĐÃ” là gì?", "ÓTIMO AVÔ"]
+)
+def test_mojibake_is_mended_whole_and_a_quoted_capital_is_none(clean, form):
+    garbled = clean.encode().decode("sloppy-windows-1252")
+    texts = [unicodedata.normalize(form, text) for text in (garbled, clean)]
+    [row] = converted([{"messages": dialog(*texts)}], clean="mojibake")
+    assert row["messages"] == dialog(clean, texts[1])
+
+
+def test_a_number_that_pandas_wrote_as_a_float_is_redacted():
+    others = "4155552671.0 and phone 4155552671.05 and 4111111111111111.01"
+    texts = dialog("phone: 4155552671.0, 4111111111111111.0.", others)
+    [row] = converted([{"messages": texts}], redact="phone,card")
+    assert row["messages"] == dialog("phone: [phone], [card].", others)
