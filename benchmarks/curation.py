@@ -3,17 +3,18 @@
 accuracy   near-duplicates that are planted among the real rows of PAIRS
 speed      --near-duplicates beside a plain build, and beside datasketch (pip install datasketch)
 clean      how many rows of PAIRS all cleaning and redaction change, and in what time
-scale      every step on, for a tenth of PAIRS and for all of it, with the shares achieved
+scale      every step on, for a random tenth of PAIRS and for all, with the shares achieved
 """
 
 import argparse
 import random
 import tempfile
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
@@ -108,15 +109,18 @@ def clean(folder: Path, path: Path) -> None:
 
 def scale(folder: Path, path: Path) -> None:
     total, runs = sum(1 for _ in corpus.read_pairs(path)), []
-    for stride in (10, 1):
-        # Every tenth row, since later rows may differ from the first in what they cost.
-        pairs, rows = islice(corpus.read_pairs(path), 0, None, stride), total // stride
+    for rows in (total // 10, total):
+        # At random, since a row's language and cost may go with its place in the file.
+        is_drawn = np.random.default_rng(0).permutation(total) < rows
+        pairs = compress(corpus.read_pairs(path), is_drawn)
         for name, count in (("test", 1000), ("first", rows // 2), ("second", rows // 2)):
             corpus.write_pairs(islice(pairs, count), folder / f"{name}.csv")
         # So that the rows which stay grow as the input does, however many are near-duplicates.
         (folder / "mix.toml").write_text(EVERY_STEP.format(sample=rows // 2))
         runs.append(measure.build(folder, "--config", folder / "mix.toml"))
-        print(f"{rows:,} rows: {runs[-1].seconds:.1f} s, {runs[-1].megabytes:.0f} MB", flush=True)
+        size = sum((folder / f"{name}.csv").stat().st_size for name in ("first", "second")) / 1e6
+        seconds, megabytes = runs[-1]
+        print(f"{rows:,} rows, {size:.0f} MB: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
     print(f"Ten times the rows take {runs[1].seconds / runs[0].seconds:.1f}× the time")
     data = dataprep.load(folder / "out")
     train, start, trained = data.dataset("train").data.table, 0, []
