@@ -59,11 +59,14 @@ class Vocabulary:
         self.model = type(self.tokenizer.model).__name__
         self.is_byte_level = any(step["type"] == "ByteLevel" for step in self.pre_tokenizers)
         self.applies_nfc = any(step["type"] == "NFC" for step in self.normalizers)
-        self.size = max(self.tokenizer.get_vocab_size(), max(self.added, default=0) + 1)
 
     @cached_property
     def _tables(self) -> tuple[Ints, Mask]:
-        tokens = [self.tokenizer.id_to_token(id_) or "?" for id_ in range(self.size)]
+        by_id = list(map(self.tokenizer.id_to_token, range(self.tokenizer.get_vocab_size())))
+        if None in by_id:  # the ids have gaps, so the highest lies beyond their count
+            highest = max(self.tokenizer.get_vocab().values())
+            by_id += map(self.tokenizer.id_to_token, range(len(by_id), highest + 1))
+        tokens = [token or "?" for token in by_id]
         if self.is_byte_level:
             chars = np.frombuffer("".join(tokens).encode("utf-32-le"), np.uint32)
             continuing = np.isin(chars, _byte_spellings()[0x80:0xC0])
@@ -72,7 +75,7 @@ class Vocabulary:
             starts_mid_char = continuing[starts]
         else:
             widths = np.array([len(token) for token in tokens], np.int32)
-            starts_mid_char = np.zeros(self.size, bool)
+            starts_mid_char = np.zeros(len(tokens), bool)
             for id_, token in enumerate(tokens):
                 if byte := _BYTE_TOKEN.fullmatch(token):
                     starts_mid_char[id_] = 0x80 <= int(byte[1], 16) < 0xC0

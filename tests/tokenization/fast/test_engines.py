@@ -154,3 +154,9 @@ def test_a_row_that_is_composed_wrongly_is_caught(build, monkeypatch):
 
 def test_a_chunk_of_long_rows_is_sampled_to_its_end():
     assert Encoder._sample(np.ones(100, bool), np.full(100, 3000)) == [0, 49, 99]
+
+
+def test_a_vocabulary_with_gaps_in_its_ids_has_a_width_for_each(tmp_path):
+    tokenizer = Tokenizer(models.BPE({"a": 0, "b": 1, "ab": 7}, [("a", "b")]))
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    assert Vocabulary(tmp_path / "tokenizer.json").widths[[0, 1, 7]].tolist() == [1, 1, 2]
