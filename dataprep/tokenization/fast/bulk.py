@@ -163,8 +163,8 @@ class BulkEncoder:
 
     def _char_offsets(self, ids: Ints) -> Ints:
         """How many characters start before each token, with the total as a last entry."""
-        # NumPy would widen the ids to 64 bits first, which takes twice as long.
-        widths = pc.take(self._vocabulary.widths, ids).to_numpy()
+        # Every id has a width. Checking that, as NumPy's `take` must, takes twice as long.
+        widths = pc.take(self._vocabulary.widths, ids, boundscheck=False).to_numpy()
         char_offsets = np.empty(len(ids) + 1, np.int32)
         char_offsets[0] = 0
         np.cumsum(widths, out=char_offsets[1:], dtype=np.int32)
