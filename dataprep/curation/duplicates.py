@@ -7,7 +7,8 @@ from dataprep.curation.hashing import Hashes
 
 
 def find_duplicates(hashes: Hashes, is_live: Mask) -> Mask:
-    # Only the hashes that recur are sorted with their rows, which takes four times the memory.
+    # Finding each hash's first row takes four times the memory of a sort, so that is done only
+    # for the hashes that recur.
     ordered = np.sort(hashes)
     recurring = ordered[1:][ordered[1:] == ordered[:-1]]
     is_repeat = np.zeros(len(hashes), bool)

@@ -123,7 +123,7 @@ def _is_line_end(data: bytes) -> np.ndarray:
     ends: np.ndarray = array == LF
     if b"\r" in data:
         returns = array == CR
-        np.greater(returns[:-1], ends[1:], out=returns[:-1])
+        np.greater(returns[:-1], ends[1:], out=returns[:-1])  # "and not", with no copy
         ends |= returns
     return ends
 

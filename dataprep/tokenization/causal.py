@@ -141,11 +141,10 @@ class CausalEncoder(Encoder):
             in_bulk, slow, left = BulkResult.empty(len(rows)), {}, np.flatnonzero(wanted).tolist()
         conversations = {row: rows.conversation(row) for row in left}
         # Only a text that composing changes has a second chance on the fast path.
-        retried = {row for row, c in conversations.items() if fast and self._in_nfc(c) != c}
-        for is_retried in (True, False):
-            chosen = [row for row in left if (row in retried) == is_retried]
-            results = self._encode_each([conversations[row] for row in chosen], is_retried)
-            found.update(zip(chosen, results, strict=True))
+        retried = {row: c for row, c in conversations.items() if fast and self._in_nfc(c) != c}
+        others = {row: c for row, c in conversations.items() if row not in retried}
+        found.update(zip(retried, self._encode_each(list(retried.values()), fast), strict=True))
+        found.update(zip(others, self.reference.encode(list(others.values())), strict=True))
         searches = {row: self._apply_overflow(rows, row, found[row]) for row in sorted(found)}
         return in_bulk, self._run_searches(searches, fast), list(slow.values())
 

@@ -139,7 +139,7 @@ def test_a_later_pass_looks_only_at_the_rows_that_the_first_one_changed(build, m
     assert (len(in_one_pass), seen[prompts[0]]) == (4, 1)
 
 
-def test_renewing_the_workers_between_passes_changes_no_byte(build, small_chunks, monkeypatch):
+def test_renewing_the_workers_between_passes_changes_no_row(build, small_chunks, monkeypatch):
     path = write_csv("pairs.csv", random_pairs(200) * 2)
     right = stored(build(path, dedupe=True))
     monkeypatch.setattr(survey, "_MANY_ROWS", 10)
