@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from dataprep.training.sampler import TokenBudgetSampler
     from dataprep.training.watch import MemoryWatch
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Collator",
     "DataprepError",

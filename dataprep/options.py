@@ -14,6 +14,12 @@ DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 ROLES = ("system", "user", "assistant", "tool")
 # In --role, what stands for a speaker whose messages are left out.
 SKIP = "skip"
+# What a manifest holds in the place of --where.
+NOT_STORED = "YOUR_FILTER"
+# In --dataset-split, what reads every split alike.
+ALL_SPLITS = "all"
+# Wherever these are given, in flags, at the top of a config or in a source, they all hold.
+ADDING_UP = ("where", "clean", "redact", "exclude", "ignore_column", "role", "template_arg")
 CLEANERS = ("html", "quotes", "signatures", "mojibake")
 REDACTORS = ("email", "phone", "card")
 # The title in --help of the flags that choose and change rows.
@@ -26,7 +32,8 @@ T = TypeVar("T")
 Quoting = Literal["auto", "csv", "none"]
 Prose = Literal["paragraph", "line", "file"]
 TaskChoice = Literal["auto", "causal", "seq2seq"]
-Overflow = Literal["trim", "drop", "split", "error"]
+DialogIds = Literal["global", "per-file"]
+Overflow = Literal["auto", "trim", "drop", "split", "error"]
 TrainOn = Literal["answers", "last", "all"]
 EngineChoice = Literal["auto", "reference"]
 Method = Literal["full", "lora", "qlora"]
@@ -144,6 +151,9 @@ class ReadOptions(Options):
     order_column: str | None = option(
         None, "One message a row: sort each dialog by this number, date or text.", metavar="NAME"
     )
+    dialog_ids: DialogIds | None = option(
+        None, "One message a row: whether an id in two files is one dialog (global) or two."
+    )
     prose: Prose | None = option(None, "Read running text, with a row for each of these.")
     role: list[str] | None = option(
         None, "Map a speaker, as in agent=assistant or bot=skip. Repeatable.", metavar="NAME=ROLE"
@@ -161,12 +171,16 @@ class ReadOptions(Options):
         None, "Key of a JSON object that holds the records; dots for nesting.", metavar="KEY"
     )
     dataset_split: str | None = option(
-        None, "Split of a dataset, or of a folder's files. Default: train.", metavar="NAME"
+        None,
+        "Split of a dataset, of files or of a split column, or all. Default: train.",
+        metavar="NAME",
     )
     max_row_mib: float = option(16.0, "Largest input row, in MiB.", minimum=0.001)
     strict: bool = option(False, "Stop at the first row that can't be read.")
     where: str | None = curation(
-        None, 'Keep the input rows for which this SQL holds, as in "score >= 4".', "EXPR"
+        None,
+        'Keep the input rows for which this SQL holds, as in "score >= 4". Repeatable.',
+        "EXPR",
     )
     clean: list[str] | None = curation(None, f"Any of {','.join(CLEANERS)}.", "KINDS")
     redact: list[str] | None = curation(None, f"Any of {','.join(REDACTORS)}.", "KINDS")
@@ -178,16 +192,13 @@ class ReadOptions(Options):
         super().__post_init__()
         for name, known in (("clean", CLEANERS), ("redact", REDACTORS)):
             object.__setattr__(self, name, _kinds(name, getattr(self, name), known))
-        object.__setattr__(self, "where", (self.where or "").strip() or None)
+        object.__setattr__(self, "where", _all_of(self.where))
         for name, value in self.non_defaults().items():
             if name == "ignore_column":
                 object.__setattr__(self, name, [str(one) for one in _as_list(value) or ()] or None)
             elif name.endswith(("_column", "_by")):  # a frame's columns may be numbers
                 object.__setattr__(self, name, str(value))
-        if isinstance(self.role, Mapping):
-            object.__setattr__(self, "role", [f"{k}={v}" for k, v in self.role.items()])
-        else:
-            object.__setattr__(self, "role", _as_list(self.role))
+        object.__setattr__(self, "role", each_value("role", self.role) or None)
         for pair in self.role or ():
             if (
                 not isinstance(pair, str)
@@ -239,6 +250,24 @@ class ReadOptions(Options):
     def role_names(self) -> dict[str, str]:
         pairs = (pair.rpartition("=") for pair in self.role or ())
         return {name.strip().casefold(): role.strip() for name, _, role in pairs}
+
+
+def _all_of(conditions: Any) -> str | None:
+    """Several filters as one. A line end closes any comment that a filter ends in."""
+    parts = []
+    for condition in _as_list(conditions) or ():
+        if not isinstance(condition, str):
+            raise UsageError(f'--where has {condition!r}. Give text, like "score >= 4".')
+        if condition.strip() == NOT_STORED:
+            raise UsageError(
+                "A folder doesn't store its --where, which may name a person. Put your filter in "
+                f"the place of {NOT_STORED}."
+            )
+        if condition.strip() and condition.strip() not in parts:
+            parts.append(condition.strip())
+    if len(parts) <= 1:
+        return parts[0] if parts else None
+    return " AND ".join(f"({part}\n)" if "--" in part else f"({part})" for part in parts)
 
 
 def _kinds(name: str, given: Any, known: tuple[str, ...]) -> list[str] | None:
@@ -294,7 +323,9 @@ class ContentOptions(SelectionOptions):
     )
     source_lang: str | None = option(None, "Seq2seq: language code of sources.", metavar="CODE")
     target_lang: str | None = option(None, "Seq2seq: language code of targets.", metavar="CODE")
-    overflow: Overflow = option("trim", "What happens to a row over --max-len.")
+    overflow: Overflow = option(
+        "auto", "What happens to a row over --max-len. auto splits plain text, and trims the rest."
+    )
     train_on: TrainOn = option("answers", "Which tokens get labels.")
     chat_template: str | None = option(
         None, "Jinja file, or its text, in place of the tokenizer's.", metavar="FILE"
@@ -308,13 +339,25 @@ class ContentOptions(SelectionOptions):
         None, "Text around {prompt}, in place of a chat template.", metavar="TEXT"
     )
     allow_special: bool = option(False, "Let special tokens spelled in the text become tokens.")
+    max_unknown: float = option(
+        0.05,
+        "Refuse to build if a greater share of the tokens is <unk>.",
+        minimum=0,
+        metavar="SHARE",
+    )
     val_size: float = curation(0.0, "Share of prompts held out for validation.", minimum=0)
-    val_file: str | None = curation(None, "Your own validation set, read as the input is.", "INPUT")
+    val_file: str | None = curation(
+        None, "Your own validation set, read as the input is. Repeatable.", "INPUT"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.val_size >= 1:
             raise UsageError(f"--val-size is {self.val_size:g}. Give a share below 1, like 0.05.")
+        if self.max_unknown > 1:
+            raise UsageError(
+                f"--max-unknown is {self.max_unknown:g}. Give a share up to 1, like 0.1."
+            )
         if self.val_size and self.val_file:
             raise UsageError("Give either --val-file or --val-size, not both.")
         if self.prompt_format is not None and self.prompt_format.count("{prompt}") != 1:
@@ -447,3 +490,27 @@ def split_keywords(keywords: Mapping[str, Any], *classes: type[Options]) -> list
             hint = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
             raise UsageError(f"There is no option {name} here. {hint}")
     return [{k: keywords[k] for k in group if keywords.get(k) is not None} for group in names]
+
+
+def laid_over(general: Mapping[str, Any], specific: Mapping[str, Any]) -> dict[str, Any]:
+    """Both sets of options as one. A specific option wins, unless it is one that adds up."""
+    both = {**general, **specific}
+    for name in ADDING_UP:
+        if name in general and name in specific:
+            both[name] = [*each_value(name, general[name]), *each_value(name, specific[name])]
+    return both
+
+
+def each_value(name: str, given: Any) -> list[Any]:
+    """The values of an option that adds up, as repeating its flag would give them."""
+    if name == "template_arg":
+        return _template_pairs(given) or []
+    if isinstance(given, Mapping) and name == "role":
+        return [f"{speaker}={role}" for speaker, role in given.items()]
+    if name != "exclude":
+        return _as_list(given) or []
+    # A dataset, a frame or a list of records is one input.
+    is_several = isinstance(given, list | tuple) and not (
+        given and isinstance(given[0], dict | list)
+    )
+    return list(given) if is_several else [given]

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import random
+import shlex
 import socket
 import subprocess
 import sys
@@ -111,6 +112,12 @@ def converted(inputs, **options):
     dataprep.convert(inputs, out="converted.jsonl", **options)
     with open("converted.jsonl", encoding="utf-8") as lines:
         return list(map(json.loads, lines))
+
+
+def printed_commands(run):
+    """The arguments of each whole command that a refusal prints."""
+    lines = [line for line in run.err.splitlines() if line.startswith("  dataprep ")]
+    return [shlex.split(line)[1:] for line in lines]
 
 
 def stored(data, split="train"):

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple, NoReturn
 from dataprep.api import keywords
 from dataprep.core.aliases import Json, PathLike
 from dataprep.core.arguments import conform
+from dataprep.core.outputs import local_path
 from dataprep.core.wording import first_line, quoted
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import ReadOptions
+from dataprep.options import ADDING_UP, ReadOptions, each_value, laid_over
+from dataprep.sources.inputs import names_of
 
 _PATHS = str | Iterable[str]
 _OUTPUT_KEYS = {"out": str, "html": str, "overwrite": bool}
@@ -26,6 +28,14 @@ _ALWAYS_PATHS = ("input", "val_file", "exclude", "out", "html")
 # These may also be a name on the Hub, or a template's text.
 _MAYBE_PATHS = ("model", "tokenizer", "chat_template")
 _ROUNDING = 0.011
+# Each flag here also takes the place of another key of the file. --model implies its tokenizer.
+_REPLACING = {
+    "val_size": "val_file",
+    "val_file": "val_size",
+    "model": "tokenizer",
+    "chat_template": "prompt_format",
+    "prompt_format": "chat_template",
+}
 
 
 class Request(NamedTuple):
@@ -35,16 +45,21 @@ class Request(NamedTuple):
     options: Json
     # Those of "out", "html" and "overwrite" that the file has.
     outputs: Json
-    has_named_inputs: bool = True
+    has_named_inputs: bool
+    # The config and the chat template, which no output may replace.
+    files_of_options: tuple[Path, ...]
+    # Of the options that add up, the values that were given beside the file.
+    added_by_flags: dict[str, list[str]]
 
 
 def read_request(inputs: Any, config: PathLike | None, given: Mapping[str, Any]) -> Request:
-    """The options that are `given` win over the file's, in every source too."""
+    """The options that are `given` win over the file's, in every source too. Filters, redactions
+    and the others of `ADDING_UP` hold beside the file's."""
     given = {name: value for name, value in given.items() if value is not None}
     if config is None:
         if inputs is None:
             raise UsageError("There is no input. Name a file, a folder or a dataset, or --config.")
-        return Request([{"input": inputs}], given, {})
+        return Request([{"input": inputs}], given, {}, True, _template_file(given), {})
     file = _ConfigFile(Path(config).expanduser())
     options, sources = file.read()
     outputs = {key: options.pop(key) for key in _OUTPUT_KEYS if key in options}
@@ -55,11 +70,27 @@ def read_request(inputs: Any, config: PathLike | None, given: Mapping[str, Any])
         if own is None and inputs is None:
             raise UsageError(f"{file.path} names no input. Add a [[source]] table that has one.")
         sources = [{"input": own if inputs is None else inputs}]
-    for one, other in (("val_size", "val_file"), ("val_file", "val_size")):
-        if one in given:
-            options.pop(other, None)
-    sources = [{k: v for k, v in source.items() if k not in given} for source in sources]
-    return Request(sources, options | given, outputs, inputs is not None)
+    for name, replaced in _REPLACING.items():
+        if name in given:
+            options.pop(replaced, None)
+    added: dict[str, list[str]] = {}
+    for name in given:
+        if name in ADDING_UP:
+            given[name] = each_value(name, given[name])
+            added[name] = names_of(given[name])
+        for source in sources:
+            if name == "role" and name in source:  # for one speaker, the last mapping counts
+                source[name] = [*each_value(name, source[name]), *given[name]]
+            elif name not in (*ADDING_UP, "val_file"):
+                source.pop(name, None)
+    options = laid_over(options, given)
+    files = (file.path, *_template_file(options))
+    return Request(sources, options, outputs, inputs is not None, files, added)
+
+
+def _template_file(options: Json) -> tuple[Path, ...]:
+    template = os.path.expanduser(options.get("chat_template") or "")
+    return (Path(template),) if os.path.isfile(template) else ()
 
 
 class _ConfigFile:
@@ -92,7 +123,7 @@ class _ConfigFile:
             if not 0 < source.get("share", 1) <= 1:
                 self._refuse(number, "share", "give a share above 0 and up to 1, like 0.3.")
             try:
-                both = options | source
+                both = laid_over(options, source)
                 ReadOptions(**{k: both[k] for k in both.keys() & ReadOptions.__dataclass_fields__})
             except UsageError as error:
                 self._refuse(number, "", str(error))
@@ -114,10 +145,14 @@ class _ConfigFile:
                 self._refuse(number, key, _unknown(key, number > 0))
             try:
                 conform(key, value, known[key])
+                if key in ("out", "html"):
+                    local_path(value, key)
             except UsageError as error:
                 self._refuse(number, key, str(error))
             if key in _ALWAYS_PATHS and not all(isinstance(item, str) for item in _items(value)):
                 self._refuse(number, key, f"{key} takes a path, or a list of paths, in quotes.")
+            if key in (*_ALWAYS_PATHS, *_MAYBE_PATHS) and "\0" in "".join(map(str, _items(value))):
+                self._refuse(number, key, f"{key} holds a NUL, which no path can. Delete that.")
         return {key: self._placed(key, value) for key, value in table.items()}
 
     def _placed(self, key: str, value: Any) -> Any:

@@ -4,13 +4,14 @@ import warnings
 from concurrent.futures import Executor
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from dataprep.api import keywords, operations
 from dataprep.api.prepared import Prepared
 from dataprep.api.results import Fit, Report
 from dataprep.core.aliases import PathLike
 from dataprep.core.arguments import LoadedModel, Off, OpenedFolder, checked
+from dataprep.core.outputs import Output
 from dataprep.errors import DataprepWarning, UsageError
 from dataprep.options import NoteName, Optimizer
 from dataprep.store.folder import PreparedFolder
@@ -19,6 +20,9 @@ from dataprep.training.compatibility import model_faults
 from dataprep.training.extras import require_torch
 from dataprep.training.feed import Feed
 from dataprep.training.preflight_result import Preflight
+
+if TYPE_CHECKING:
+    from dataprep.reporting.report import ReportFigures
 
 
 @checked
@@ -40,18 +44,19 @@ def build(
             frame; an iterable of dicts; or a list of any of these.
         config: A TOML file of options and sources. Keywords win over it.
         out: The folder. Default: `<stem>.prepared` in the current one.
-        overwrite: Replace a folder that was built from other input or options.
+        overwrite: Replace a folder that was built from other input or options, and a page
+            that dataprep didn't write.
         html: Also write the report to this page.
         executor: Run the chunks on this, in the place of local workers.
         progress: Show a bar if stderr is a terminal.
         **options: The flags of `dataprep build` as keywords, such as `model`, `max_len` and
             `max_tokens`. `tokenizer` may also be a loaded tokenizer. A failed gate is a warning.
     """
-    planner, gates, _, html = operations.build_folder(
+    planner, gates, _, page = operations.build_folder(
         inputs, options, out, overwrite, html or None, executor, progress, config
     )
-    if html or gates:
-        _warn(_with_page(Report(planner.report(gates)), html).failed_gates)
+    if page or gates:
+        _warn(_with_page(planner.report(gates), page).failed_gates)
     _warn(planner.folder.manifest.all_warnings)
     estimates = planner.estimates.values()
     _warn([estimate["summary"] for estimate in estimates if estimate["verdict"] != "fits"])
@@ -64,17 +69,18 @@ def audit(
     *,
     config: PathLike | None = None,
     html: PathLike | Off | None = None,
+    overwrite: bool = False,
     executor: Executor | None = None,
     progress: bool = True,
     **options: Unpack[keywords.BuildKeywords],
 ) -> Report:
     """Read and tokenize as `build` does, and return the report without writing shards. The gates
     that fail, such as `max_truncated`, are in `Report.failed_gates`."""
-    report, html = operations.audit_inputs(
-        inputs, options, html or None, executor, progress, config
+    report, page = operations.audit_inputs(
+        inputs, options, html or None, executor, progress, config, overwrite
     )
     _warn(report.figures["warnings"])
-    return _with_page(Report(report), html)
+    return _with_page(report, page)
 
 
 @checked
@@ -88,10 +94,12 @@ def report(
     path: PathLike,
     *,
     html: PathLike | Off | None = None,
+    overwrite: bool = False,
     **options: Unpack[keywords.ReportKeywords],
 ) -> Report:
     """The report of a prepared folder under any batching options and gates, with no tokenizing."""
-    return _with_page(load(path).report(**options), html)
+    page = Output.page(html, overwrite) if html else None
+    return _with_page(operations.open_folder(path).report(options), page)
 
 
 @checked
@@ -99,7 +107,7 @@ def show(
     path: PathLike,
     *,
     row: int | None = None,
-    split: str | None = "train",
+    split: str | None = None,
     line: int | None = None,
     longest: bool = False,
     truncated: bool = False,
@@ -111,8 +119,9 @@ def show(
 ) -> list[dict[str, Any]]:
     """Input rows with their place and outcome, and their `examples` as the model sees them.
 
-    Choose by one of: a stored `row` of `split`, an input `line`, the `longest`, or an outcome.
-    `reason` keeps the rows whose reason holds that text, and `note` those that have that note.
+    Choose by one of: a stored `row`, an input `line`, the `longest`, or an outcome. `split` keeps
+    the rows of that split, `reason` those whose reason holds that text, and `note` those that have
+    that note. `row` counts in `split`, or else in the training split.
     `count` defaults to 3, and to all for rows that were set aside.
     """
     from dataprep.reporting.selection import Selection, select_rows
@@ -127,7 +136,7 @@ def show(
     if count is not None and count < 1:
         raise UsageError(f"--count is {count}. Give a whole number of at least 1.")
     outcome = next((name for name, is_chosen in outcomes.items() if is_chosen), None)
-    selection = Selection(row, split or "train", line, longest, outcome, count, reason, note)
+    selection = Selection(row, split, line, longest, outcome, count, reason, note)
     return select_rows(PreparedFolder.open(path), selection)
 
 
@@ -137,11 +146,13 @@ def convert(
     *,
     config: PathLike | None = None,
     out: PathLike | None = None,
+    overwrite: bool = False,
     progress: bool = True,
     **options: Unpack[keywords.ConvertKeywords],
 ) -> dict[str, Any]:
-    """Write the conversations as read, as JSON Lines, to `out` or stdout. Returns the counts."""
-    converted = operations.convert_inputs(inputs, options, out, progress, config)
+    """Write the conversations as read, as JSON Lines, to `out` or stdout. Returns the counts.
+    Only with `overwrite` does it replace a file, and it never replaces an input."""
+    converted = operations.convert_inputs(inputs, options, out, progress, config, overwrite)
     _warn(converted.warnings)
     return {"rows": asdict(converted.rows)}
 
@@ -212,10 +223,10 @@ def verify(path: PathLike) -> list[str]:
     return list(PreparedFolder(folder, Manifest.read(folder)).faults(by_content=True))
 
 
-def _with_page(report: Report, html: PathLike | Off | None) -> Report:
-    if html:
-        report.to_html(html)
-    return report
+def _with_page(figures: "ReportFigures", page: Output | None) -> Report:
+    if page:
+        figures.to_html(page.path, page.overwrite)
+    return Report(figures)
 
 
 def _warn(messages: list[str]) -> None:

@@ -29,6 +29,7 @@ class ConversationKeywords(TypedDict, total=False):
     dialog_column: Column
     role_column: Column
     order_column: Column
+    dialog_ids: options.DialogIds | None
     prose: options.Prose | None
     role: str | Iterable[str] | Mapping[Any, str] | Off | None
     system: str | None
@@ -42,7 +43,7 @@ class ConversationKeywords(TypedDict, total=False):
     dataset_split: str | None
     max_row_mib: float | None
     strict: bool | None
-    where: str | None
+    where: str | Iterable[str] | None
     clean: str | Iterable[str] | None
     redact: str | Iterable[str] | None
 
@@ -73,6 +74,7 @@ class ContentKeywords(SelectionKeywords, total=False):
     template_arg: str | Iterable[str] | Mapping[str, Any] | None
     prompt_format: str | None
     allow_special: bool | None
+    max_unknown: float | None
     val_size: float | None
     val_file: PathLike | Iterable[Any] | None
 

@@ -14,7 +14,7 @@ from dataprep.api.config import Request, read_request
 from dataprep.api.planner import Planner
 from dataprep.core.aliases import Json, PathLike, Progress
 from dataprep.core.arguments import LoadedModel, OpenedFolder
-from dataprep.core.outputs import Output
+from dataprep.core.outputs import Output, local_path
 from dataprep.core.wording import counted, printable_json
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory import cards
@@ -38,7 +38,7 @@ class BuildResult(NamedTuple):
     planner: Planner
     gates: dict[str, float]
     message: str
-    html: PathLike | None
+    page: Output | None
 
 
 def open_folder(path: PathLike) -> Planner:
@@ -56,16 +56,15 @@ def build_folder(
     config: PathLike | None = None,
 ) -> BuildResult:
     request = read_request(inputs, config, options)
-    out, html = out or request.outputs.get("out"), html or request.outputs.get("html")
     overwrite = overwrite or request.outputs.get("overwrite", False)
-    path = (
-        Path(out).expanduser()
-        if out
-        else Path(f"{stem(config if inputs is None else inputs)}.prepared")
-    )
+    page = _page(request, html, overwrite)
+    if out := out or request.outputs.get("out"):
+        path = local_path(out, "--out")
+    else:
+        path = Path(f"{stem(config if inputs is None else inputs)}.prepared")
     for source in request.sources:
-        source["input"] = _without_outputs(source["input"], path, html)
-    spec, planner = _spec(request, config, options, html, executor), None
+        source["input"] = _without_outputs(source["input"], path, page)
+    spec, planner = _spec(request, config, options, page, executor), None
 
     def choose_batching(folder: PreparedFolder) -> BatchOptions:
         nonlocal planner
@@ -79,7 +78,7 @@ def build_folder(
         message += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
     assert planner is not None
     planner.folder = PreparedFolder.open(path)  # the folder has moved, and its plan still holds
-    return BuildResult(planner, spec.gates.non_defaults(), message, html)
+    return BuildResult(planner, spec.gates.non_defaults(), message, page)
 
 
 def audit_inputs(
@@ -89,20 +88,28 @@ def audit_inputs(
     executor: Executor | None = None,
     progress: bool = True,
     config: PathLike | None = None,
-) -> tuple["ReportFigures", PathLike | None]:
+    overwrite: bool = False,
+) -> tuple["ReportFigures", Output | None]:
     """The report, and the page that it is to be written to."""
     request = read_request(inputs, config, options)
-    html = html or request.outputs.get("html")
-    spec = _spec(request, config, options, html, executor)
+    page = _page(request, html, overwrite or request.outputs.get("overwrite", False))
+    spec = _spec(request, config, options, page, executor)
     with progress_bar(progress) as update, driver.audit(spec, update) as folder:
         planner = _make_planner(folder, spec, update)
-        return planner.report(spec.gates.non_defaults(), is_audit=True), html
+        return planner.report(spec.gates.non_defaults(), is_audit=True), page
 
 
-def _without_outputs(inputs: Any, out: Path, html: PathLike | None) -> Any:
+def _page(request: Request, html: PathLike | None, overwrite: bool) -> Output | None:
+    path = html or request.outputs.get("html")
+    if not path:
+        return None
+    return Output.page(path, overwrite)._replace(other_inputs=request.files_of_options)
+
+
+def _without_outputs(inputs: Any, out: Path, page: Output | None) -> Any:
     """The inputs without what the build wrote, which a shell's * adds from the second run on."""
     own = [out, partial_folder(out.resolve())] if is_prepared_folder(out) else []
-    if own and html and (page := Output.page(html)).path.is_file() and page.holds_its_kind():
+    if own and page and page.is_own_page():
         own.append(page.path)
     given, paths = as_list(inputs), {path.resolve() for path in own}
     others = [
@@ -115,7 +122,7 @@ def _spec(
     request: Request,
     config: PathLike | None,
     flags: Mapping[str, Any],
-    html: PathLike | None,
+    page: Output | None,
     executor: Executor | None,
 ) -> BuildSpec:
     spec = BuildSpec.from_keywords(request.sources, request.options, executor)
@@ -124,8 +131,8 @@ def _spec(
         given = sorted(k for k, v in flags.items() if v is not None and k not in vars(spec.running))
         given += ["input"] * request.has_named_inputs
         spec = replace(spec, config=os.fspath(config), flags=tuple(given))
-    if html:
-        spec = replace(spec, page=Output.page(html))
+        spec = replace(spec, added_by_flags=request.added_by_flags)
+    spec = replace(spec, page=page)
     if spec.recipe:  # a wrong --gpu should fail before the pass, not after it
         recipe = fitting.resolve_recipe(
             vars(spec.recipe), spec.content.model, request.options.get("world_size")
@@ -191,6 +198,7 @@ def convert_inputs(
     out: PathLike | None,
     progress: bool = True,
     config: PathLike | None = None,
+    overwrite: bool = False,
 ) -> conversion.Converted:
     split_keywords(options, ReadOptions, SelectionOptions)  # refuses those that only a build has
     request = read_request(inputs, config, options)
@@ -199,7 +207,8 @@ def convert_inputs(
         if out is None:
             stdout = _Terminal(_Stdout()) if sys.stdout.isatty() else _Stdout()
             return conversion.convert(spec, stdout, update)
-        output = Output.conversations(out)
+        output = Output.conversations(out, overwrite)
+        output = output._replace(other_inputs=request.files_of_options)
         path = output.path
         try:
             if path.exists() and not path.is_file():  # a device or a pipe is never replaced

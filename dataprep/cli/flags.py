@@ -13,6 +13,8 @@ from dataprep.options import Options, flag
 Command = TypeVar("Command", bound=Callable[..., None])
 # These also get a --no- form, since they may be on by default or by a folder's stored options.
 _NEGATABLE = ("pack", "kbit_preparation", "gradient_checkpointing", "double_quantization")
+# These are one text once they are checked, and may be given several times.
+_REPEATABLE = ("where", "val_file")
 
 
 def with_flags(
@@ -41,8 +43,9 @@ def _as_parameter(spec: Field[Any], panel: str) -> Parameter:
         rich_help_panel=spec.metadata["panel"] or panel,
         show_default=str(spec.default) if spec.default else False,
     )
+    kind = list[str] if spec.name in _REPEATABLE else spec.type
     # None stands for "not given", which lets a folder's stored default apply.
-    annotation = Annotated[spec.type | None, option]  # type: ignore[name-defined]
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return Parameter(spec.name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 

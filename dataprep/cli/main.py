@@ -13,6 +13,7 @@ from dataprep import __version__
 from dataprep.cli import output
 from dataprep.cli.flags import given, with_flags
 from dataprep.cli.short_help import ShortHelp
+from dataprep.core.outputs import Output
 from dataprep.core.shell import WITH_STAND_INS
 from dataprep.core.wording import os_failure, printable
 from dataprep.errors import DataprepError, UsageError
@@ -40,11 +41,14 @@ _INPUTS_HELP = "Files, folders, globs, hf:owner/name, or - for stdin."
 Inputs = Annotated[list[str] | None, typer.Argument(metavar="INPUT...", help=_INPUTS_HELP)]
 Config = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="Options and sources in TOML. Flags win over it."),
+    typer.Option(metavar="FILE", help="Options and sources in TOML. Flags win; filters add up."),
 ]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A prepared folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")]
+ReplacePage = Annotated[
+    bool, typer.Option("--overwrite", help="Let --html replace a page that dataprep didn't write.")
+]
 Details = Annotated[bool, typer.Option("--details", help="Print every table, remedy and example.")]
 with_build_flags = with_flags(
     Content=ContentOptions,
@@ -84,7 +88,9 @@ def build(
     ] = None,
     overwrite: Annotated[
         bool,
-        typer.Option("--overwrite", help="Replace a folder built from other input or options."),
+        typer.Option(
+            "--overwrite", help="Replace a folder built from other input or options, or any page."
+        ),
     ] = False,
     as_json: AsJson = False,
     html: Html = None,
@@ -114,6 +120,7 @@ def audit(
     config: Config = None,
     as_json: AsJson = False,
     html: Html = None,
+    overwrite: ReplacePage = False,
     details: Details = False,
     short_help: ShortHelp = False,
     **options: Any,
@@ -124,7 +131,9 @@ def audit(
     with tokenizer_process():
         from dataprep.api import operations
 
-        report, page = operations.audit_inputs(inputs or None, given(options), html, config=config)
+        report, page = operations.audit_inputs(
+            inputs or None, given(options), html, config=config, overwrite=overwrite
+        )
     output.print_report(report, as_json, page, details)
     output.exit_if_failed(report)
 
@@ -135,14 +144,16 @@ def report(
     folder: Folder,
     as_json: AsJson = False,
     html: Html = None,
+    overwrite: ReplacePage = False,
     details: Details = False,
     **options: Any,
 ) -> None:
     """Print the report again, under any batching flags, without tokenizing."""
     from dataprep.api import operations
 
+    page = Output.page(html, overwrite) if html else None
     figures = operations.open_folder(folder).report(given(options))
-    output.print_report(figures, as_json, html, details)
+    output.print_report(figures, as_json, page, details)
     output.exit_if_failed(figures)
 
 
@@ -150,7 +161,9 @@ def report(
 def show(
     folder: Folder,
     row: Annotated[int | None, typer.Option(help="The stored row of this index, from 0.")] = None,
-    split: Annotated[str, typer.Option(help="The split that --row counts in.")] = "train",
+    split: Annotated[
+        str | None, typer.Option(help="Rows of this split. --row counts in it, or else in train.")
+    ] = None,
     line: Annotated[int | None, typer.Option(help="The row at this line of the input.")] = None,
     longest: Annotated[bool, typer.Option("--longest", help="The longest rows.")] = False,
     truncated: Annotated[bool, typer.Option("--truncated", help="Truncated rows.")] = False,
@@ -194,6 +207,9 @@ def convert(
     inputs: Inputs = None,
     config: Config = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: stdout.")] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace --out, unless it is an input.")
+    ] = False,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
@@ -202,7 +218,9 @@ def convert(
 
     if as_json and out is None:
         raise UsageError("--json prints the counts on stdout. Send the rows elsewhere with --out.")
-    converted = operations.convert_inputs(inputs or None, given(options), out, config=config)
+    converted = operations.convert_inputs(
+        inputs or None, given(options), out, config=config, overwrite=overwrite
+    )
     for description in converted.descriptions:
         output.say(description)
     output.warn(converted.warnings)
@@ -270,7 +288,7 @@ def main() -> None:
         # typer would expand *, ~ and $ in every argument on Windows, even in --system's text.
         app(windows_expand_args=False)
     except DataprepError as error:
-        output.say(f"error: {error}", "bold red")
+        output.refuse(error, sys.argv[1:])
         sys.exit(output.EXIT_USAGE if isinstance(error, UsageError) else output.EXIT_FAILURE)
     except OSError as error:
         if _is_closed_pipe(error):

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from dataprep.core.aliases import PathLike
+from dataprep.core.outputs import Output
+from dataprep.core.shell import shell_word
 from dataprep.core.wording import printable
+from dataprep.errors import DataprepError
 
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures
@@ -29,13 +31,20 @@ def warn(messages: Iterable[str]) -> None:
         say(f"warning: {message}", "bold yellow")
 
 
+def refuse(error: DataprepError, arguments: list[str]) -> None:
+    """An error, with each of its ways out as a whole command."""
+    say(f"error: {error}", "bold red")
+    for flags in error.ways_out:
+        say("  " + " ".join(map(shell_word, ["dataprep", *arguments, *flags])))
+
+
 def print_json(value: Any) -> None:
     # ASCII, so that no control character of the user's reaches a terminal.
     sys.stdout.write(json.dumps(value, indent=2) + "\n")
 
 
 def print_report(
-    report: "ReportFigures", as_json: bool, html: PathLike | None, details: bool
+    report: "ReportFigures", as_json: bool, page: Output | None, details: bool
 ) -> None:
     from dataprep.api import views
 
@@ -45,9 +54,9 @@ def print_report(
         report.print(views.make_console(), details)
     # After the report, where they can't scroll away.
     warn(report.figures["warnings"])
-    if html:
-        report.to_html(html)
-        say(f"Wrote {html}.")
+    if page:
+        report.to_html(page.path, page.overwrite)
+        say(f"Wrote {page.path}.")
     for gate in report.failed_gates if as_json else ():
         say(gate, "bold red")
 

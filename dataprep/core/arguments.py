@@ -91,6 +91,9 @@ def conform(name: str, value: Any, annotation: Any) -> Any:
     kinds = get_args(annotation) if is_union else (annotation,)
     if getattr(value, "ndim", None) == 0:  # a scalar of NumPy or torch, which JSON can't store
         value = value.item()
+    is_path = os.PathLike[str] in kinds and isinstance(value, str | Path)
+    if is_path and "\0" in str(value):
+        raise UsageError(f"{name} holds a NUL, which no path can. Delete that.")
     if not isinstance(value, type) and any(_is_a(value, kind) for kind in kinds):
         return value
     if str in kinds and (value == str(value)) is True:  # such as datasets.Split.TRAIN

@@ -1,76 +1,80 @@
-"""Refuse an output file that would take the place of something of the user's."""
+"""Refuse an output that would take the place of something of the user's."""
 
-import json
+import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from dataprep.core.aliases import PathLike
-from dataprep.core.conversation import Conversation
+from dataprep.core.wording import printable
 from dataprep.errors import UsageError
 
-_HEAD_BYTES = 2**24
-_PAGE_START = re.compile(rb"(?i)\s*<(!doctype html|html)")
-_MESSAGE_KEYS = {
-    "role",
-    "content",
-    "tool_calls",
-    "reasoning_content",
-    "name",
-    "tool_call_id",
-    "weight",
-}
+_HEAD_BYTES = 4096
+_ANY_PAGE = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)")
+_OWN_PAGE = re.compile(rb'(?s)<!doctype html>.*href="data:,">\s*<title>dataprep: ')
+# A `Path` spells s3://bucket as s3:/bucket. One letter before the colon is a Windows drive.
+_ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:[/\\]|hf:")
 
 
-def _is_page(head: bytes) -> bool:
-    return bool(_PAGE_START.match(head))
-
-
-def _is_converted(head: bytes) -> bool:
-    """Whether the first line is a conversation in `convert`'s own keys and spelling."""
-    line = head.partition(b"\n")[0]
-    try:
-        row = json.loads(line)
-        given = Conversation(row["messages"], row.get("tools"), row.get("chat_template_kwargs"))
-        is_plain = all(_MESSAGE_KEYS.issuperset(message) for message in given.messages)
-        return is_plain and json.dumps(given.as_json(), ensure_ascii=False).encode() == line
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return False
+def local_path(path: PathLike, flag: str) -> Path:
+    """The path that an output flag names. Refuses an address such as s3://bucket/data."""
+    given = os.fspath(path)
+    if _ADDRESS.match(given):
+        raise UsageError(
+            f"{flag} {printable(given)} is an address, and dataprep writes only to this machine's "
+            f"disks. Give {flag} a local path, and upload the result."
+        )
+    return Path(given).expanduser()
 
 
 class Output(NamedTuple):
-    """A file that a flag names. `is_of_kind` tells by its start whether the flag writes such."""
+    """A file that --html or convert's --out names."""
 
     path: Path
     flag: str
-    kind: str
-    is_of_kind: Callable[[bytes], bool]
+    overwrite: bool
+    # The inputs that hold no rows: the config file and the chat template.
+    other_inputs: tuple[Path, ...] = ()
 
     @classmethod
-    def page(cls, path: PathLike) -> "Output":
-        return cls(Path(path).expanduser(), "--html", "an HTML page", _is_page)
+    def page(cls, path: PathLike, overwrite: bool = False) -> "Output":
+        return cls(local_path(path, "--html"), "--html", overwrite)
 
     @classmethod
-    def conversations(cls, path: PathLike) -> "Output":
-        return cls(Path(path).expanduser(), "--out", "a file that convert wrote", _is_converted)
+    def conversations(cls, path: PathLike, overwrite: bool) -> "Output":
+        return cls(local_path(path, "--out"), "--out", overwrite)
 
-    def holds_its_kind(self) -> bool:
-        """An empty file counts, since a program may make one to get a free name."""
+    def _head(self) -> bytes:
         with self.path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-        return not head or self.is_of_kind(head)
+            return file.read(_HEAD_BYTES)
+
+    def is_own_page(self) -> bool:
+        return self.path.is_file() and bool(_OWN_PAGE.match(self._head()))
 
     def check(self, inputs: Iterable[Path] = ()) -> None:
         if not self.path.is_file():  # a device holds nothing to lose
             return
-        for source in inputs:
-            if self.path.samefile(source):
+        for source in (*inputs, *self.other_inputs):
+            if source.exists() and self.path.samefile(source):
                 raise UsageError(
                     f"{self.path} is also an input, so it stays untouched. Change {self.flag}."
                 )
-        if not self.holds_its_kind():
+        head = self._head()
+        if not head:  # a program may make an empty file to get a free name
+            return
+        if self.flag == "--html":
+            if _OWN_PAGE.match(head):
+                return
+            # Even with --overwrite: in "--html *.csv", the shell makes a data file the page.
+            if not _ANY_PAGE.match(head):
+                raise UsageError(
+                    f"{self.path} exists, and is not an HTML page, so it stays untouched. "
+                    "Give --html another name."
+                )
+        if not self.overwrite:
             raise UsageError(
-                f"{self.path} exists, and is not {self.kind}, so it stays untouched. "
-                f"Give {self.flag} another name."
+                f"{self.path} exists, so it stays untouched. Add --overwrite to replace it, or "
+                f"give {self.flag} another name.",
+                ways_out=[["--overwrite"]],
             )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dataprep.core.outputs import Output
@@ -15,6 +15,7 @@ from dataprep.options import (
     GateOptions,
     ReadOptions,
     RunOptions,
+    laid_over,
     split_keywords,
 )
 from dataprep.sources.inputs import as_list, names_of
@@ -59,6 +60,8 @@ class BuildSpec:
     # The path of --config, and the names of the options that were given beside it.
     config: str | None = None
     flags: tuple[str, ...] = ()
+    # Of the options that add up, the values that were given beside the config.
+    added_by_flags: Mapping[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def from_keywords(
@@ -68,7 +71,7 @@ class BuildSpec:
         executor: Executor | None = None,
     ) -> "BuildSpec":
         """Each source has its `input`, and may have a `name`, a `share`, a `val_file` and reading
-        options that win over those among the keywords."""
+        options, which are laid over those among the keywords."""
         reading, content, running, batching, recipe, gates = split_keywords(
             keywords, ReadOptions, ContentOptions, RunOptions, BatchOptions, FitOptions, GateOptions
         )
@@ -105,11 +108,13 @@ def _source_specs(
     for source in sources:
         own = {k: v for k, v in source.items() if k in ReadOptions.__dataclass_fields__}
         others = source.get("val_file"), source.get("share"), source.get("name")
-        specs.append(SourceSpec(source["input"], ReadOptions(**{**reading, **own}), *others))
+        options = ReadOptions(**laid_over(reading, own))
+        specs.append(SourceSpec(source["input"], options, *others))
     if val_file is None:
         return tuple(specs)
     if len(specs) == 1:
-        return (replace(specs[0], val_file=val_file),)
+        its_own = [] if specs[0].val_file is None else as_list(specs[0].val_file)
+        return (replace(specs[0], val_file=[*its_own, *as_list(val_file)]),)
     # It is cleaned and redacted in every way that some source is.
     for name in ("clean", "redact"):
         kinds = [kind for spec in specs for kind in getattr(spec.reading, name) or ()]

@@ -46,12 +46,12 @@ class ReportFigures:
             self._statistics = None
         return self.figures
 
-    def to_html(self, path: PathLike | None) -> str:
+    def to_html(self, path: PathLike | None, overwrite: bool = False) -> str:
         from dataprep.reporting.views.html import render_page
 
         page = render_page(self.complete())
         if path is not None:
-            output = Output.page(path)
+            output = Output.page(path, overwrite)
             try:
                 output.check()
                 output.path.write_text(page, encoding="utf-8")

@@ -12,7 +12,7 @@ from dataprep.core.aliases import Json
 from dataprep.core.codes import IGNORED_LABEL, Note
 from dataprep.core.ragged import Ints
 from dataprep.core.wording import counted
-from dataprep.errors import DataprepError
+from dataprep.errors import DataprepError, UsageError
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_note
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
@@ -24,18 +24,20 @@ class Selection(NamedTuple):
     """What `dataprep show` is asked for. At most one of row, line, longest and outcome is set."""
 
     row: int | None
-    split: str
+    split: str | None
     line: int | None
     longest: bool
     outcome: str | None
     max_rows: int | None
-    # These two narrow any choice but `row`.
+    # These two, and `split`, narrow any choice but `row`.
     reason: str | None = None
     note: str | None = None
 
 
 def select_rows(folder: PreparedFolder, selection: Selection) -> list[Json]:
     """Ledger rows, each with its stored examples as pieces of text that are trained or not."""
+    if selection.split is not None:
+        folder.check_split(selection.split)
     ledger, manifest = LedgerView(folder), folder.manifest
     columns = pl.col("stored_lengths").list.len(), pl.col("split").eq_missing("validation")
     counts, held_out = (column.to_numpy() for column in collect(ledger.rows.select(columns)))
@@ -72,14 +74,19 @@ def _choose(
 ) -> list[int]:
     count = selection.max_rows or _DEFAULT_COUNT
     if selection.row is not None:
-        stored = manifest.examples.get(selection.split, 0)
+        split = selection.split or "train"
+        stored = manifest.examples[split]
         if not 0 <= selection.row < stored:
             raise DataprepError(
-                f"There is no row {selection.row}: {selection.split} has {counted(stored, 'row')}, "
+                f"There is no row {selection.row}: {split} has {counted(stored, 'row')}, "
                 "numbered from 0. Check --row and --split."
             )
-        return [int(np.searchsorted(ends[selection.split], selection.row, "right"))]
+        return [int(np.searchsorted(ends[split], selection.row, "right"))]
     tests = []
+    if selection.split is not None:
+        if selection.outcome in ("rejected", "dropped") or selection.reason is not None:
+            raise UsageError("A row that was set aside is in no split. Leave out --split.")
+        tests.append(pl.col("split") == selection.split)
     if selection.reason is not None:
         reason = pl.col("reason").str.to_lowercase()
         tests.append(reason.str.contains(selection.reason.lower(), literal=True))

@@ -30,7 +30,7 @@ def errors_naming(file: str) -> Iterator[None]:
             raise
         joint = ", " if str(error).startswith(("line ", "row ")) else ": "
         kind = UsageError if isinstance(error, UsageError) else DataprepError
-        raise kind(f"{file}{joint}{error}") from None
+        raise kind(f"{file}{joint}{error}", error.ways_out) from None
     except OSError as error:
         raise ResumableError(
             f"{file}: {error.strerror or error}. Check that it can be read."

@@ -113,6 +113,8 @@ class InputFinder:
             return
         given = os.fspath(item)
         path, name = Path(given).expanduser(), printable(given)
+        if "\0" in given:
+            raise DataprepError(f"{name} holds a NUL, which no path can. Delete that.")
         if given == "-":
             yield self.copy("stdin", sys.stdin.buffer, _STDIN if _STDIN.is_file() else None)
         elif path.is_file():

@@ -9,7 +9,7 @@ import pytest
 
 import dataprep
 from dataprep import DataprepError, DataprepWarning
-from tests.helpers import random_pairs, stored, write_csv
+from tests.helpers import converted, random_pairs, stored, write_csv
 
 TWO_SOURCES = """
 tokenizer = "bytes"
@@ -90,7 +90,7 @@ def test_a_sources_keys_are_its_own_and_flags_win(cli):
     assert cli("build", "--config", path, "--max-len", 128).code == 0
     manifest = json.loads(Path("recipe/made/manifest.json").read_bytes())
     assert manifest["encoding"]["max_len"] == 128
-    assert [s["reading"]["where"] for s in manifest["sources"]] == ["length(answer) > 5", None]
+    assert [bool(s["reading"]["where"]) for s in manifest["sources"]] == [True, False]
     filtered = pq.read_table("recipe/made/ledger").filter(
         pq.filters_to_expression([("outcome", "=", "dropped")])
     )
@@ -119,6 +119,8 @@ def test_many_repeats_get_a_warning():
         ({"top": "share = 1"}, "line 4: .* Move it below"),
         ({"top": 'dedupe = "no"'}, "line 4: .*dedupe"),
         ({"first": 'clean = ["htm"]'}, "line 5: --clean has 'htm'"),
+        ({"top": 'exclude = "a\\u0000.txt"'}, "line 4: exclude holds a NUL"),
+        ({"top": 'out = "s3://bucket/x"'}, "line 4: out s3://bucket/x is an address"),
         ({"first": "share = 70"}, "line 7: give a share above 0 and up to 1"),
         ({"first": "share = 0.7", "second": "share = 0.7"}, "add up to 1.4"),
         ({"first": "share = "}, "is not TOML.*line 7"),
@@ -142,3 +144,45 @@ def test_a_validation_file_of_all_sources_is_redacted_as_any_of_them_is():
     write_csv(Path("recipe/val.csv"), [("Mail care@example.com", "a")])
     data = dataprep.build(config=path)
     assert "Mail [email]" in data.tokenizer().decode(stored(data, "validation")[0][0])
+
+
+def test_filters_and_redactions_add_up_wherever_they_are_given():
+    text = "<p>ana@example.com, +44 20 7946 0123, 4111 1111 1111 1111</p>"
+    rows = [(text, "a", name) for name in ("ana", "tom", "eve", "joe", "max")]
+    rows += [(f"The question of test set {n}", "a", "ana") for n in (1, 2)]
+    write_csv("data.csv", rows, ("question", "answer", "customer"))
+    for n in (1, 2):
+        Path(f"{n}.txt").write_text(f"The question of test set {n}")
+    Path("mix.toml").write_text(
+        """where = "customer <> 'tom'"\nredact = "email"\nclean = "html"\nexclude = "1.txt"\n"""
+        """[[source]]\ninput = "data.csv"\nwhere = "customer <> 'eve'"\nredact = "phone"\n"""
+        """clean = "quotes"\n"""
+    )
+    filters = ["customer = 'ana' OR customer <> 'joe' -- gone", "customer <> 'max'"]
+    [row] = converted(None, config="mix.toml", where=filters, redact="card", exclude="2.txt")
+    assert row["messages"][0]["content"] == "[email], [phone], [card]"
+
+
+@pytest.mark.parametrize("sources", [1, 2])
+def test_every_validation_file_is_held_out(sources, cli):
+    for name in ("a", "b", "own", "top", "second"):
+        write_csv(f"{name}.csv", [(name, name)])
+    tables = ['[[source]]\ninput = "a.csv"\nval_file = "own.csv"', '[[source]]\ninput = "b.csv"']
+    text = "\n".join(['tokenizer = "bytes"', 'val_file = "top.csv"', *tables[:sources]])
+    Path("mix.toml").write_text(text)
+    assert len(stored(dataprep.build(config="mix.toml"), "validation")) == 2
+    flags = ["--val-file", "top.csv", "--val-file", "second.csv", "--overwrite"]
+    assert cli("build", "--config", "mix.toml", *flags).code == 0
+    shown = dataprep.show("mix.prepared", split="validation", count=9)
+    assert [row["file"] for row in shown] == ["own.csv", "top.csv", "second.csv"]
+
+
+def test_a_model_beside_the_files_tokenizer_brings_its_own(chatml):
+    data = dataprep.build(config=config(), model=chatml)
+    assert data.report().to_dict()["tokenizer"]["name"] == chatml
+
+
+def test_a_nul_in_a_path_is_refused():
+    for call in ({"config": "a\0.toml"}, {"inputs": "*\0/*.csv"}, {"inputs": "a", "out": "\0"}):
+        with pytest.raises(DataprepError, match="holds a NUL"):
+            dataprep.build(**call, tokenizer="bytes")

@@ -10,7 +10,7 @@ import pytest
 
 import dataprep
 from dataprep import DataprepError
-from tests.helpers import FIXTURES, dialog, folder_bytes, write_csv, write_jsonl
+from tests.helpers import FIXTURES, dialog, folder_bytes, printed_commands, write_csv, write_jsonl
 
 
 @pytest.fixture
@@ -18,7 +18,8 @@ def files():
     Path("data").mkdir()
     for name in ("a.jsonl", "b.jsonl", "data/c.jsonl"):
         write_jsonl(Path(name), [{"messages": dialog("hi", "ho")}])
-    write_jsonl(Path("own.json"), [{"messages": dialog("hi", "ho"), "id": 1}])
+    Path("mine.html").write_text("<!doctype html><title>Mine</title>")
+    Path("mix.toml").write_text('input = "a.jsonl"\nval_file = "b.jsonl"')
     os.link("a.jsonl", "linked.jsonl")
     write_csv("other.csv", [("a", "b")])
     return folder_bytes(".")
@@ -33,8 +34,15 @@ def files():
         ("convert a.jsonl --out linked.jsonl", "linked.jsonl is also an input"),
         ("convert data --out data/c.jsonl", "c.jsonl is also an input"),
         ("convert *.jsonl --out b.jsonl", "b.jsonl is also an input"),
-        ("convert --out own.json a.jsonl", "own.json exists, and is not a file that convert"),
-        ("convert a.jsonl --out other.csv", "other.csv exists, and is not a file that convert"),
+        ("convert --out b.jsonl a.jsonl", "b.jsonl exists, so it stays untouched. Add --overwrite"),
+        ("convert a.jsonl --out other.csv", "other.csv exists, so it stays"),
+        ("convert a.jsonl --out a.jsonl --overwrite", "a.jsonl is also an input"),
+        ("convert --config mix.toml --out mix.toml --overwrite", "mix.toml is also an input"),
+        ("audit a.jsonl --tokenizer bytes --html mine.html", "mine.html exists, so it stays"),
+        ("audit a.jsonl --tokenizer bytes --html b.jsonl --overwrite", "is not an HTML page"),
+        ("build a.jsonl --tokenizer bytes --out s3://bucket/x", "is an address"),
+        ("audit a.jsonl --tokenizer bytes --html gs://bucket/x.html", "is an address"),
+        ("convert a.jsonl --out hf://datasets/me/x.jsonl", "is an address"),
     ],
 )
 def test_refusal(arguments, said, files, cli):
@@ -52,10 +60,16 @@ def test_a_report_keeps_what_is_no_page(files):
 
 def test_an_earlier_output_is_replaced(files, cli):
     for name in ("a.jsonl", "other.csv"):
-        assert cli("convert", name, "--out", "out.jsonl").code == 0
+        assert cli("convert", name, "--out", "out.jsonl", "--overwrite").code == 0
         assert cli("audit", name, "--tokenizer", "bytes", "--html", "page.html").code == 0
     assert json.loads(Path("out.jsonl").read_text())["messages"] == dialog("a", "b")
     assert "other.csv" in Path("page.html").read_text("utf-8")
+
+
+def test_the_command_that_a_refusal_prints_works(files, cli):
+    run = cli("report", FIXTURES / "format1.prepared", "--html", "mine.html")
+    assert cli(*printed_commands(run)[0]).code == 0
+    assert "<title>dataprep: " in Path("mine.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
