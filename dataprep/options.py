@@ -243,6 +243,11 @@ class ReadOptions(Options):
         return True
 
     @property
+    def takes_text_out(self) -> bool:
+        """Whether the input's raw text may hold what the user doesn't want to be stored."""
+        return bool(self.where or self.clean or self.redact or SKIP in self.role_names.values())
+
+    @property
     def max_row_bytes(self) -> int:
         return int(self.max_row_mib * 2**20)
 

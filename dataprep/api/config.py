@@ -56,6 +56,9 @@ def read_request(inputs: Any, config: PathLike | None, given: Mapping[str, Any])
     """The options that are `given` win over the file's, in every source too. Filters, redactions
     and the others of `ADDING_UP` hold beside the file's."""
     given = {name: value for name, value in given.items() if value is not None}
+    for name in ("exclude", "val_file"):
+        _refuse_nul(name, given.get(name, []))
+    _refuse_nul("An input", inputs)
     if config is None:
         if inputs is None:
             raise UsageError("There is no input. Name a file, a folder or a dataset, or --config.")
@@ -86,6 +89,11 @@ def read_request(inputs: Any, config: PathLike | None, given: Mapping[str, Any])
     options = laid_over(options, given)
     files = (file.path, *_template_file(options))
     return Request(sources, options, outputs, inputs is not None, files, added)
+
+
+def _refuse_nul(name: str, paths: Any) -> None:
+    if any("\0" in path for path in names_of(paths)):
+        raise UsageError(f"{name} holds a NUL, which no path can. Delete that.")
 
 
 def _template_file(options: Json) -> tuple[Path, ...]:
@@ -145,14 +153,14 @@ class _ConfigFile:
                 self._refuse(number, key, _unknown(key, number > 0))
             try:
                 conform(key, value, known[key])
+                if key in (*_ALWAYS_PATHS, *_MAYBE_PATHS):
+                    _refuse_nul(key, value)
                 if key in ("out", "html"):
                     local_path(value, key)
             except UsageError as error:
                 self._refuse(number, key, str(error))
             if key in _ALWAYS_PATHS and not all(isinstance(item, str) for item in _items(value)):
                 self._refuse(number, key, f"{key} takes a path, or a list of paths, in quotes.")
-            if key in (*_ALWAYS_PATHS, *_MAYBE_PATHS) and "\0" in "".join(map(str, _items(value))):
-                self._refuse(number, key, f"{key} holds a NUL, which no path can. Delete that.")
         return {key: self._placed(key, value) for key, value in table.items()}
 
     def _placed(self, key: str, value: Any) -> Any:

@@ -7,7 +7,7 @@ import typer
 _FLAGS = {
     "--model NAME": "The model to prepare for, by Hub name or folder",
     "--max-len N": "Most tokens in a row (default 2048)",
-    "--overflow POLICY": "For longer rows: auto (default), trim, drop, split or error",
+    "--overflow POLICY": "For longer rows: trim, drop, split or error",
     "--max-tokens N": "Hard cap on a batch's rows × padded length",
     "--prompt-column NAME": "The column with the prompt, if it isn't found",
     "--response-column NAME": "The column with the answer, if it isn't found",

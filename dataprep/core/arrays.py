@@ -1,7 +1,7 @@
 """Texts and ids in Arrow buffers. Making and freeing a `str` for each message at each stage would
 cost more than tokenizing it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,13 @@ def surround(ids: Ragged, before: pa.Array | bytes, after: bytes = b"") -> Ragge
         *(pa.scalar(part, pa.large_binary()) if isinstance(part, bytes) else part for part in parts)
     )
     return as_ids(joined)
+
+
+def sparse(values: Mapping[int, str], count: int) -> pa.Array:
+    """A column of texts that is null but for these rows."""
+    places = np.full(count, len(values), np.int32)
+    places[list(values)] = np.arange(len(values))
+    return pa.array([*values.values(), None], pa.string()).take(places)
 
 
 class Strings:

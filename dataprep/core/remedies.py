@@ -10,11 +10,15 @@ _ALARMING_SHARE = 0.05
 # The first pattern that a reason holds gives its remedy, with `{}` for the pattern's group.
 _REMEDIES = {
     r'unknown role "(.*)"': "Add --role {}=assistant, or =user, =system, =tool or =skip.",
-    r"^history": "Mend it, or add --ignore-column history.",
+    r"^(history|context)": "Mend it, or add --ignore-column {}.",
     r'a preference pair, whose better answer is "(.*)"': "Add --response-column {}.",
     r'^"(.*)" is false': "If that column means something else, add --ignore-column {}.",
     r"which dataprep can't read": "Write them as tool_calls, tool messages and a tools column.",
     r'^the column "(.*)" holds': "To train on the text alone, add --ignore-column {}.",
+    r'^the column "(.*)" has a weight': "To train all rows alike, add --ignore-column {}.",
+    f'^{reasons.PRIVATE} by "(.*)"': "To train on such rows, add --ignore-column {}.",
+    f"^{reasons.OTHER_SPLIT}: .* says (.*)": "To read that split, add --dataset-split {}.",
+    f"^{reasons.MERGED_ROWS}": "Delete that quote. If the cell is meant so, add --quoting csv.",
     r"is not text": "dataprep trains on text alone. Take that part out, or leave these rows.",
     r"^invalid text": "Name the file's encoding with --encoding, or mend these rows.",
     r"^larger than": "Raise --max-row-mib.",
@@ -43,6 +47,7 @@ _REMEDIES = {
     r"^seq2seq": "Use a causal model for these rows.",
     r"^the tokenizer leaves nothing": "Use a model whose tokenizer knows this text.",
 }
+_WHOLE_REMEDY = re.compile(r"[Aa]dd (--[a-z-]+) (\{\}|csv|none)\.$")
 # Reasons that a flag asks for, however many rows have them.
 _ASKED_FOR = (*reasons.ASKED_FOR, "over the length limit")
 
@@ -52,6 +57,15 @@ def remedy(reason: str) -> str:
         if found := re.search(pattern, reason):
             return advice.format(*map(shell_word, found.groups()))
     return "Mend these rows in the input."
+
+
+def ways_out(reason: str) -> list[list[str]]:
+    """The flag that a remedy ends in, where that flag alone makes such rows usable."""
+    for pattern, advice in _REMEDIES.items():
+        if found := re.search(pattern, reason):
+            flag = _WHOLE_REMEDY.search(advice)
+            return [[flag[1], flag[2].format(*found.groups())]] if flag else []
+    return []
 
 
 def without_hint(reason: str) -> str:

@@ -262,6 +262,10 @@ class Rows:
         extras = {row: value for row, value in self.extras.items() if row not in self.dropped}
         return replace(self, turns=self.turns.replaced(list(self.dropped), {}), extras=extras)
 
+    def without_rejected_text(self) -> "Rows":
+        rejected = {row: Rejection(found.reason, "") for row, found in self.rejected.items()}
+        return replace(self, rejected=rejected)
+
     def noted(self, rows: Sequence[int] | Mask, note: int) -> "Rows":
         notes = self.notes.copy()
         notes[rows] |= int(note)

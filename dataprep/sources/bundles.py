@@ -29,6 +29,7 @@ class _Bundle:
             marks.files.append((name, len(records) - before))
             marks.suspected_merged_rows += [before + row for row in parsed.suspected_merged_rows]
             marks.thinned += [before + row for row in parsed.thinned]
+            marks.held_out += [before + row for row in parsed.held_out]
             marks.filtered |= {before + row: reason for row, reason in parsed.filtered.items()}
         whole = ParsedPart.of(records)
         return replace(marks, lines=whole.lines, last_lines=whole.last_lines, records=whole.records)

@@ -3,7 +3,6 @@
 import codecs
 from typing import IO, NamedTuple
 
-from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
 
 _BLOCK_BYTES = 2**16
@@ -26,25 +25,26 @@ _BY_MARK = {
 
 class Charset(NamedTuple):
     encoding: str
-    warnings: list[str]
+    # If the encoding is a close guess, some words as it reads them.
+    doubtful_words: list[str] | None = None
 
 
 def detect_encoding(stream: IO[bytes]) -> Charset:
     head = stream.read(_BLOCK_BYTES)
     # chardet rules an encoding out at one bad byte, which should cost only its row.
     for encoding in (name for marks, name in _BY_MARK.items() if head.startswith(marks)):
-        return Charset(encoding, [])
+        return Charset(encoding)
     may_be_utf16 = head.count(0) > len(head) // 50
     sample = head if may_be_utf16 else _lines_beyond_ascii(head, stream)
     if not may_be_utf16 and _is_mostly_utf8(sample):
-        return Charset("utf-8", [])
+        return Charset("utf-8")
     import chardet
 
     guesses = chardet.detect_all(sample, True, prefer_superset=True, compat_names=False)
     scores = {guess["encoding"]: guess["confidence"] for guess in reversed(guesses)}
     best = max(reversed(scores), key=lambda name: scores[name] + _CP1252_BONUS * (name == "cp1252"))
     if best is None and _is_mostly_utf8(sample):  # text with stray zero bytes
-        return Charset("utf-8", [])
+        return Charset("utf-8")
     is_ample = len(sample) - len(sample.translate(None, _BEYOND_ASCII)) > _AMPLE_BYTES
     if best is None or (is_ample and scores[best] < _PLAUSIBLE):
         raise DataprepError(
@@ -57,11 +57,8 @@ def detect_encoding(stream: IO[bytes]) -> Charset:
     is_sure = scores[best] >= _SURE and alike == rivals
     # Later text may have curly quotes, which Windows's code pages have and their ISO twins lack.
     best = best if best.startswith("cp") else next((n for n in alike if n[:5] == "cp125"), best)
-    name, words = codecs.lookup(best).name, (word for word in text.split() if not word.isascii())
-    doubt = (
-        f"{name} is a close guess, and gives {quoted(words, 3)}. If that is wrong, add --encoding."
-    )
-    return Charset(name, [] if is_sure else [doubt])
+    words = [word for word in text.split() if not word.isascii()]
+    return Charset(codecs.lookup(best).name, None if is_sure else words[:3])
 
 
 def _lines_beyond_ascii(block: bytes, stream: IO[bytes]) -> bytes:

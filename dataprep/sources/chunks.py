@@ -9,13 +9,23 @@ from typing import NamedTuple
 import numpy as np
 
 from dataprep.core.conversation import Rejection
+from dataprep.core.reasons import MERGED_ROWS
 from dataprep.core.rows import Rows
+from dataprep.core.wording import preview
 from dataprep.errors import DataprepError, ResumableError, UsageError
 from dataprep.options import ReadOptions
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.records import RecordMapper, one_record_an_instance
-from dataprep.sources.parts import Part
+from dataprep.sources.parts import ParsedPart, Part
 from dataprep.sources.side_columns import SideColumns
+
+
+class _NamesItsFile(DataprepError):
+    """Reading one file may read others too, and the error names the one that is at fault."""
+
+
+class _UsageNamesItsFile(_NamesItsFile, UsageError):
+    pass
 
 
 @contextmanager
@@ -26,10 +36,10 @@ def errors_naming(file: str) -> Iterator[None]:
     except ResumableError:
         raise
     except DataprepError as error:
-        if not file:
+        if not file or isinstance(error, _NamesItsFile):
             raise
         joint = ", " if str(error).startswith(("line ", "row ")) else ": "
-        kind = UsageError if isinstance(error, UsageError) else DataprepError
+        kind = _UsageNamesItsFile if isinstance(error, UsageError) else _NamesItsFile
         raise kind(f"{file}{joint}{error}", error.ways_out) from None
     except OSError as error:
         raise ResumableError(
@@ -54,11 +64,22 @@ class OpenedInput:
     shares_lines: bool = False
     side: SideColumns = field(default_factory=SideColumns)
 
-    def chunks(self, options: ReadOptions, is_validation: bool = False) -> Iterator["Chunk"]:
-        layout = self.columns, self.keys_vary, options, self.side, is_validation
+    def chunks(self, options: ReadOptions, splits: "Splits") -> Iterator["Chunk"]:
+        layout = self.columns, self.keys_vary, options, self.side, splits
         with errors_naming(self.name):
             for part in self.parts():
                 yield Chunk(self.name, self.unit, part, *layout)
+
+
+class Splits(NamedTuple):
+    """Where an input's rows go."""
+
+    # Whether all of them are held out.
+    is_validation: bool
+    # Otherwise, in an input with a split column, the split that is read, and whether the rows
+    # that it marks for validation are held out beside those.
+    wanted: str | None = None
+    holds_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,11 +93,19 @@ class Chunk:
     keys_vary: bool
     options: ReadOptions
     side: SideColumns
-    is_validation: bool
+    splits: Splits
 
     def read(self) -> Rows:
+        """A row that can't be read may hold what is to be taken out, so its text isn't kept."""
+        rows = self.read_with_text()
+        may_be_private = self.options.takes_text_out or self.side.marks.private
+        return rows.without_rejected_text() if may_be_private else rows
+
+    def read_with_text(self) -> Rows:
         with errors_naming(self.file):
             parsed = self.part.parse()
+            if self.options.quoting == "auto" and parsed.merged_rows():
+                parsed = _with_merged_rows_rejected(parsed)
             if self.columns.instances:
                 parsed = one_record_an_instance(parsed, self.columns.instances)
             parsed = replace(parsed, table=parsed.table and cache(parsed.table))
@@ -84,10 +113,15 @@ class Chunk:
             rows = mapper.rows(
                 parsed, parsed.files or [(self.file, len(parsed.records))], self.unit
             )
-            filtered, groups = (
-                self.side.filtered(parsed) | parsed.filtered,
-                self.side.groups(parsed),
-            )
+            side = self.side
+            if self.keys_vary:
+                side = side.with_marks(mapper.keys_seen, self.options)
+            filtered, in_validation = parsed.filtered, np.zeros(len(rows), bool)
+            if not self.options.dialog_column:  # its messages have been judged one by one
+                marked = side.marked(parsed, self.splits.wanted, self.splits.holds_out)
+                filtered = marked.left_out | side.filtered(parsed)
+                in_validation = marked.in_validation
+            groups = side.groups(parsed)
         # A row that the user doesn't want may have any fault, unless it can't even be parsed.
         for row in filtered.keys() & rows.rejected.keys():
             if isinstance(parsed.records[row], Rejection):
@@ -96,8 +130,17 @@ class Chunk:
                 del rows.rejected[row]
         if self.options.strict:
             rows.check_none_rejected()
-        in_validation = np.full(len(rows), self.is_validation)
+        in_validation |= self.splits.is_validation
+        in_validation[parsed.held_out] = True
         return replace(rows, dropped=filtered, groups=groups, in_validation=in_validation)
+
+
+def _with_merged_rows_rejected(parsed: ParsedPart) -> ParsedPart:
+    """Such a row is valid CSV, but it would teach one question with the answer of another."""
+    records = list(parsed.records)
+    for index in parsed.merged_rows():
+        records[index] = Rejection(MERGED_ROWS, preview(" ".join(records[index].values())))
+    return replace(parsed, records=records, table=None)
 
 
 class PlacedChunk(NamedTuple):

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,10 +13,10 @@ from typing import IO, Any, Literal
 
 from dataprep.core.wording import counted, printable, quoted
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options import ALL_SPLITS, ReadOptions
 from dataprep.sources import spool
 from dataprep.sources.formats.prose import PROSE_FILE
-from dataprep.sources.splits import splits_of, standard_name
+from dataprep.sources.splits import names_training, splits_of, standard_name
 from dataprep.sources.streams import InputFile
 
 _DATA_FILE = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|parquet|xlsx)(\.(gz|zst|zstd))?", re.I)
@@ -66,35 +66,47 @@ class InputFinder:
 
     def __init__(self, options: ReadOptions, scratch: Path) -> None:
         self.warnings: list[str] = []
+        # The files that were found, and left out for the split that their names give.
+        self.passed_over: list[Path] = []
         self._chosen_split = options.dataset_split
         self._wanted = PROSE_FILE if options.prose else _DATA_FILE
         self._scratch = (scratch / f"input-{number}" for number in count())
 
-    def find(self, inputs: Any, use: Use) -> list[InputFile]:
+    def find(self, inputs: Any, use: Use, besides: Collection[Path] = ()) -> list[InputFile]:
+        """`besides` are the validation files, which a folder or a glob may hold too."""
         files: dict[Path, InputFile] = {}
-        self._use = use
-        is_chosen = self._chosen_split and use in ("build", "convert")
-        self._splits = (self._chosen_split or "",) if is_chosen else _PREFERRED[use]
+        self._use, self._besides = use, besides
+        is_for_training = use in ("build", "convert")
+        chosen = self._chosen_split if is_for_training else None
+        self._reads_all = chosen == ALL_SPLITS
+        self._splits = (chosen,) if chosen else _PREFERRED[use]
         for file in (file for item in as_list(inputs) for file in self._expand(item)):
             if files.setdefault(file.path, file) is not file:
                 self.warnings.append(f"{file.name}: named twice, and read once.")
-        if not files:
+        if not files and not besides:
             raise DataprepError("There is no input. Name a file, a folder or a dataset.")
-        if use in ("build", "convert"):
-            self._warn_of_held_out_names([f for f in files.values() if not f.is_validation])
-        return [
-            replace(f, is_validation=f.is_validation or use == "validation") for f in files.values()
-        ]
+        found = [file for file in files.values() if file.path not in besides]
+        if is_for_training:
+            return self._without_other_splits(found)
+        return [replace(file, is_validation=use == "validation") for file in found]
 
-    def _warn_of_held_out_names(self, files: list[InputFile]) -> None:
-        """A shell's * names every file, and files that are named are trained on."""
-        splits = splits_of([Path(Path(file.name).name) for file in files])
-        names = [file.name for file, split in zip(files, splits, strict=True) if split != "train"]
-        if 0 < len(names) < len(files):
-            self.warnings.append(
-                f"{quoted(names, 3)} will be trained on. If that is wrong, name only the folder, "
-                "or use --val-file."
-            )
+    def _without_other_splits(self, files: list[InputFile]) -> list[InputFile]:
+        """A shell's * names a test set too, so named files go by their names as a folder's do."""
+        on_disk = [
+            file for file in files if (file.shared or file.origin) and not file.is_validation
+        ]
+        paths = [Path(os.path.abspath(Path(file.name).expanduser())) for file in on_disk]
+        if len(paths) < 2 or len({path.anchor for path in paths}) > 1:
+            return files
+        common = os.path.commonpath([path.parent for path in paths])
+        names = [path.relative_to(common) for path in paths]
+        if not names_training(names):  # a folder called "dev" or "test" may then mean anything
+            names = [Path(path.name) for path in paths]
+        others = [file for file in files if file.is_validation or not (file.shared or file.origin)]
+        chosen = self._by_split("The inputs", on_disk, names)
+        by_path = {file.path: file for file in (*chosen, *others)}
+        kept = [by_path[file.path] for file in files if file.path in by_path]
+        return sorted(kept, key=lambda file: file.is_validation)
 
     def copy(self, name: str, stream: IO[bytes], origin: Path | None = None) -> InputFile:
         path = next(self._scratch)
@@ -113,8 +125,6 @@ class InputFinder:
             return
         given = os.fspath(item)
         path, name = Path(given).expanduser(), printable(given)
-        if "\0" in given:
-            raise DataprepError(f"{name} holds a NUL, which no path can. Delete that.")
         if given == "-":
             yield self.copy("stdin", sys.stdin.buffer, _STDIN if _STDIN.is_file() else None)
         elif path.is_file():
@@ -165,34 +175,46 @@ class InputFinder:
                 f"{quoted(sorted(others), 3)}."
             )
         # Windows would compare paths without regard to case, and give the rows another order.
-        yield from self._by_split(folder, sorted(found, key=lambda path: path.parts))
+        found.sort(key=lambda path: path.parts)
+        found = [path for path in found if path.resolve() not in self._besides]
+        files = [InputFile(printable(str(path)), path.resolve()) for path in found]
+        yield from self._by_split(str(folder), files, [path.relative_to(folder) for path in found])
 
-    def _by_split(self, folder: Path, paths: list[Path]) -> Iterator[InputFile]:
-        splits = splits_of([path.relative_to(folder) for path in paths])
-        present = (name for name in map(standard_name, self._splits) if name in splits)
-        # A folder of one split is read whole, whichever that is.
-        wanted = next(present, None) if len(set(splits)) > 1 else splits[0]
+    def _by_split(self, subject: str, files: list[InputFile], names: list[Path]) -> list[InputFile]:
+        """The files of the wanted split, and then in a build those for validation."""
+        splits = splits_of(names)
+        # Files of one split are all read, whichever split that is.
+        if self._reads_all or len(set(splits)) <= 1:
+            return files
+        wanted = next((name for name in map(standard_name, self._splits) if name in splits), None)
         if wanted is None:
+            present = sorted(set(splits))
             raise DataprepError(
-                f"{folder}: by their names, its files are of the splits "
-                f"{quoted(sorted(set(splits)))}. Name one with --dataset-split."
+                f"{subject}: by their names, the files are of the splits {quoted(present)}. "
+                "Name one with --dataset-split.",
+                ways_out=[["--dataset-split", split] for split in present],
             )
         holds_out = self._use == "build" and wanted == "train"
-        named: dict[str, list[str]] = {"validation": [], "out": []}
-        for path, split in sorted(zip(paths, splits, strict=True), key=lambda p: p[1] != wanted):
-            is_validation = holds_out and split == "validation"
-            if split == wanted or is_validation:
-                yield InputFile(printable(str(path)), path.resolve(), is_validation=is_validation)
-            if split != wanted:
-                named["validation" if is_validation else "out"].append(
-                    path.relative_to(folder).as_posix()
-                )
-        said = [f"took {quoted(named['validation'], 3)} for validation"] * bool(named["validation"])
-        said += [f"left out {quoted(named['out'], 3)}"] * bool(named["out"])
-        if said:
-            self.warnings.append(
-                f"{folder}: {' and '.join(said)}, by the names. To read all alike, name the files."
-            )
+        chosen, held_out, held_out_names, left_out_names = [], [], [], []
+        for file, name, split in zip(files, names, splits, strict=True):
+            if split == wanted:
+                chosen.append(file)
+            elif holds_out and split == "validation":
+                held_out.append(replace(file, is_validation=True))
+                held_out_names.append(name.as_posix())
+            else:
+                self.passed_over.append(file.origin or file.path)
+                left_out_names.append(name.as_posix())
+        said = []
+        if held_out_names:
+            said.append(f"took {quoted(held_out_names, 3)} for validation")
+        if left_out_names:
+            said.append(f"left out {quoted(left_out_names, 3)}")
+        warning = f"{subject}: {' and '.join(said)}, by the names."
+        if self._use in ("build", "convert"):
+            warning += f" To read all alike, add --dataset-split {ALL_SPLITS}."
+        self.warnings.append(warning)
+        return [*chosen, *held_out]
 
 
 def _with_slashes(path: str) -> str:

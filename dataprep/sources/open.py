@@ -10,12 +10,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import ReadOptions
 from dataprep.sources.bundles import bundled
 from dataprep.sources.charsets import detect_encoding
-from dataprep.sources.chunks import OpenedInput, PlacedChunk, errors_naming
-from dataprep.sources.dialogs import group_into_dialogs
+from dataprep.sources.chunks import OpenedInput, PlacedChunk, Splits, errors_naming
+from dataprep.sources.dialogs.grouping import group_into_dialogs
 from dataprep.sources.formats.csv import open_table
 from dataprep.sources.formats.excel import open_workbook
 from dataprep.sources.formats.json import open_json
@@ -23,7 +24,7 @@ from dataprep.sources.formats.parquet import open_parquet
 from dataprep.sources.formats.prose import open_prose
 from dataprep.sources.inputs import InputFinder, Use
 from dataprep.sources.parts import too_large
-from dataprep.sources.scratch import scratch_database
+from dataprep.sources.splits import standard_name
 from dataprep.sources.streams import InputFile, after_last_line, guess_lines, open_text
 
 _HEAD_BYTES = 2**20
@@ -53,7 +54,10 @@ class Source:
 
     files: list[InputFile]
     inputs: list[OpenedInput]
+    splits: list[Splits]
     options: ReadOptions
+    # The user's files that belong to the input, and aren't read: its test set, for one.
+    _unread: list[Path]
     _warnings: list[str]
     _cleanup: ExitStack
     _looked_ahead: Iterator[PlacedChunk] | None = None
@@ -66,7 +70,12 @@ class Source:
     @property
     def paths(self) -> list[Path]:
         """The user's files and folders behind the inputs."""
-        return [file.origin or file.path for file in self.files]
+        return [*(file.origin or file.path for file in self.files), *self._unread]
+
+    @property
+    def has_validation_rows(self) -> bool:
+        """Whether it has validation files, or a column that may mark rows for validation."""
+        return any(splits.is_validation or splits.holds_out for splits in self.splits)
 
     @property
     def size(self) -> int:
@@ -98,7 +107,7 @@ class Source:
     def _placed_chunks(self) -> Generator[PlacedChunk, None, None]:
         before = 0
         for index, (file, opened) in enumerate(zip(self.files, self.inputs, strict=True)):
-            for chunk in opened.chunks(self.options, file.is_validation):
+            for chunk in opened.chunks(self.options, self.splits[index]):
                 yield PlacedChunk(index, chunk, before + file.bytes_read)
             before += file.path.stat().st_size
 
@@ -107,27 +116,53 @@ class Source:
 def open_inputs(
     inputs: Any, options: ReadOptions, use: Use = "build", validation: Any = None
 ) -> Iterator[Source]:
-    """`validation` is a further input, all of whose rows are held out."""
+    """`validation` is a further input, whose rows are all held out. `convert` doesn't read it."""
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="dataprep-"))
         finder = InputFinder(options, Path(scratch))
-        files, all_opened = finder.find(inputs, use), []
-        if validation is not None:
-            held_out = finder.find(validation, "validation")
-            # A folder or a glob of the inputs may hold the validation file too.
-            files = [f for f in files if f.path not in {other.path for other in held_out}]
-            if not files:
-                raise UsageError("--val-file names the input itself. Name another file.")
+        held_out = [] if validation is None else finder.find(validation, "validation")
+        files = finder.find(inputs, use, besides={file.path for file in held_out})
+        if not files:
+            raise UsageError("--val-file names the input itself. Name another file.")
+        if use == "convert":
+            finder.passed_over += [file.origin or file.path for file in held_out]
+        else:
             files += held_out
-        for index, file in enumerate(files):
-            with errors_naming(file.name):
-                files[index], opened = _open(file, finder, options)
-                opened.side.check_inner_keys(opened.parts)
-            all_opened.append(opened)
-        if options.dialog_column:
-            dialog_files = stack.enter_context(scratch_database())
-            all_opened = [group_into_dialogs(one, options, dialog_files) for one in all_opened]
-        yield Source(files, all_opened, options, finder.warnings, stack)
+        yield open_files(files, options, use, finder, stack)
+
+
+def open_files(
+    files: list[InputFile], options: ReadOptions, use: Use, finder: InputFinder, stack: ExitStack
+) -> Source:
+    """`stack` gets what must be cleared away once the source has been read."""
+    files, inputs = list(files), []
+    for index, file in enumerate(files):
+        with errors_naming(file.name):
+            files[index], opened = _open(file, finder, options)
+            opened.side.check_inner_keys(opened.parts)
+        inputs.append(opened)
+    splits = [
+        _splits(file, opened, options, use) for file, opened in zip(files, inputs, strict=True)
+    ]
+    if options.dialog_column:
+        # A validation file may number its dialogs as the training files do.
+        for is_validation in (False, True):
+            if chosen := [i for i, file in enumerate(files) if file.is_validation == is_validation]:
+                shared = max(splits[i] for i in chosen)
+                grouped = group_into_dialogs([inputs[i] for i in chosen], options, shared, stack)
+                for index, opened in zip(chosen, grouped, strict=True):
+                    inputs[index] = opened
+    return Source(files, inputs, splits, options, finder.passed_over, finder.warnings, stack)
+
+
+def _splits(file: InputFile, opened: OpenedInput, options: ReadOptions, use: Use) -> Splits:
+    if file.is_validation or use == "exclusion":
+        return Splits(file.is_validation)
+    wanted = standard_name(options.dataset_split or "train")
+    has_split_column = opened.side.marks.split is not None
+    return Splits(
+        False, wanted, holds_out=has_split_column and use == "build" and wanted == "train"
+    )
 
 
 def _open(
@@ -144,9 +179,13 @@ def _open(
     _refuse_if_not_data(start)
     named = "utf-8" if file.holds_records else options.encoding
     with file.open() as stream:
-        encoding, doubts = (named, []) if named else detect_encoding(stream)
+        encoding, doubtful_words = (named, None) if named else detect_encoding(stream)
     opened = _open_text(file, encoding, options)
-    opened.warnings = [*doubts, *opened.warnings]
+    if doubtful_words is not None:
+        # The manifest keeps this warning, and the words may be of a row that is taken out.
+        example = "" if options.takes_text_out else f", and gives {quoted(doubtful_words)}"
+        doubt = f"{encoding} is a close guess{example}. If that is wrong, add --encoding."
+        opened.warnings.insert(0, doubt)
     return file, opened
 
 

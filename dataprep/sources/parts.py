@@ -52,10 +52,11 @@ class ParsedPart:
     quick_records: Sequence[Any] | None = None
     # Records with a cell that looks like other rows, joined to it by a stray quote.
     suspected_merged_rows: list[int] = field(default_factory=list)
-    # Of dialogs from one message a row: those that --where left nothing of, with the reason, and
-    # those that have lost some messages.
+    # Of dialogs from one message a row: those that a filter or a mark left nothing of, with the
+    # reason; those that have lost some messages; and those that are marked for validation.
     filtered: dict[int, str] = field(default_factory=dict)
     thinned: list[int] = field(default_factory=list)
+    held_out: list[int] = field(default_factory=list)
     # Of a bundle: each file's name, and how many of the records are its own.
     files: list[tuple[str, int]] = field(default_factory=list)
 
@@ -64,6 +65,16 @@ class ParsedPart:
         """From the first line, the last line and the value of each record."""
         lines, last_lines, values = list(map(list, zip(*records, strict=True))) or [[], [], []]
         return cls(lines, last_lines, values)
+
+    def merged_rows(self) -> list[int]:
+        """Those of the suspects whose cell was closed by what looks like an inch mark, as in 27",
+        and has no quote that a program would have doubled."""
+        found = []
+        for index in self.suspected_merged_rows:
+            cells = self.records[index].values()
+            if any("\n" in cell and cell[-1].isdigit() and '"' not in cell for cell in cells):
+                found.append(index)
+        return found
 
     def parse(self) -> "ParsedPart":
         """The driver parses some formats itself, and sends the result to a worker as a `Part`."""

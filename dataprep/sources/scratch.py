@@ -1,11 +1,26 @@
-"""A temporary database, for regrouping more rows than memory holds."""
+"""Temporary storage, for regrouping more rows than memory holds."""
 
 import os
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import IO
 
 from dataprep.errors import ResumableError
+
+_HELD_IN_MEMORY = 2**22
+
+
+@contextmanager
+def explaining_a_full_disk(failure: type[Exception] = OSError) -> Iterator[None]:
+    try:
+        yield
+    except failure as error:
+        variable = "TMP" if os.name == "nt" else "TMPDIR"
+        raise ResumableError(
+            f"The temporary folder can't be written ({error}). Free space, or set {variable}."
+        ) from None
 
 
 @contextmanager
@@ -13,10 +28,10 @@ def scratch_database() -> Iterator[sqlite3.Connection]:
     # With no name, SQLite spills to a file of its own and deletes it, even after a kill.
     with closing(sqlite3.connect("", check_same_thread=False)) as database:
         database.execute("PRAGMA journal_mode = OFF")
-        try:
+        with explaining_a_full_disk(sqlite3.OperationalError):
             yield database
-        except sqlite3.OperationalError as error:
-            variable = "TMP" if os.name == "nt" else "TMPDIR"
-            raise ResumableError(
-                f"The temporary folder can't be written ({error}). Free space, or set {variable}."
-            ) from None
+
+
+def scratch_file() -> IO[bytes]:
+    """A file with no name, which is gone once it is closed, or after a kill."""
+    return tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY)

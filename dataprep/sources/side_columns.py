@@ -1,9 +1,10 @@
-"""The columns that --where and --split-by read, beside those of the conversation."""
+"""The columns that --where, --split-by and the data's own marks are read from, beside
+those of the conversation."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from dataprep.errors import DataprepError, UsageError
 from dataprep.options import ReadOptions
 from dataprep.sources.mapping.cells import BadRow, as_text, parse_nested
 from dataprep.sources.mapping.columns import normalized
+from dataprep.sources.marks import Marked, Marks
 from dataprep.sources.parts import ParsedPart, Part
 from dataprep.sources.where.condition import BadCondition, CellPath, Condition
 
@@ -32,6 +34,7 @@ class SideColumns:
     condition: Condition | None = None
     paths: dict[CellPath, CellPath] = field(default_factory=dict)
     group: CellPath | None = None
+    marks: Marks = field(default_factory=Marks)
 
     @classmethod
     def among(cls, names: Sequence[str], options: ReadOptions) -> "SideColumns":
@@ -46,12 +49,18 @@ class SideColumns:
                 condition.failures(dict.fromkeys(paths, Strings.of([""])), 1)
         if options.split_by:
             group = _find(tuple(options.split_by.split(".")), names, "Check --split-by.")
-        return cls(condition, paths, group)
+        return cls(condition, paths, group).with_marks(names, options)
+
+    def with_marks(self, names: Iterable[str], options: ReadOptions) -> "SideColumns":
+        filtered_by = [path[0] for path in self.paths.values()]
+        return replace(self, marks=Marks.among(names, options, filtered_by))
 
     @classmethod
-    def of_records(cls, parts: Callable[[], Iterator[Part]], options: ReadOptions) -> "SideColumns":
+    def of_records(
+        cls, parts: Callable[[], Iterator[Part]], sample: Sequence[Any], options: ReadOptions
+    ) -> "SideColumns":
         """For JSON, where a key may first appear anywhere in the file."""
-        names: dict[str, None] = {}
+        names = {key: None for record in sample if isinstance(record, dict) for key in record}
         if options.where or options.split_by:
             with closing(parts()) as stream:  # type: ignore[type-var]
                 for parsed in (part.parse() for part in stream):
@@ -89,7 +98,7 @@ class SideColumns:
     def beside(self, names: Iterable[str]) -> list[str]:
         """These columns, and then the side columns."""
         own = (path[0] for path in (*self.paths.values(), self.group) if path)
-        return list(dict.fromkeys([*names, *own]))
+        return list(dict.fromkeys([*names, *own, *self.marks.names]))
 
     def filtered(self, parsed: ParsedPart) -> dict[int, str]:
         """The records that --where leaves out, each with its reason."""
@@ -98,6 +107,11 @@ class SideColumns:
         cells = {path: _cells(parsed, spelled) for path, spelled in self.paths.items()}
         with _explained():
             return self.condition.failures(cells, len(parsed.records))
+
+    def marked(self, parsed: ParsedPart, wanted: str | None, holds_out: bool) -> Marked:
+        """See `Marks.read`."""
+        count = len(parsed.records)
+        return self.marks.read(lambda name: _cells(parsed, (name,)), count, wanted, holds_out)
 
     def groups(self, parsed: ParsedPart) -> Strings | None:
         return _cells(parsed, self.group) if self.group else None

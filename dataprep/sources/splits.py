@@ -1,9 +1,10 @@
-"""Tell a folder's training, validation and test files apart by their names."""
+"""Tell training, validation and test files apart by their names."""
 
 import re
 from collections.abc import Sequence
 from pathlib import PurePath
 
+SPLIT_NAMES = ("train", "validation", "test")
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev", "eval", "evaluation"), "validation"),
@@ -31,9 +32,13 @@ def _named(path: PurePath) -> tuple[str | None, bool]:
     return (found[-1] if found else None), len(words) == 1
 
 
+def names_training(paths: Sequence[PurePath]) -> bool:
+    return any(_named(path)[0] == "train" for path in paths)
+
+
 def splits_of(paths: Sequence[PurePath]) -> list[str]:
     """Each file's split, and "train" for one that names none. "unit_test_questions.csv" names one
     only beside a file that is named for training."""
     named = [_named(path) for path in paths]
-    has_train = any(split == "train" for split, _ in named)
+    has_train = names_training(paths)
     return [split if split and (is_sure or has_train) else "train" for split, is_sure in named]

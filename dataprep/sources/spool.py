@@ -9,6 +9,7 @@ from typing import Any
 from dataprep.core.hub import raise_if_busy
 from dataprep.core.wording import first_line, quoted
 from dataprep.errors import DataprepError
+from dataprep.options import ALL_SPLITS
 from dataprep.sources.mapping.cells import without_nulls
 
 _SLICE_ROWS = 2000
@@ -24,6 +25,10 @@ def records_of(data: Any, splits: Sequence[str]) -> Iterator[Any]:
     """The rows of a dataset, a frame, or any iterable of dicts. Of `splits`, the first that a
     dataset has is read."""
     if _is(data, "datasets", "DatasetDict", "IterableDatasetDict"):
+        if ALL_SPLITS in splits:
+            for split in data.values():
+                yield from records_of(split, splits)
+            return
         if not (found := [split for split in splits if split in data]):
             raise DataprepError(
                 f"The dataset has no split {quoted(splits)}, only {quoted(data)}. "

@@ -1,6 +1,7 @@
 """Each folder of tests/cases is an awkward input with its right result."""
 
 import json
+import shutil
 
 import pytest
 
@@ -12,19 +13,13 @@ CASES = sorted(path.parent for path in (ROOT / "tests/cases").glob("*/expected.j
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, cli, tmp_path):
     expected = json.loads((case / "expected.json").read_text("utf-8"))
-    run = cli(
-        "convert",
-        case / expected["input"],
-        "--out",
-        "out.jsonl",
-        "--json",
-        *expected.get("args", []),
-    )
+    shutil.copytree(case, ".", dirs_exist_ok=True)
+    inputs = [expected["input"]] if expected["input"] else []
+    run = cli("convert", *inputs, "--out", "out.jsonl", "--json", *expected.get("args", []))
     if "error" in expected:
-        cause = run.err.rpartition(expected["input"])[2].lower()
         assert run.code == 1
-        assert any(word in cause for word in expected["error"])
-        assert not list(tmp_path.iterdir())
+        assert any(word in run.err.splitlines()[0].lower() for word in expected["error"])
+        assert len(list(tmp_path.iterdir())) == len(list(case.iterdir()))
     else:
         lines = (tmp_path / "out.jsonl").read_bytes().splitlines()
         assert [json.loads(line)["messages"] for line in lines] == expected["rows"]

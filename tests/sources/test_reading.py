@@ -28,8 +28,8 @@ def file(content, name="data"):
         ("system,prompt,response\nBe kind.,hi,ho\n", {}, ("Be kind.", "hi", "ho")),
         ("q,a\nhi,ho\n", {"system": "Be kind."}, ("Be kind.", "hi", "ho")),
         ("x,y,z\nhi,no,ho\n", {"prompt_column": "X", "response_column": "z"}, ("hi", "ho")),
-        ("id,english,french\n1,hi,ho\n", {}, ("hi", "ho")),
-        ("answer,ticket text\nho,hi\n", {}, ("hi", "ho")),
+        ("id,english,french\n1,Hi there,Salut toi\n", {}, ("Hi there", "Salut toi")),
+        ("answer,ticket text\nho,hi there\n", {"response_column": "answer"}, ("hi there", "ho")),
         ("7,Where is it?,On its way.\n", {"no_header": True}, ("Where is it?", "On its way.")),
         ('question, answer\nhi, "ho, ho"\n', {}, ("hi", "ho, ho")),
         ("q,a\n hi , ho \n", {"keep_whitespace": True}, (" hi ", " ho ")),
@@ -127,25 +127,17 @@ def test_refusal(content, said):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        ("english,french\nhi,ho\n", 'took "english" as the prompt and "french" as the answer'),
-        ('{"prompt": "Translate", "input": "hi", "output": "ho"}', '"input" is not read'),
-        ("context,question,answer\nIt rains.,Wet?,Yes\n", '"context" is not read'),
+        ("english,french\nHi?,Oui.\n", 'took "english" as the prompt and "french" as the answer'),
+        ('{"messages": [["hi", "ho"]], "reasoning": "Hm."}', '"reasoning" is not read'),
         (
             "q,a\nIs it naïve?,Ask Zoë.\n".encode("cp1252"),
             'cp1252 is a close guess, and gives "naïve',
         ),
-        ("q,a,weight\nhi,ho,0.2\n", '"weight" is read only where it is 0'),
-        (
-            '{"q": "a", "a": "b"}\n' * 2 + '{"q": "a", "a": "b", "tool_calls": 1}',
-            '"tool_calls" is not',
-        ),
-        ("prompt,completion,label\na,b,1\nc,d,0\n", 'whether "label" is 0 or 1'),
         ("prompt,response,chosen,rejected\na,b,c,d\n", "this is preference data"),
-        ("question,answer,history\nhi,ho,Had measles.\n", '"history" is not read'),
         ("Export\nq,a\nhi,ho\n", "skipped 1 title row"),
         ("q,a\nhi,ho\nhi,\n", r"50.0% OF THE ROWS WERE REJECTED"),
         (
-            'q,a\nLabel?,"Keep dry\nWarranty?,Two years\nSize?,27"\n',
+            'q,a\nLabel?,"Keep dry\nWarranty?,Two years\nSize?,Big"\n',
             "line 2: a cell looks like rows",
         ),
     ],
@@ -255,12 +247,6 @@ def test_a_dialog_that_lost_a_message_is_rejected_and_not_merged(middle):
     texts, rejected = read_texts(file(rows), dialog_column="id")
     assert (texts[-1], rejected[0][0]) == (("Q", "A"), 2)
     assert "Q1" not in str(texts)
-
-
-def test_a_dialog_in_two_files_is_not_split_in_silence():
-    files = [file("id,role,text\n1,user,hi\n1,assistant,ho\n", name) for name in "ab"]
-    with pytest.warns(DataprepWarning, match='b: dialog "1" is also in a'):
-        dataprep.convert(files, out="out.jsonl", dialog_column="id")
 
 
 @pytest.mark.parametrize(

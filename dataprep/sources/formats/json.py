@@ -4,7 +4,7 @@ holds the records."""
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -24,8 +24,9 @@ from dataprep.sources.mapping.columns import (
     find_columns,
 )
 from dataprep.sources.mapping.dialects import is_dialog_item
-from dataprep.sources.mapping.guessing import check_optional_columns, column_warnings, guess_columns
+from dataprep.sources.mapping.guessing import check_optional_columns, guess_columns, with_sample
 from dataprep.sources.mapping.names import CONTENTS, WEAK_MESSAGES
+from dataprep.sources.mapping.unread import check_unread
 from dataprep.sources.parts import ParsedPart, Part, in_parts
 from dataprep.sources.scratch import scratch_database
 from dataprep.sources.side_columns import SideColumns
@@ -46,7 +47,8 @@ def open_json(file: InputFile, encoding: str, head: bytes, options: ReadOptions)
         kind, parts = "JSON array", reader.array
     else:
         kind, parts = reader.object_layout()
-    columns, warnings = _columns(_sample(parts), options)
+    sample = _sample(parts)
+    columns, warnings = _columns(sample, options)
     described, unit = ("records", "row") if file.holds_records else (f"{encoding}, {kind}", "line")
     return OpenedInput(
         file.name,
@@ -57,7 +59,7 @@ def open_json(file: InputFile, encoding: str, head: bytes, options: ReadOptions)
         unit,
         keys_vary=True,
         shares_lines=kind != "JSON Lines",
-        side=SideColumns.of_records(parts, options),
+        side=SideColumns.of_records(parts, sample, options),
     )
 
 
@@ -117,21 +119,24 @@ def _columns(sample: Sequence[Any], options: ReadOptions) -> tuple[Columns, list
         except (UnknownColumns, PreferenceColumns):
             continue
         check_optional_columns(names, options)
-        return columns, list(_warnings(records[:_SAMPLE_RECORDS], options))
+        records = records[:_SAMPLE_RECORDS]
+        return with_sample(names, records, columns, options), _check_unread(records, options)
     return guess_columns(names, records[:_SAMPLE_RECORDS], options)
 
 
-def _warnings(records: list[Json], options: ReadOptions) -> dict[str, None]:
-    """The warnings of each set of keys, once each. A key that matters may be in few records."""
+def _check_unread(records: list[Json], options: ReadOptions) -> list[str]:
+    """Check each set of keys, since a key that matters may be in few records."""
     by_keys: dict[tuple[str, ...], list[Json]] = {}
     for record in records:
         by_keys.setdefault(tuple(record), []).append(record)
-    found: dict[str, None] = {}
+    warnings: list[str] = []
     for keys, alike in by_keys.items():
-        with suppress(DataprepError):
+        try:
             columns = find_columns(keys, options)
-            found |= dict.fromkeys(column_warnings(keys, alike, columns, options))
-    return found
+        except DataprepError:  # these records are rejected when they are read
+            continue
+        warnings += check_unread(keys, alike, columns, options)
+    return list(dict.fromkeys(warnings))
 
 
 class _JsonFile:

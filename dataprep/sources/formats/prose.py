@@ -19,8 +19,8 @@ _BLOCK_BYTES = 2**20
 def looks_like_prose() -> DataprepError:
     return DataprepError(
         "this looks like prose, not a table. To train on it as plain text, say what makes a row: "
-        "--prose paragraph, --prose line, or --prose file --overflow split. If it is a table, name "
-        "its --delimiter."
+        "--prose paragraph, --prose line, or --prose file. If it is a table, name its --delimiter.",
+        ways_out=[["--prose", row] for row in ("paragraph", "line", "file")],
     )
 
 

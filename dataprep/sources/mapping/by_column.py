@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from dataprep.core.arrays import Strings
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Extras, Messages
-from dataprep.sources.mapping.by_row import FALSE_LABELS, SETTINGS
+from dataprep.sources.mapping.by_row import BAD_KTO_LABELS, FALSE_LABELS, SETTINGS
+from dataprep.sources.mapping.cells import is_blank
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.dialects import CONTENT_KEYS, SPEAKER_KEYS
 from dataprep.sources.mapping.messages import MessageReader
-from dataprep.sources.mapping.weights import truth
+from dataprep.sources.mapping.weights import is_full_weight
 from dataprep.sources.mapping.written import WRITTEN
 
 _MESSAGE_KEYS = {*SPEAKER_KEYS, *CONTENT_KEYS}
@@ -26,7 +27,8 @@ _DIALOG = pa.list_(pa.struct(dict.fromkeys(sorted(_MESSAGE_KEYS), pa.large_strin
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 _OTHER_ROLE = -1
 # A row is plain only if these columns are empty in it.
-_BEYOND_TEXT = {"history", "tools", "template_args", "media", "chosen"}
+_BEYOND_TEXT = {"instructions", "history", "tools", "template_args", "media", "chosen"}
+_LONGEST_BLANK = len("null")
 _LONGEST_SETTING = max(map(len, SETTINGS))
 
 
@@ -47,7 +49,7 @@ def as_table(records: Iterable[Any], columns: Columns) -> pa.Table | None:
     names = [
         name
         for name in columns.names
-        if name not in (columns.messages, columns.label, columns.weight)
+        if name not in (columns.messages, columns.label, columns.kto_label, columns.weight)
     ]
     types = dict.fromkeys(names, pa.large_string())
     types |= {columns.messages: _DIALOG} if columns.messages else {}
@@ -56,7 +58,8 @@ def as_table(records: Iterable[Any], columns: Columns) -> pa.Table | None:
         return (
             type(record) is dict
             and not (columns.label and str(record.get(columns.label)).strip() in FALSE_LABELS)
-            and not (columns.weight and truth(record.get(columns.weight)) is False)
+            and str(record.get(columns.kto_label)).strip() not in BAD_KTO_LABELS
+            and (columns.weight is None or is_full_weight(record.get(columns.weight)))
             and all(type(record.get(name, "")) is str or record[name] is None for name in names)
             and (columns.messages is None or _is_plain_dialog(record.get(columns.messages)))
         )
@@ -82,14 +85,13 @@ def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system:
     if columns.instances:
         return BulkRows.none_of(len(table))
     taken, cells = np.ones(len(table), bool), {}
-    if columns.label in table.column_names:
-        taken &= ~_is_false(table[columns.label].combine_chunks())
+    for name, bad in ((columns.label, FALSE_LABELS), (columns.kto_label, BAD_KTO_LABELS)):
+        if name in table.column_names:
+            taken &= np.array([str(v).strip() not in bad for v in table[name].to_pylist()], bool)
     if columns.weight in table.column_names:
-        taken &= np.array(
-            [truth(weight) is not False for weight in table[columns.weight].to_pylist()], bool
-        )
+        taken &= np.array(list(map(is_full_weight, table[columns.weight].to_pylist())), bool)
     for purpose, name in vars(columns).items():
-        if name is not None and purpose not in ("messages", "label", "weight"):
+        if name is not None and purpose not in ("messages", "label", "kto_label", "weight"):
             cells[purpose], is_text = as_texts(table[name].combine_chunks())
             taken &= is_text
     for purpose in cells.keys() & _BEYOND_TEXT:
@@ -109,6 +111,8 @@ def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system:
         parts = [_one_message_each(taken, TEXT, cells["text"])]
     else:
         prompts = _with_input(cells["prompt"], cells["input"]) if columns.input else cells["prompt"]
+        if columns.context:
+            prompts = _with_input(prompts, _unquoted(cells["context"], prompts))
         parts = [
             _one_message_each(taken, USER, prompts),
             _one_message_each(taken, ASSISTANT, cells["answer"]),
@@ -142,12 +146,16 @@ def _with_reasoning(
     }
 
 
-def _is_false(labels: pa.Array) -> Mask:
-    if pa.types.is_boolean(labels.type):
-        return ~np.asarray(labels.fill_null(True))
-    return np.asarray(
-        pc.is_in(as_texts(labels)[0].array, pa.array(FALSE_LABELS, pa.large_string()))
-    )
+def _unquoted(contexts: Strings, prompts: Strings) -> Strings:
+    """The contexts, with an empty text for each that is blank or that its prompt quotes."""
+    sizes = contexts.byte_counts
+    rows = np.flatnonzero((sizes > 0) & (sizes <= np.maximum(prompts.byte_counts, _LONGEST_BLANK)))
+    places = np.arange(len(contexts))
+    texts = zip(rows.tolist(), contexts.take(rows).decoded, prompts.take(rows).decoded, strict=True)
+    for row, context, prompt in texts:
+        if is_blank(context) or context in prompt:
+            places[row] = len(contexts)
+    return Strings.chained([contexts, Strings.of([""])]).take(places)
 
 
 def _may_spell_a_list(texts: Strings) -> Mask:

@@ -23,10 +23,13 @@ from dataprep.sources.mapping.columns import Columns, normalized
 from dataprep.sources.mapping.dialects import ROLE_NAMES, SPEAKER_KEYS, is_dialog_item, transcript
 from dataprep.sources.mapping.messages import MessageReader
 from dataprep.sources.mapping.tools import ToolLists
-from dataprep.sources.mapping.weights import truth
+from dataprep.sources.mapping.weights import is_partial_weight, truth
 
-# How a KTO row says that its answer is bad. A 0 is more often a class's number.
+# How a row says that its answer is bad. Only in KTO's layout does a 0 say so too.
 FALSE_LABELS = ("false", "False", "FALSE")
+BAD_KTO_LABELS = (*FALSE_LABELS, "0", "0.0")
+# The items of OpenAI's Responses API that have no role, and may open an answer.
+_RESPONSES_ITEMS = ("reasoning", "function_call", "custom_tool_call")
 # Some data has a column "reasoning" that only says whether, or how hard, the model thought.
 SETTINGS = ("on", "off", "true", "false", "yes", "no", "none", "low", "medium", "high", "0", "1")
 _DIALOG_NAMES = ("prompt", "messages", "conversations", "context")
@@ -52,6 +55,11 @@ class RecordReader:
         def cell(name: str | None) -> Any:
             return None if name is None else record.get(name)
 
+        if is_partial_weight(cell(columns.weight)):
+            raise BadRow(
+                f"the column {quoted([columns.weight])} has a weight other than 0 or 1, and a row "
+                "is trained in full or not at all"
+            )
         is_untrained = truth(cell(columns.weight)) is False
         if columns.text and is_untrained:
             raise BadRow(
@@ -61,6 +69,8 @@ class RecordReader:
             return Conversation([self._required(TEXT_ROLE, cell(columns.text), "text")])
         if str(cell(columns.label)).strip() in FALSE_LABELS:
             raise BadRow(f"{quoted([columns.label])} is false, which marks a bad answer")
+        if str(cell(columns.kto_label)).strip() in BAD_KTO_LABELS:
+            raise BadRow(f"{quoted([columns.kto_label])} is false or 0, which marks a bad answer")
         if not is_blank(media := cell(columns.media)) and truth(media) is not False:
             raise BadRow(f"the column {quoted([columns.media])} holds what is not text")
         if columns.messages:
@@ -79,7 +89,13 @@ class RecordReader:
             raise BadRow(f"no {role} message")
         if is_untrained:
             messages = _as_context(messages)
-        system = self._text(self._parsed(cell(columns.system))) or self._text(self._system)
+        system = self._text(self._parsed(cell(columns.system)))
+        if instructions := self._text(cell(columns.instructions)):
+            if messages[0]["role"] == "system":
+                system = messages.pop(0)["content"]
+            is_said = instructions in system
+            system = system if is_said else f"{instructions}\n\n{system}".rstrip()
+        system = system or self._text(self._system)
         if system.strip() and messages[0]["role"] not in ("system", TEXT_ROLE):
             messages.insert(0, {"role": "system", "content": system})
         request = self._parsed(cell(columns.prompt))  # OpenAI's preference data nests its tools
@@ -122,6 +138,9 @@ class RecordReader:
             asked = self._reader.messages(prompts)
         else:
             asked = [self._question(prompt, cell(columns.input))]
+        # A test prompt is looked for without its passage, which training rows may put elsewhere.
+        if self._needs_answers and (context := self._context(cell(columns.context))):
+            asked = _with_context(asked, context)
         if not self._needs_answers:
             return asked
         if answers:
@@ -139,6 +158,16 @@ class RecordReader:
             asked, answered = answered[:cut], answered[cut:]
         return _as_context(asked) + answered
 
+    def _context(self, value: Any) -> str:
+        """Retrieved passages come as a list."""
+        if is_blank(value):
+            return ""
+        is_passages = isinstance(value, list) and all(isinstance(text, str) for text in value)
+        try:
+            return self._text("\n\n".join(value) if is_passages else value)
+        except BadRow as error:
+            raise BadRow(f"context: {error}") from None
+
     def _reasoning(self, value: Any) -> str:
         is_steps = isinstance(value, list) and all(isinstance(step, str) for step in value)
         text = self._text("\n".join(value) if is_steps else value)
@@ -146,8 +175,7 @@ class RecordReader:
 
     def _history(self, cell: Cell, columns: Columns) -> list[Message]:
         value = cell(columns.history)
-        is_alpaca = normalized(columns.prompt or "") in ("instruction", "query")
-        if is_blank(value) or not (is_alpaca or is_history(value)):
+        if is_blank(value) or not (expects_history(columns) or is_history(value)):
             return []
         items = parse_nested(value, "history") or []
         if not isinstance(items, list):
@@ -170,6 +198,11 @@ def preference_reason(chosen: str) -> str:
     return f"a preference pair, whose better answer is {quoted([chosen])}"
 
 
+def expects_history(columns: Columns) -> bool:
+    """In Alpaca's layout and in ms-swift's, a column "history" can only hold earlier turns."""
+    return normalized(columns.prompt or "") in ("instruction", "query")
+
+
 def is_history(value: Any) -> bool:
     """Whether a cell holds earlier turns, and not some other history, such as a patient's."""
     if isinstance(value, str) and re.match(r"\s*\[\s*(\[|\(|array)", value):
@@ -179,6 +212,16 @@ def is_history(value: Any) -> bool:
         first = items[0] if isinstance(items, list) and items else None
         return isinstance(first, list | tuple) or is_dialog_item(first)
     return False
+
+
+def _with_context(asked: list[Message], context: str) -> list[Message]:
+    """With the passage after the last question, unless the prompt quotes it already."""
+    questions = [index for index, message in enumerate(asked) if message["role"] == "user"]
+    if not questions or any(context in message["content"] for message in asked):
+        return asked
+    last = questions[-1]
+    question = {**asked[last], "content": f"{asked[last]['content']}\n\n{context}"}
+    return [*asked[:last], question, *asked[last + 1 :]]
 
 
 def _as_context(messages: list[Message]) -> list[Message]:
@@ -191,7 +234,11 @@ def _opens_a_dialog(message: Json) -> bool:
 
 def _is_dialog(items: list[Any]) -> bool:
     first = items[0] if items else None
-    return isinstance(first, dict) and ("role" in first or "from" in first)
+    if not isinstance(first, dict):
+        return False
+    if first.get("type") in _RESPONSES_ITEMS and first.keys() & {"summary", "call_id"}:
+        return True
+    return "role" in first or "from" in first
 
 
 def _as_messages(value: Any) -> list[Json] | None:

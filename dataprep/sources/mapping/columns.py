@@ -12,11 +12,11 @@ from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions, flag
 from dataprep.sources.mapping.names import (
     ANSWERS,
+    CONTEXTS,
     INPUTS,
     LABELS,
     MEDIA,
     MESSAGES,
-    ONE_MEDIUM,
     PAIRS,
     PREFERENCES,
     PROMPTS,
@@ -42,7 +42,8 @@ class PreferenceColumns(DataprepError):
     def __init__(self, chosen: str) -> None:
         super().__init__(
             "these are preference pairs, and dataprep prepares supervised fine-tuning. To train "
-            f"on the better answers, add --response-column {shell_word(printable(chosen))}."
+            f"on the better answers, add --response-column {shell_word(printable(chosen))}.",
+            ways_out=[["--response-column", chosen]],
         )
         self.chosen = chosen
 
@@ -53,22 +54,28 @@ class Columns:
 
     prompt: str | None = None
     input: str | None = None
+    context: str | None = None
     answer: str | None = None
     messages: str | None = None
     text: str | None = None
     system: str | None = None
+    # OpenAI's Responses API sends these beside any system message.
+    instructions: str | None = None
     history: str | None = None
     tools: str | None = None
     dialog: str | None = None
     role: str | None = None
     order: str | None = None
+    # Without an order column, the dates that may show that messages are out of order.
+    dates: str | None = None
     reasoning: str | None = None
     instances: str | None = None
     template_args: str | None = None
-    # These are read only to keep a row from training: a weight of 0, a KTO label, pictures, and
-    # the better answer of a preference pair.
+    # These are read only to keep a row from training: a weight of 0, a label of false, a KTO label
+    # of false or 0, pictures, and the better answer of a preference pair.
     weight: str | None = None
     label: str | None = None
+    kto_label: str | None = None
     media: str | None = None
     chosen: str | None = None
 
@@ -83,7 +90,8 @@ class Columns:
         return Columns(**{purpose: getattr(self, purpose) for purpose in kept})
 
     def describe(self) -> str:
-        read = vars(replace(self, weight=None, label=None, media=None, chosen=None)).items()
+        unsaid = dict.fromkeys(("dates", "weight", "label", "kto_label", "media", "chosen"))
+        read = vars(replace(self, **unsaid)).items()
         named = ((purpose.replace("_", " "), name) for purpose, name in read if name is not None)
         return ", ".join(f"{purpose} {quoted([name])}" for purpose, name in named)
 
@@ -221,12 +229,20 @@ def with_optional(layout: Columns, header: ColumnLookup, options: ReadOptions) -
         "tools": header.optional(options, "tools_column", *TOOLS),
         "template_args": header.get("chat_template_kwargs"),
         "weight": header.get(*WEIGHTS),
-        "label": header.get(*LABELS),
-        "media": header.get(*MEDIA, *(ONE_MEDIUM if layout.messages else ())),
+        "media": next((name for name in header.names if MEDIA.fullmatch(normalized(name))), None),
     }
+    # Beside a question and its answer, a label of 0 is more often the number of a class.
+    is_kto = layout.messages or normalized(layout.answer or "") == "completion"
+    optional["kto_label" if is_kto or "kto_tag" in header else "label"] = header.get(*LABELS)
+    is_request = layout.messages or normalized(layout.prompt or "") == "input"
+    if is_request and not options.system_column:
+        optional["instructions"] = header.get("instructions")
     if layout.prompt and layout.answer:
         inputs = INPUTS.get(normalized(layout.prompt), ())
         optional["input"] = header.optional(options, "input_column", *inputs)
+        if not options.input_column:
+            contexts = (name for name in map(header.get, CONTEXTS) if name != optional["input"])
+            optional["context"] = next(filter(None, contexts), None)
         optional["reasoning"] = header.optional(options, "reasoning_column", *REASONING)
         optional["history"] = header.get("history")
     # A column has one purpose. Those that a flag names come first.

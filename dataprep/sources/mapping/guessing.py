@@ -1,14 +1,15 @@
-"""Choose columns by what a sample of the records holds, and warn of what stays unread."""
+"""Choose columns by what a sample of the records holds."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
+from dataprep.sources.dialogs.dates import Kind, date_column, order_key
 from dataprep.sources.mapping import names as known
-from dataprep.sources.mapping.by_row import is_history
 from dataprep.sources.mapping.cells import is_blank
 from dataprep.sources.mapping.columns import (
     ColumnLookup,
@@ -20,10 +21,14 @@ from dataprep.sources.mapping.columns import (
     with_optional,
 )
 from dataprep.sources.mapping.dialects import EXCHANGE_KEYS
+from dataprep.sources.mapping.unread import check_unread
 from dataprep.sources.mapping.weights import truth
-from dataprep.sources.order import backward_date_column
 
 Sample = Sequence[Mapping[str, Any]]
+_KNOWN_NAMES = {*known.PROMPTS, *known.ANSWERS, *known.SPEAKERS, *known.MESSAGES, *known.CONTEXTS}
+# Two words, a mark that ends a sentence, or a few characters of a script that has no spaces.
+_PHRASE = re.compile(r"\S\s+\S|\w[?!.。？！]$|[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{4}")
+_LONGEST_NAME = 40
 _ITEM_KEYS = ("role", "from", "content", "parts", *(prompt for prompt, _ in EXCHANGE_KEYS))
 _LIST_OF_MESSAGES = re.compile(rf"""\s*\[\s*\{{.*['"]({"|".join(_ITEM_KEYS)})['"]""", re.S)
 
@@ -40,12 +45,33 @@ def guess_columns(
             raise
         columns = _by_content(ColumnLookup(names, options), sample, options, unknown)
         if columns.prompt and not options.no_header:
-            return columns, [
+            return _checked(names, sample, columns, options)[0], [
                 f"took {quoted([columns.prompt])} as the prompt and {quoted([columns.answer])} as "
                 "the answer. If that is wrong, use --prompt-column and --response-column, or "
                 "--no-header."
             ]
-    return columns, list(column_warnings(names, sample, columns, options))
+    return _checked(names, sample, columns, options)
+
+
+def _checked(
+    names: Sequence[str], sample: Sample, columns: Columns, options: ReadOptions
+) -> tuple[Columns, list[str]]:
+    columns = with_sample(names, sample, columns, options)
+    return columns, check_unread(names, sample, columns, options)
+
+
+def with_sample(
+    names: Sequence[str], sample: Sample, columns: Columns, options: ReadOptions
+) -> Columns:
+    """The columns that the names gave, with what only the values show."""
+    if columns.dialog and not columns.order:
+        others = [name for name in ColumnLookup(names, options).names if name not in columns.names]
+        return replace(columns, dates=date_column(others, sample, columns.dialog))
+    if columns.kto_label:
+        labels = [record.get(columns.kto_label) for record in sample]
+        if any(truth(label) is None and not is_blank(label) for label in labels):
+            return replace(columns, label=columns.kto_label, kto_label=None)
+    return columns
 
 
 def _by_content(
@@ -72,10 +98,7 @@ def _by_content(
     if len(texts) != 2 or not {prompt, answer} <= {None, *texts}:
         raise unknown
     first, second = texts
-    is_reversed = prompt == second or answer == first
-    if prompt is None and answer is None:
-        is_reversed = normalized(first) in known.ANSWERS or normalized(second) in known.PROMPTS
-    if is_reversed:
+    if prompt == second or answer == first:
         first, second = second, first
     header.get(normalized(first))  # refuses two columns of one name
     if answer is None and known.METADATA.fullmatch(normalized(_with_word_gaps(second))):
@@ -83,7 +106,39 @@ def _by_content(
             f"no answer column among {quoted(filter(None, header.names))}. Name it with "
             "--response-column, or train on plain text with --text-column."
         ) from None
-    return Columns(prompt=first, answer=second)
+    if options.no_header:
+        is_sure = not _holds_speakers(first, sample)
+    else:
+        unnamed = [name for name in header.names if name not in (prompt, answer)]
+        has_known_name = any(normalized(name) in _KNOWN_NAMES for name in unnamed)
+        guessed = [name for name in texts if name in unnamed]
+        is_sure = not has_known_name and all(_holds_free_text(name, sample) for name in guessed)
+    if not is_sure:
+        raise _no_guess(header, sample, unknown, first, second)
+    return with_optional(Columns(prompt=first, answer=second), header, options)
+
+
+def _no_guess(
+    header: ColumnLookup, sample: Sample, unknown: UnknownColumns, first: str, second: str
+) -> UnknownColumns:
+    """The refusal of two columns of text that may or may not be a prompt and its answer."""
+    others = [name for name in header.names if name not in (first, second)]
+    if any(normalized(name) in _KNOWN_NAMES for name in others):
+        return unknown
+    if _holds_speakers(first, sample):
+        return UnknownColumns(
+            f"{quoted([first])} holds a few names, as a column of speakers does. If each row is "
+            "one message, name its columns with --dialog-column, --role-column and --text-column. "
+            "If each is a pair, name them with --prompt-column and --response-column."
+        )
+    if normalized(first) in known.ANSWERS or normalized(second) in known.PROMPTS:
+        first, second = second, first
+    flags = ["--prompt-column", first, "--response-column", second]
+    return UnknownColumns(
+        f"{unknown} If {quoted([first])} is the prompt and {quoted([second])} the answer, name "
+        "them with --prompt-column and --response-column.",
+        ways_out=[flags],
+    )
 
 
 def _with_word_gaps(name: str) -> str:
@@ -97,54 +152,29 @@ def check_optional_columns(names: Sequence[str], options: ReadOptions) -> None:
             ColumnLookup(names, options).named(options, option)
 
 
-def column_warnings(
-    names: Sequence[str], sample: Sample, columns: Columns, options: ReadOptions
-) -> Iterator[str]:
-    """Warnings of columns that hold something, bear on training, and aren't read."""
-    read = set(columns.names)
+def _cells(name: str, sample: Sample) -> list[str]:
+    return [str(record[name]).strip() for record in sample if not is_blank(record.get(name))]
 
-    def values(name: str | None) -> list[Any]:
-        return [value for record in sample if not is_blank(value := record.get(name or ""))]
 
-    if not all(map(is_history, values(columns.history))):
-        read.discard(columns.history or "")
-    if None in map(truth, values(columns.weight)):
-        yield (
-            f"{quoted([columns.weight])} is read only where it is 0 or false: other rows get full "
-            f"weight. If it isn't about training, add --ignore-column {quoted([columns.weight])}."
-        )
-    is_kto_layout = columns.messages or normalized(columns.answer or "") == "completion"
-    if is_kto_layout and {str(label) for label in values(columns.label)} == {"0", "1"}:
-        yield (
-            f"rows are trained whether {quoted([columns.label])} is 0 or 1. If 0 marks a bad "
-            "answer, write it as false."
-        )
-    if columns.chosen and columns.chosen not in columns.required.names and values(columns.chosen):
-        yield (
-            f"this is preference data, and {quoted([columns.chosen])} is not read. To train on it, "
-            f"add --response-column {quoted([columns.chosen])}."
-        )
-    others = [name for name in ColumnLookup(names, options).names if name not in read]
-    unordered = None if columns.order else columns.dialog
-    if unordered and (dates := backward_date_column(others, sample, unordered)):
-        yield (
-            f"the dates in {quoted([dates])} run backwards, so answers may come before their "
-            f"questions. Add --order-column {quoted([dates])}."
-        )
-    if columns.text and not columns.dialog:
-        return
+def _holds_speakers(name: str, sample: Sample) -> bool:
+    cells = _cells(name, sample)
+    is_short = all(len(cell) <= _LONGEST_NAME and not cell.endswith(("?", "？")) for cell in cells)
+    return bool(cells) and is_short and 2 * len(set(cells)) <= len(cells)
 
-    def unread(likely: list[str]) -> list[str]:
-        return [name for name in others if normalized(name) in likely and values(name)]
 
-    if columns.prompt and not options.input_column and (parts := unread(known.PROMPT_PARTS)):
-        yield (
-            f"{quoted(parts)} is not read. If it belongs to the prompt, name it with "
-            "--input-column; if not, say --input-column none."
-        )
-    hints = known.TRAINING_HINTS + ([] if options.reasoning_column else known.REASONING)
-    for name in (quoted([name]) for name in unread(hints)):
-        yield f"{name} is not read. If that is right, add --ignore-column {name}."
+def _holds_free_text(name: str, sample: Sample) -> bool:
+    """Whether a column holds what people write, and not ids, names, dates or a few categories."""
+    cells = _cells(name, sample)
+    phrases = {cell for cell in cells if _is_phrase(cell)}
+    return 2 * len(phrases) > len(cells)
+
+
+def _is_phrase(cell: str) -> bool:
+    if len(cell) <= _LONGEST_NAME:
+        is_name = cell.istitle() and len(cell.split()) <= 3 and cell[-1].isalpha()
+        if is_name or order_key(cell).kind == Kind.DATE:
+            return False
+    return bool(_PHRASE.search(cell))
 
 
 def _holds_text(name: str, sample: Sample) -> bool:

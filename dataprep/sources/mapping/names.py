@@ -50,16 +50,24 @@ CONTENTS = "contents"
 SYSTEM = ["system", "system_prompt", "systeminstruction", "system_instruction"]
 TOOLS = ["tools", "functions", "toolconfig"]
 REASONING = _words("reasoning_content reasoning thinking chain_of_thought cot complex_cot")
-WEIGHTS = _words("weight loss_weight loss_scale loss_mask loss train training trainable")
+WEIGHTS = _words(
+    "weight sample_weight loss_weight loss_scale loss_mask loss train training trainable"
+)
 LABELS = ["label", "kto_tag"]
-# Beside a pair, a column "image" is more often a product's picture than a part of the prompt.
-MEDIA, ONE_MEDIUM = ["images", "videos", "audios"], ["image", "video", "audio"]
+MEDIA = re.compile(
+    r"image_?ids?|(image|img|picture|photo|screenshot|audio|video)s?"
+    r"(_?(path|url|uri|link|file|file_?name|file_?path|bytes|base64|b64|data)s?)?"
+)
+# The text that a pair's question is about.
+CONTEXTS = _words(
+    "context contexts passage passages contexto contexte kontext контекст 문맥 지문 上下文 文脈"
+)
 SPEAKERS = ["role", "speaker", "author", "sender", "from"]
 UTTERANCES = ["text", "content", "message", "body", "value"]
-# Leaving one of these unread gets a warning: the first may belong to the prompt, and the second
-# may say how the row is to be trained.
-PROMPT_PARTS = ["input", "context", "instruction", "passage", "history", "contexto", "контекст"]
-TRAINING_HINTS = [*_words("sample_weight mask documents tool_calls function_call"), *ONE_MEDIUM]
+# Nothing says where these go, and the model would learn to make up an answer without them.
+PROMPT_PARTS = [*_words("input instruction instructions history documents"), *CONTEXTS]
+# These say how a row is trained, or hold a part of its answer, in a form that isn't read.
+TRAINING_HINTS = _words("mask tool_calls function_call")
 IDENTIFIER = re.compile(r"(.*_)?(id|index|idx|no|№|date|time|url)|unnamed:?_\d+|")
 # What says something about a row, and is never guessed to be its answer.
 METADATA = re.compile(

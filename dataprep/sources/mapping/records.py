@@ -1,7 +1,8 @@
 """Turn a chunk's records into conversations: in bulk where that is safe, and else row by row."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
@@ -29,9 +30,12 @@ from dataprep.sources.mapping.columns import (
     with_optional,
 )
 from dataprep.sources.mapping.messages import MessageReader
+from dataprep.sources.mapping.privacy import private_columns
 from dataprep.sources.parts import ParsedPart
 
 _SAMPLE_RECORDS = 16
+# A key of JSON, also inside a cell that spells JSON or Python.
+_KEY = re.compile(r"""["']([\w ]{1,24})\\?["']\s*:""")
 
 
 class RecordMapper:
@@ -42,6 +46,13 @@ class RecordMapper:
         self._reader = RecordReader(options, is_table=not keys_vary)
         self._by_keys: dict[tuple[str, ...], Columns | str] = {}
         self._standard_by_keys: dict[tuple[str, ...], Columns | None] = {}
+        self._table_keys: list[str] = []
+
+    @property
+    def keys_seen(self) -> list[str]:
+        """Every key of the records that `rows` has read."""
+        of_records = (key for keys in self._by_keys for key in keys)
+        return list(dict.fromkeys([*self._table_keys, *of_records]))
 
     def rows(self, parsed: ParsedPart, files: list[tuple[str, int]], unit: str) -> Rows:
         taken, messages, extras = self._in_bulk(parsed)
@@ -104,6 +115,7 @@ class RecordMapper:
         columns, options = self._columns, self._options
         table = parsed.table() if parsed.table else None
         if table is not None and self._keys_vary:
+            self._table_keys = table.column_names
             shared = self._shared_columns(table.column_names)
             table, columns = (table, shared) if shared else (None, columns)
         if (
@@ -125,7 +137,7 @@ class RecordMapper:
         there are no such columns, as where some records have "context" and others "input"."""
         required, options = self._columns.required, self._options
         try:
-            columns = find_columns(keys, options)
+            columns = self._named(keys)
             optional = set(columns.names) - set(required.names)
             without = find_columns([key for key in keys if key not in optional], options)
         except UnknownColumns:  # so the file's columns were guessed from their values
@@ -156,9 +168,15 @@ class RecordMapper:
             self._by_keys[keys] = self._find(keys) if self._keys_vary else self._columns
         return self._by_keys[keys]
 
+    def _named(self, keys: Sequence[str]) -> Columns:
+        columns = find_columns(keys, self._options)
+        if columns.kto_label and columns.kto_label == self._columns.label:  # it numbers classes
+            return replace(columns, label=columns.kto_label, kto_label=None)
+        return columns
+
     def _find(self, keys: tuple[str, ...]) -> Columns | str:
         try:
-            return find_columns(keys, self._options)
+            return self._named(keys)
         except PreferenceColumns as pair:
             return preference_reason(pair.chosen)
         except UnknownColumns:
@@ -196,7 +214,9 @@ def _instances(record: Any, column: str) -> list[Any]:
 
 
 def _preview(record: Any) -> str:
+    """The start of a record, unless an internal note may stand in it."""
     try:
-        return preview(json.dumps(record, ensure_ascii=False, default=str))
+        text = json.dumps(record, ensure_ascii=False, default=str)
     except (RecursionError, TypeError, ValueError):
         return ""
+    return "" if private_columns(_KEY.findall(text)) else preview(text)

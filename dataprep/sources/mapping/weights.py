@@ -1,5 +1,6 @@
 """The keys by which data says whether a message is to be trained."""
 
+import re
 from typing import Any
 
 from dataprep.core.aliases import Json
@@ -15,12 +16,28 @@ _MASKED = "masked"
 # Axolotl's keys for training some characters of a message.
 _PARTIAL = ("train_detail", "training_detail", "message_field_training_detail")
 _KEYS = {*_SWITCHES, *_WEIGHTS, _MASKED, *_PARTIAL}
-_SPELLINGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+_SPELLINGS = {
+    **dict.fromkeys(("true", "yes", "1", "1.0", "1.00"), True),
+    **dict.fromkeys(("false", "no", "0", "0.0", "0.00"), False),
+}
+_NUMBER_OR_LIST = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?|\[.*", re.S)
 
 
 def truth(value: Any) -> bool | None:
     """True or false, as JSON, Python or a spreadsheet spells it. None if it is neither."""
     return _SPELLINGS.get(str(value).strip().lower()) if value is not None else None
+
+
+def is_partial_weight(value: Any) -> bool:
+    """Whether a row's weight is a number other than 0 and 1, or a mask for parts of the row. Text
+    such as "2 kg" is no weight for training."""
+    if is_blank(value) or truth(value) is not None:
+        return False
+    return bool(_NUMBER_OR_LIST.fullmatch(str(value).strip()))
+
+
+def is_full_weight(value: Any) -> bool:
+    return truth(value) is not False and not is_partial_weight(value)
 
 
 def _switch(item: Json, key: str) -> bool | None:

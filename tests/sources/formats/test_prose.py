@@ -44,8 +44,9 @@ def test_a_row_over_the_limit_is_set_aside():
 
 
 @pytest.mark.parametrize(
-    "text", ["q, a\nhi, ho\n", "x\ty\nhi\tho\n", "x | y\nhi | ho\n", '{"q": "hi", "a": "ho"}']
+    "text",
+    ["q, a\nHi?, Ho.\n", "x\ty\nHi?\tHo.\n", "x | y\nHi? | Ho.\n", '{"q": "Hi?", "a": "Ho."}'],
 )
 def test_data_in_a_text_file_is_still_data(text):
     Path("data.txt").write_text(text)
-    assert read_texts("data.txt") == ([("hi", "ho")], [])
+    assert read_texts("data.txt") == ([("Hi?", "Ho.")], [])

@@ -157,7 +157,8 @@ def test_json_on_which_parsers_differ(line, tmp_path):
     ("record", "prompt"),
     [
         ({"instruction": "d", "context": "e", "output": "f"}, "d\n\ne"),
-        ({"question": "d", "input": "e", "output": "f"}, "d"),
+        ({"question": "d", "context": "e", "output": "f"}, "d\n\ne"),
+        ({"question": "d e", "input": "e", "output": "f"}, "d e"),
         ({"instruction": "d", "output": "f"}, "d"),
     ],
 )

@@ -1,4 +1,4 @@
-"""--order-column, and the warning where it is needed."""
+"""The order of a dialog's messages, by --order-column or by a column of dates."""
 
 import warnings
 
@@ -52,8 +52,14 @@ def test_dialogs_of_one_day_each_follow_the_direction_of_the_file():
     rows = [(day, *turn, f"2026-01-0{day}") for day in (2, 1) for turn in TURNS[::-1]]
     path = write_csv("data", rows, ("ticket", "role", "text", "when"))
     assert read_texts(path, **OPTIONS) == (IN_ORDER[0] * 2, [])
-    with pytest.warns(DataprepWarning, match="run backwards"):
-        dataprep.convert(path, out="out.jsonl", dialog_column="ticket")
+    assert read_texts(path, dialog_column="ticket") == (IN_ORDER[0] * 2, [])
+
+
+@pytest.mark.parametrize("options", [OPTIONS, {"dialog_column": "ticket"}])
+def test_newest_ticket_first_is_not_yet_newest_message_first(options):
+    rows = [(day, *turn, f"2026-01-0{day}") for day in (2, 1) for turn in TURNS]
+    path = write_csv("data", rows, ("ticket", "role", "text", "when"))
+    assert read_texts(path, **options) == (IN_ORDER[0] * 2, [])
 
 
 def test_a_falling_score_is_no_date():
@@ -74,10 +80,37 @@ def test_a_dialog_with_a_message_that_has_no_place_is_rejected(odd):
     assert (texts, line, "--order-column" in reason) == ([], 2, True)
 
 
-def test_dates_that_run_backwards_get_a_warning():
-    times = [f"2026-01-0{day} 09:00" for day in range(1, 5)]
-    with pytest.warns(DataprepWarning, match='Add --order-column "when"'):
-        dataprep.convert(export(times), out="out.jsonl", dialog_column="ticket")
+@pytest.mark.parametrize("order", [(3, 2, 1, 0), (2, 0, 3, 1), (0, 2, 1, 3)])
+@pytest.mark.parametrize("form", ["2026-01-0{} 09:00", "Jan {}, 2026 9:00", "179000000{}"])
+def test_dates_give_the_order_with_no_flag(form, order):
+    rows = [(1, *TURNS[index], form.format(index + 1)) for index in order]
+    path = write_csv("data", rows, ("ticket", "role", "text", "sent"))
+    assert read_texts(path, dialog_column="ticket") == IN_ORDER
+    with pytest.warns(DataprepWarning, match="To keep the order of the file, add --ignore-column"):
+        dataprep.convert(path, out="out.jsonl", dialog_column="ticket")
+    assert read_texts(path, dialog_column="ticket", ignore_column="sent") != IN_ORDER
+
+
+@pytest.mark.parametrize(
+    ("column", "times"),
+    [
+        ("sent", ["23:58", "23:59", "00:01", "00:02"]),
+        ("sent", ["2026-01-01", "", "2026-01-02", "2026-01-02"]),
+        ("sent", ["01/01/2026", "02/01/2026", "01/02/2026", "03/02/2026"]),
+        ("updated_at", ["2026-01-04", "2026-01-03", "2026-01-02", "2026-01-01"]),
+    ],
+)
+def test_a_file_that_is_in_order_stays_so_without_a_word(column, times):
+    rows = [(1, *turn, time) for turn, time in zip(TURNS, times, strict=True)]
+    path = write_csv("data", rows, ("ticket", "role", "text", column))
+    assert read_texts(path, dialog_column="ticket") == IN_ORDER
     with warnings.catch_warnings(action="error"):
-        dataprep.convert(export(times), out="out.jsonl", **OPTIONS)
-        dataprep.convert(export(times, range(4)), out="out.jsonl", dialog_column="ticket")
+        dataprep.convert(path, out="out.jsonl", dialog_column="ticket")
+
+
+@pytest.mark.parametrize(
+    "times", [["m8", "m9", "m10", "m11"], ["5 мая", "6 мая", "1 июн", "2 июн"]]
+)
+def test_text_that_would_sort_wrongly_is_refused(times):
+    with pytest.raises(DataprepError, match="neither numbers, nor dates that can be read"):
+        read(export(times), **OPTIONS)

@@ -1,0 +1,1 @@
+"""Exports of one message a row, such as a help desk's, as dialogs."""

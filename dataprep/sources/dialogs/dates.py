@@ -1,0 +1,161 @@
+"""Read the cells that messages are sorted by: numbers, dates or text."""
+
+import math
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from dateutil import parser
+
+from dataprep.core.arrays import Strings
+from dataprep.core.ragged import Mask
+
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2\s?(\d{4}|\d\d)(?!\d)(.*)", re.S)
+_MAY_BE_A_DATE = re.compile(r"\b(19|20)\d\d\b|\d:\d\d|\d-[A-Za-z]{3}-\d")
+_THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
+# Korean, Chinese and Japanese put AM or PM before the time.
+_HALF_OF_DAY = re.compile(r"(?:(오전|上午|午前)|오후|下午|午後)\s*([\d:]+)")
+_DATE_NAME = re.compile(r"date|time|created|sent|posted|^ts$", re.I)
+# These tell when a message was last touched, and not when it was written.
+_LATER_DATE_NAME = re.compile(
+    r"updat|modif|edited|changed|^read|seen|viewed|closed|solved|deleted", re.I
+)
+_DAY_SECONDS = 86_400
+_EXACT_IN_A_FLOAT = 2**53
+# Seconds since 1970 passed this in 2001. A smaller number is a score or a duration.
+_LEAST_TIMESTAMP = 10**9
+# What a date leaves out is taken from this, so that the order never depends on today.
+_DEFAULT = datetime(2000, 1, 1)
+
+
+class Kind(IntEnum):
+    NOTHING = 0
+    NUMBER = 1
+    DATE = 2
+    TEXT = 3
+
+
+class OrderKey(NamedTuple):
+    """What a cell sorts by. 03/01/2026 has two readings; one that can't be is None."""
+
+    kind: Kind
+    day_first: float | None
+    month_first: float | None
+
+
+def order_keys(cells: Strings) -> dict[str, Any]:
+    """The fields of each cell's `OrderKey`, as columns with NaN for None. `whole_number` has those
+    that are too long for a float, and `order_text` the cells that are text."""
+    is_empty = cells.byte_counts == 0
+    filled = pc.if_else(is_empty, None, cells.array)
+    wholes = np.zeros(len(cells), np.int64)
+    if (numbers := _cast(filled, pa.int64())) is not None:
+        kinds = np.where(is_empty, Kind.NOTHING, Kind.NUMBER)
+        wholes, day_first = numbers, np.where(is_empty, np.nan, numbers)
+        month_first = day_first
+    elif (micros := _cast(filled, pa.timestamp("us"), pa.timestamp("us", "UTC"))) is not None:
+        kinds = np.where(is_empty, Kind.NOTHING, Kind.DATE)
+        day_first = month_first = np.where(is_empty, np.nan, micros / 1e6)
+    else:
+        coded = cells.array.dictionary_encode()
+        keys, key_of = list(map(order_key, coded.dictionary.to_pylist())), coded.indices.to_numpy()
+        kinds, day_first, month_first = np.array(keys, float)[key_of].T
+        exact = (key.day_first if isinstance(key.day_first, int) else 0 for key in keys)
+        wholes = np.fromiter(exact, np.int64)[key_of]
+    return {
+        "kind": kinds.astype(np.int8),
+        "day_first": np.ascontiguousarray(day_first),
+        "month_first": np.ascontiguousarray(month_first),
+        "whole_number": wholes * (wholes > _EXACT_IN_A_FLOAT),
+        "order_text": pc.if_else(kinds == Kind.TEXT, cells.array, ""),
+    }
+
+
+def _cast(cells: pa.Array, *types: pa.DataType) -> np.ndarray | None:
+    """The cells as 64-bit numbers, if all are of one of these types. Arrow reads whole numbers and
+    ISO dates a hundred times as fast as `order_key` does."""
+    for kind in types:
+        with suppress(pa.ArrowInvalid):
+            cells[:8].cast(kind)  # a cast that fails is slow, so a few cells go first
+            return np.asarray(cells.cast(kind).cast(pa.int64()).fill_null(0))
+    return None
+
+
+def is_time_of_day(seconds: np.ndarray) -> Mask:
+    """Whether each date's cell names no day, as in "09:05"."""
+    return np.asarray(np.abs(seconds - _DEFAULT.replace(tzinfo=UTC).timestamp()) < 2 * _DAY_SECONDS)
+
+
+def order_key(cell: str) -> OrderKey:
+    cell = cell.replace(",", "") if _THOUSANDS.fullmatch(cell) else cell
+    cell = _HALF_OF_DAY.sub(lambda time: f"{time[2]} {'AM' if time[1] else 'PM'}", cell)
+    with suppress(ValueError):
+        number = (
+            int(cell) if cell.isdigit() and int(cell) < 2**63 else float(cell.replace(",", "."))
+        )
+        if math.isfinite(number):
+            return OrderKey(Kind.NUMBER, number, number)
+    if date := _DAY_AND_MONTH.fullmatch(cell):
+        first, joint, second, year, time = date.groups()
+        year = year if len(year) == 4 else f"20{year}"
+        day_first = _seconds(f"{year}-{second:0>2}-{first:0>2}{time}")
+        month_first = _seconds(f"{year}-{first:0>2}-{second:0>2}{time}")
+        if day_first is not None or month_first is not None:
+            # Nobody writes the month first with dots.
+            return OrderKey(Kind.DATE, day_first, day_first if joint == "." else month_first)
+    elif _MAY_BE_A_DATE.search(cell) and (seconds := _seconds(cell)) is not None:
+        return OrderKey(Kind.DATE, seconds, seconds)
+    return OrderKey(Kind.TEXT if cell else Kind.NOTHING, None, None)
+
+
+def _seconds(text: str) -> float | None:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        # dateutil would swap the day and a month that is over 12.
+        if (start := re.match(r"\d{4}-(\d\d)", text)) and int(start[1]) > 12:
+            return None
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of a time zone's unknown name
+                moment = parser.parse(text, default=_DEFAULT)
+        except (ValueError, OverflowError):
+            return None
+    try:
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+def date_column(
+    names: Sequence[str], sample: Sequence[Mapping[str, Any]], dialog_column: str
+) -> str | None:
+    """The column that tells when each message was written. One whose dates differ within a dialog
+    wins over one with the date of the dialog."""
+    found = []
+    for name in names:
+        if _LATER_DATE_NAME.search(name):
+            continue
+        by_dialog: dict[str, set[OrderKey]] = {}
+        dates = 0
+        for record in sample:
+            key = order_key(str(record.get(name) or "").strip()[:64])
+            if _is_date(key, name):
+                dates += 1
+                by_dialog.setdefault(str(record.get(dialog_column)), set()).add(key)
+        if 2 * dates > len(sample):
+            if any(len(keys) > 1 for keys in by_dialog.values()):
+                return name
+            found.append(name)
+    return found[0] if found else None
+
+
+def _is_date(key: OrderKey, column: str) -> bool:
+    is_large = key.kind == Kind.NUMBER and (key.day_first or 0) >= _LEAST_TIMESTAMP
+    return key.kind == Kind.DATE or (is_large and bool(_DATE_NAME.search(column)))

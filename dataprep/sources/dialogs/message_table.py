@@ -1,0 +1,154 @@
+"""Read an export's records as an Arrow table of messages, a column at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
+
+from dataprep.core.arrays import Strings, sparse
+from dataprep.core.conversation import Rejection
+from dataprep.core.reasons import MERGED_ROWS
+from dataprep.core.wording import preview
+from dataprep.options import SKIP, ReadOptions
+from dataprep.sources.chunks import OpenedInput, Splits, errors_naming
+from dataprep.sources.dialogs.dates import order_keys
+from dataprep.sources.mapping.by_column import as_texts
+from dataprep.sources.mapping.cells import BadRow
+from dataprep.sources.mapping.messages import MessageReader
+from dataprep.sources.mapping.weights import is_partial_weight, truth
+from dataprep.sources.parts import ParsedPart
+
+# The `dialog` of a row that names none.
+NO_DIALOG = 0
+_PARTIAL_WEIGHT = "a weight is neither 0 nor 1, but a message is trained in full or not at all"
+
+
+def message_tables(
+    inputs: Sequence[OpenedInput], options: ReadOptions, splits: Splits
+) -> Iterator[pa.Table]:
+    """A table for each part of the inputs, with a row for each record and these columns:
+
+    file, line, last_line   The record's place. `file` is an index into `inputs`.
+    row                     Counts through all the inputs.
+    dialog                  A 64-bit hash of the dialog's id.
+    orphans                 How many unreadable rows so far name no dialog.
+    role, text, is_trained  The message. A faulty one has its record's start as its text.
+    fault, left_out         Null, or why it can't be read, and why it isn't wanted.
+    group, is_held_out      Its cell for --split-by, and whether it is marked for validation.
+    kind, day_first, …      See `order_keys`.
+    """
+    rows = orphans = 0
+    for file, opened in enumerate(inputs):
+        with errors_naming(opened.name):
+            for part in opened.parts():
+                parsed = part.parse()
+                if count := len(parsed.records):
+                    columns = _columns(parsed, opened, options, splits)
+                    is_faulty = np.asarray(columns["fault"].is_valid())
+                    is_orphan = is_faulty & (columns["dialog"] == NO_DIALOG)
+                    columns["file"] = np.full(count, file, np.int32)
+                    columns["row"] = np.arange(rows, rows + count)
+                    columns["orphans"] = orphans + np.cumsum(is_orphan)
+                    rows, orphans = rows + count, orphans + int(is_orphan.sum())
+                    yield pa.table(columns)
+
+
+class _Cells:
+    """Reads a part's columns as text, and notes the first fault of each record."""
+
+    def __init__(self, parsed: ParsedPart, options: ReadOptions) -> None:
+        self.reader, self._keeps_whitespace = MessageReader(options), options.keep_whitespace
+        self._table = parsed.table() if parsed.table else None
+        self._count = len(parsed.records)
+        self.records = cache(lambda: list(parsed.records))
+        self.faults: dict[int, str] = {}
+        if self._table is None:
+            for index, record in enumerate(self.records()):
+                if not isinstance(record, dict):
+                    self.faults[index] = getattr(record, "reason", "not a JSON object")
+
+    @property
+    def names(self) -> list[str]:
+        if self._table is not None:
+            return list(self._table.column_names)
+        return list({key: 0 for row in self.records() if isinstance(row, dict) for key in row})
+
+    def texts(self, name: str | None) -> Strings:
+        if name is None:
+            return Strings.of([""]).take(np.zeros(self._count, np.int64))
+        if self._table is not None and name in self.names and not self._keeps_whitespace:
+            column = self._table[name].combine_chunks()
+            is_number = pa.types.is_integer(column.type)
+            texts, is_text = as_texts(column.cast(pa.string()) if is_number else column)
+            if is_text.all():
+                return texts
+        found = []
+        for index, record in enumerate(self.records()):
+            try:
+                found.append(self.reader.text(record.get(name)) if isinstance(record, dict) else "")
+            except BadRow as error:
+                self.faults.setdefault(index, str(error))
+                found.append("")
+        return Strings.of(found)
+
+
+def _distinct(texts: Strings) -> tuple[list[str], np.ndarray]:
+    """The distinct texts, and each text's index among them."""
+    coded = texts.array.dictionary_encode()
+    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+
+
+def _columns(
+    parsed: ParsedPart, opened: OpenedInput, options: ReadOptions, splits: Splits
+) -> dict[str, Any]:
+    parsed = replace(parsed, table=parsed.table and cache(parsed.table))
+    names, count, cells = opened.columns, len(parsed.records), _Cells(parsed, options)
+    unparsed = set(cells.faults)
+    ids, id_of = _distinct(cells.texts(names.dialog).stripped())
+    hashes = [xxh3_64_intdigest(text.encode()) if text else NO_DIALOG for text in ids]
+    dialogs = np.array(hashes, np.uint64)[id_of]
+    speakers, speaker_of = _distinct(cells.texts(names.role))
+    roles = [cells.reader.roles.get(speaker.strip().casefold(), speaker) for speaker in speakers]
+    is_skipped = np.array([role == SKIP for role in roles])[speaker_of]
+
+    side = opened.side.with_marks(cells.names, options) if opened.keys_vary else opened.side
+    marked = side.marked(parsed, splits.wanted, splits.holds_out)
+    left_out = dict.fromkeys(np.flatnonzero(is_skipped).tolist(), SKIP)
+    left_out |= marked.left_out | side.filtered(parsed)
+    left_out = {index: reason for index, reason in left_out.items() if index not in unparsed}
+
+    for index in np.flatnonzero(dialogs == NO_DIALOG).tolist():
+        cells.faults.setdefault(index, "the message names no dialog")
+    texts, order = cells.texts(names.text), cells.texts(names.order or names.dates).stripped()
+    weights, weight_of = _distinct(cells.texts(names.weight))
+    is_partial = np.array(list(map(is_partial_weight, weights)))[weight_of]
+    for index in np.flatnonzero(is_partial).tolist():
+        cells.faults.setdefault(index, _PARTIAL_WEIGHT)
+    if options.quoting == "auto":
+        for index in parsed.merged_rows():
+            cells.faults.setdefault(index, MERGED_ROWS)
+    faults = {index: fault for index, fault in cells.faults.items() if index not in left_out}
+    other_texts = dict.fromkeys(left_out, "")
+    other_texts |= {index: _start_of(parsed.records[index]) for index in faults}
+    return {
+        "line": np.array(parsed.lines, np.int64),
+        "last_line": np.array(parsed.last_lines, np.int64),
+        "dialog": dialogs,
+        "role": pa.array(roles, pa.string()).take(speaker_of),
+        "text": pc.coalesce(sparse(other_texts, count).cast(pa.large_string()), texts.array),
+        "is_trained": np.array([truth(weight) is not False for weight in weights])[weight_of],
+        "fault": sparse(faults, count),
+        "left_out": sparse(left_out, count),
+        "group": (side.groups(parsed) or cells.texts(None)).array,
+        "is_held_out": marked.in_validation,
+        **order_keys(order),
+    }
+
+
+def _start_of(record: Any) -> str:
+    return record.preview if isinstance(record, Rejection) else preview(str(record))

@@ -1,0 +1,126 @@
+"""Make a record of each dialog's messages. Workers do this, on parts of whole dialogs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dataprep.core.conversation import AS_CONTEXT, Message, Rejection
+from dataprep.core.wording import preview
+from dataprep.options import SKIP, ReadOptions
+from dataprep.sources.mapping.messages import MessageReader
+from dataprep.sources.parts import ParsedPart, chunk_bytes
+
+# A message costs a worker about as much as so many bytes of text.
+_MESSAGE_BYTES = 48
+
+
+class _Row(NamedTuple):
+    """A row of the table that `message_tables` describes."""
+
+    start: int
+    file: int
+    row: int
+    line: int
+    last_line: int
+    orphans: int
+    role: str
+    text: str
+    is_trained: bool
+    fault: str | None
+    left_out: str | None
+    group: str
+    is_held_out: bool
+
+
+@dataclass(frozen=True)
+class DialogPart:
+    """The messages of some dialogs, in their order."""
+
+    messages: pa.Table
+    dialogs: int
+    # What stands between two messages of one speaker.
+    joint: str
+
+    def parse(self) -> ParsedPart:
+        columns = (column.to_numpy().tolist() for column in self.messages.columns)
+        every = map(_Row._make, zip(*columns, strict=True))
+        parsed = ParsedPart([], [], [])
+        placed = []
+        for index, (_, of_dialog) in enumerate(groupby(every, attrgetter("start"))):
+            rows = list(of_dialog)
+            kept = [row for row in rows if row.left_out is None]
+            reasons = [row.left_out for row in rows if row.left_out not in (None, SKIP)]
+            if reasons and not kept:
+                parsed.filtered[index] = str(reasons[0])
+            elif len(kept) < len(rows):
+                parsed.thinned.append(index)
+            if any(row.is_held_out for row in rows):
+                parsed.held_out.append(index)
+            group = next((row.group for row in (*kept, *rows) if row.group), "")
+            record = _rejection(kept) or {"messages": _messages(kept, self.joint), "group": group}
+            placed.append((*_lines(rows), record))
+        parsed.lines, parsed.last_lines, parsed.records = zip(*placed, strict=True)
+        return parsed
+
+
+def dialog_parts(bucket: pa.Table, options: ReadOptions) -> Iterator[DialogPart]:
+    """Cut a bucket between its dialogs, into parts of about a chunk's size."""
+    bucket, joint = bucket.select(_Row._fields), MessageReader(options).joint
+    firsts = np.flatnonzero(np.diff(bucket["start"].to_numpy(), prepend=-1))
+    sizes = pc.binary_length(bucket["text"]).to_numpy() + _MESSAGE_BYTES
+    before = (np.cumsum(sizes) - sizes)[firsts]
+    count = -(-int(sizes.sum()) // chunk_bytes(options))
+    parts = before * count // int(sizes.sum())
+    edges = np.flatnonzero(np.diff(parts, prepend=-1, append=-1))
+    rows = np.r_[firsts, len(bucket)]
+    for first, end in pairwise(edges.tolist()):
+        # A copy, since a slice would be sent to the worker with all of the bucket's buffers.
+        yield DialogPart(bucket.take(np.arange(rows[first], rows[end])), end - first, joint)
+
+
+def _lines(rows: list[_Row]) -> tuple[int, int]:
+    """The first and the last line of a dialog, in the file where it starts."""
+    first = min(rows, key=attrgetter("row"))
+    return first.line, max(row.last_line for row in rows if row.file == first.file)
+
+
+def _rejection(rows: list[_Row]) -> Rejection | None:
+    before = None
+    for row in rows:
+        if row.fault:
+            return Rejection(row.fault, preview(row.text))
+        # An orphan, a row whose dialog can't be read, probably belongs here if only orphans lie
+        # between two of the dialog's messages, or if one speaker would follow itself. An answer
+        # would then follow the wrong prompt.
+        if before and (missed := abs(row.orphans - before.orphans)):
+            rows_between = abs(row.row - before.row) - 1
+            if row.role == before.role or missed == rows_between:
+                lines = sorted([before.line, row.line])
+                fault = f"a message between lines {lines[0]} and {lines[1]} can't be read"
+                return Rejection(fault, preview(row.text))
+        before = row
+    return None
+
+
+def _messages(rows: list[_Row], joint: str) -> list[Message]:
+    """Consecutive messages of one speaker become one."""
+    turns: list[tuple[str, bool, list[str]]] = []
+    for row in rows:
+        goes_on = bool(turns) and turns[-1][0] == row.role
+        if not goes_on or (row.role == "assistant" and turns[-1][1] != row.is_trained):
+            turns.append((row.role, row.is_trained, []))
+        if row.text:
+            turns[-1][2].append(row.text)
+    # Empty turns are left out at both ends. One in the middle gets the dialog rejected later.
+    filled = [index for index, (_, _, texts) in enumerate(turns) if texts] or [0]
+    messages = []
+    for role, is_trained, texts in turns[filled[0] : filled[-1] + 1]:
+        message: dict[str, Any] = {"role": role, "content": joint.join(texts)}
+        messages.append(message if is_trained else message | AS_CONTEXT)
+    return messages

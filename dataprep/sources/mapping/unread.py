@@ -1,0 +1,141 @@
+"""Refuse an input with a column that bears on training, where that column can't be read as it is
+meant. Only the user knows whether such a column matters, so each refusal has a way out for both."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dataprep.core.shell import shell_word
+from dataprep.core.wording import preview, printable, quoted
+from dataprep.errors import DataprepError
+from dataprep.options import ReadOptions
+from dataprep.sources.mapping import names as known
+from dataprep.sources.mapping.by_row import expects_history, is_history
+from dataprep.sources.mapping.cells import is_blank
+from dataprep.sources.mapping.columns import ColumnLookup, Columns, normalized
+from dataprep.sources.mapping.weights import is_full_weight, is_partial_weight, truth
+
+Sample = Sequence[Mapping[str, Any]]
+# So much of a cell's start is looked for in the row's messages.
+_COMPARED_CHARS = 200
+
+
+def check_unread(
+    names: Sequence[str], sample: Sample, columns: Columns, options: ReadOptions
+) -> list[str]:
+    """Raises for what would be trained wrongly. Returns warnings of what may only be missed."""
+    if not options.needs_answers:
+        return []
+    _check_weights(sample, columns, options)
+    if columns.text and not columns.dialog:
+        return []
+    _check_labels(sample, columns, options)
+    read = set(columns.names)
+    if not expects_history(columns) and not all(map(is_history, _values(columns.history, sample))):
+        read.discard(columns.history or "")
+    others = ColumnLookup(names, options).names
+    unread = [name for name in others if name not in read and _values(name, sample)]
+    warnings = []
+    for name in unread:
+        key, values = normalized(name), _values(name, sample)
+        if key in known.PROMPT_PARTS and not columns.dialog and not options.input_column:
+            _check_prompt_part(name, sample, columns)
+        is_medium = known.MEDIA.fullmatch(key) and not columns.dialog
+        if is_medium and any(truth(value) is not False for value in values):
+            raise _refusal(f"{quoted([name])} holds what is not text", name)
+        is_weight = key in known.WEIGHTS and not all(map(is_full_weight, values))
+        if is_weight or key in known.TRAINING_HINTS:
+            raise _refusal(f"{quoted([name])} bears on training, and dataprep can't read it", name)
+        if key in known.REASONING and not options.reasoning_column:
+            warnings.append(
+                f"{quoted([name])} is not read. If that is right, add --ignore-column "
+                f"{_word(name)}."
+            )
+    if columns.chosen not in columns.required.names and _values(columns.chosen, sample):
+        warnings.append(
+            f"this is preference data, and {quoted([columns.chosen])} is not read. To train on it, "
+            f"add --response-column {quoted([columns.chosen])}."
+        )
+    return warnings
+
+
+def _values(name: str | None, sample: Sample) -> list[Any]:
+    cells = [record.get(name) for record in sample] if name else []
+    return [cell for cell in cells if not is_blank(cell)]
+
+
+def _word(name: str) -> str:
+    return shell_word(printable(name))
+
+
+def _refusal(cause: str, name: str, remedy: str = "", flags: Sequence[str] = ()) -> DataprepError:
+    """`remedy` is a sentence that names the `flags`, for the case that the column matters."""
+    ignoring = f"To train without that column, add --ignore-column {_word(name)}."
+    ways_out = [flags] if flags else []
+    return DataprepError(
+        " ".join(filter(None, (f"{cause}.", remedy, ignoring))),
+        ways_out=[*ways_out, ["--ignore-column", name]],
+    )
+
+
+def _check_weights(sample: Sample, columns: Columns, options: ReadOptions) -> None:
+    partial = [value for value in _values(columns.weight, sample) if is_partial_weight(value)]
+    # Rows that a filter leaves out may have any weight. Those that are left are rejected.
+    if partial and columns.weight and not options.where:
+        raise _refusal(
+            f"{quoted([columns.weight])} holds weights such as {preview(str(partial[0]), 20)}, and "
+            "a row is trained in full or not at all",
+            columns.weight,
+            "To give some rows more weight, make them a source with a share in --config.",
+        )
+
+
+def _check_labels(sample: Sample, columns: Columns, options: ReadOptions) -> None:
+    """A label of 0 or 1 beside a pair is a class, unless one prompt has answers with both."""
+    name = columns.label
+    if not name or not columns.prompt or name.casefold() in (options.where or "").casefold():
+        return
+    by_prompt: dict[str, set[str]] = {}
+    for record in sample:
+        if not is_blank(record.get(name)):
+            by_prompt.setdefault(str(record.get(columns.prompt)), set()).add(str(record[name]))
+    labels = set().union(*by_prompt.values())
+    if labels == {"0", "1"} and labels in by_prompt.values():
+        condition = f"{name} = 1"
+        raise _refusal(
+            f"one prompt has answers whose {quoted([name])} is 0 and 1, so 0 may mark a bad answer",
+            name,
+            f"To train on the good ones, add --where {_word(condition)}.",
+            ["--where", condition],
+        )
+
+
+def _check_prompt_part(name: str, sample: Sample, columns: Columns) -> None:
+    """Many datasets keep a copy of a part of the prompt in a column of its own."""
+    for record in sample:
+        if is_blank(record.get(name)):
+            continue
+        said = " ".join(_texts([record.get(column) for column in columns.required.names]))
+        if all(text.strip()[:_COMPARED_CHARS] in said for text in _texts(record[name])):
+            continue
+        cause = f"{quoted([name])} may be a part of the prompt, and nothing says where it goes"
+        if not isinstance(record[name], str):
+            if normalized(name) == "history":  # it holds no turns, so it is a log of the record
+                return
+            raise _refusal(cause, name, "If the answers need it, write it into the prompts.")
+        if columns.prompt and not columns.input and normalized(name) != "instructions":
+            flag, place = "--input-column", "after the prompt"
+        else:
+            flag, place = "--system-column", "into the system message"
+        raise _refusal(cause, name, f"To put it {place}, add {flag} {_word(name)}.", [flag, name])
+
+
+def _texts(value: Any) -> list[str]:
+    """All the texts in a cell, however deep."""
+    found, waiting = [], [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, dict | list):
+            waiting += item.values() if isinstance(item, dict) else item
+        elif item is not None:
+            found.append(str(item))
+    return found
