@@ -1,6 +1,9 @@
 """Hashes of texts and of whole rows. They decide the split and the sample, so they never change."""
 
 import json
+import re
+import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +15,25 @@ from dataprep.core.arrays import Strings
 from dataprep.core.rows import ASSISTANT, TEXT, Rows
 
 Hashes = NDArray[np.uint64]
+_ASCII_SPACES = b" \t\n\r\x0b\x0c"
+# Those that NFKC doesn't make a plain space: the zero-width ones, and two ends of a line.
+_OTHER_SPACES = re.compile("\u200b|\ufeff|\u2028|\u2029".encode())
 
 
 def hash_texts(texts: Strings) -> Hashes:
     return np.fromiter(map(xxh3_64_intdigest, texts.encoded()), np.uint64, len(texts))
+
+
+def hash_folded(texts: Sequence[str]) -> Hashes:
+    """A hash that is the same whatever a text's case, spacing and Unicode form."""
+    return np.fromiter((xxh3_64_intdigest(_folded(text)) for text in texts), np.uint64, len(texts))
+
+
+def _folded(text: str) -> bytes:
+    if text.isascii():
+        return text.encode().lower().translate(None, _ASCII_SPACES)
+    folded = unicodedata.normalize("NFKC", text).casefold().encode().translate(None, _ASCII_SPACES)
+    return _OTHER_SPACES.sub(b"", folded)
 
 
 def mixed(values: Hashes) -> Hashes:

@@ -10,6 +10,7 @@ import numpy as np
 from dataprep.core.aliases import Progress
 from dataprep.core.codes import Note
 from dataprep.core.outputs import Output
+from dataprep.core.reasons import PRIVATE
 from dataprep.core.remedies import alarm, with_remedy
 from dataprep.core.wording import counted
 from dataprep.pipeline.corpus import open_corpus
@@ -20,6 +21,7 @@ from dataprep.pipeline.spec import BuildSpec
 from dataprep.pipeline.summary import no_usable_row
 from dataprep.pipeline.survey import Surveyor
 from dataprep.pipeline.tally import apply_steps, summarize_steps
+from dataprep.sources.inputs import as_list
 from dataprep.store.manifest import RowCounts, StepSummary
 
 _REJECTIONS_SHOWN = 10
@@ -49,7 +51,14 @@ def convert(
     merged: list[str] = []
     reason_counts: list[ReasonCount] = []
     tallies = []
-    sources = [replace(s, val_file=None) for s in spec.sources if not s.is_validation]
+    # The validation files aren't read. They are looked up so that none is taken for training rows
+    # or replaced by the output.
+    shared = [source.inputs for source in spec.sources if source.is_validation]
+    sources = []
+    for one in spec.sources:
+        if not one.is_validation:
+            named = [*shared, *([] if one.val_file is None else [one.val_file])]
+            sources.append(replace(one, val_file=[i for n in named for i in as_list(n)] or None))
     with open_corpus(sources, spec.excluded, "convert") as source:
         if output:
             output.check(source.paths)
@@ -65,7 +74,7 @@ def convert(
             reason_counts += count_reasons(rows, reasons | rows.dropped)
             for row in list(reasons)[: _REJECTIONS_SHOWN - len(rejections)]:
                 rejections.append(f"{rows.place(row)}: rejected, {reasons[row]}.")
-            suspects = np.flatnonzero(rows.notes & Note.MERGED_ROWS).tolist()
+            suspects = np.flatnonzero((rows.notes & Note.MERGED_ROWS != 0) & rows.is_live).tolist()
             merged += map(rows.place, suspects[: _REJECTIONS_SHOWN - len(merged)])
             progress("Converting", bytes_read, total, counts["read"])
         read, rejected, dropped = counts["read"], counts["rejected"], counts["dropped"]
@@ -73,7 +82,8 @@ def convert(
             raise no_usable_row([f.name for f in source.files], read, commonest(reason_counts))
         reason = commonest([count for count in reason_counts if count["outcome"] == "rejected"])
         descriptions = [f"{s.name}: {s.format}; {s.columns.describe()}" for s in source.inputs]
-        warnings = [*map(source.redacted, source.warnings), *rejections]
+        descriptions = list(map(source.redacted, descriptions))
+        warnings = list(map(source.redacted, [*source.warnings, *rejections]))
     if (
         any(s.share or s.val_file is not None for s in spec.sources)
         or spec.content.val_size
@@ -86,5 +96,9 @@ def convert(
     if reason:
         advice = [f"The commonest reason: {with_remedy(reason['reason'])}"]
         warnings += alarm("rejected", rejected, read, reason["reason"]) or advice
+    private = [count for count in reason_counts if count["reason"].startswith(PRIVATE)]
+    if private:
+        rows_lost = counted(sum(count["count"] for count in private), "row")
+        warnings.append(f"Left out {rows_lost} {with_remedy(private[0]['reason'])}")
     totals = RowCounts(read, read - rejected - dropped, 0, dropped, rejected)
     return Converted(totals, descriptions, warnings, summarize_steps(tallies, read))

@@ -7,9 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from dataprep.core.arrays import Strings
+import numpy as np
+
+from dataprep.core.rows import TEXT, USER
 from dataprep.core.wording import counted
-from dataprep.curation.exclusion import LEAST_LETTERS, is_long_enough
+from dataprep.curation.exclusion import is_long_enough
 from dataprep.errors import DataprepError
 from dataprep.pipeline.spec import SourceSpec
 from dataprep.sources.chunks import OpenedInput, PlacedChunk
@@ -24,7 +26,7 @@ _LEAST_ROW_BYTES = 128
 
 @dataclass
 class TestPrompts:
-    """What --exclude names: each prompt that can be used with its place, and the user's files."""
+    """What --exclude names: each prompt with its place, and the user's files."""
 
     places: dict[str, str] = field(default_factory=dict)
     paths: list[Path] = field(default_factory=list)
@@ -80,11 +82,7 @@ class Corpus:
 
     def redacted(self, sentence: str) -> str:
         """A sentence of ours that may quote the data, without what any source redacts."""
-        if not (kinds := {kind for spec in self.specs for kind in spec.reading.redact or ()}):
-            return sentence
-        from dataprep.curation.rewriting.redact import Redact
-
-        return Redact(tuple(kinds)).in_sentence(sentence)
+        return redacted(sentence, self.specs)
 
     def chunks(self) -> Iterator[PlacedChunk]:
         inputs = size = 0
@@ -94,9 +92,33 @@ class Corpus:
             inputs, size = inputs + len(source.files), size + source.size
 
 
+def redacted(sentence: str, specs: Sequence[SourceSpec]) -> str:
+    if not (kinds := {kind for spec in specs for kind in spec.reading.redact or ()}):
+        return sentence
+    from dataprep.curation.rewriting.redact import Redact
+
+    return Redact(tuple(kinds)).in_sentence(sentence)
+
+
+@contextmanager
+def _redacting_errors(specs: Sequence[SourceSpec]) -> Iterator[None]:
+    """An error may quote a row, and people paste errors into chats and bug reports."""
+    try:
+        yield
+    except DataprepError as error:
+        error.args = (redacted(str(error), specs),)
+        error.ways_out = [
+            flags
+            for flags in error.ways_out
+            if all(redacted(word, specs) == word for word in flags)
+        ]
+        # A worker's traceback, which quotes the message, comes as the cause.
+        raise error from None
+
+
 @contextmanager
 def open_corpus(specs: Sequence[SourceSpec], excluded: Sequence[Any], use: Use) -> Iterator[Corpus]:
-    with ExitStack() as stack:
+    with _redacting_errors(specs), ExitStack() as stack:
         sources = [
             stack.enter_context(
                 open_inputs(
@@ -113,26 +135,30 @@ def open_corpus(specs: Sequence[SourceSpec], excluded: Sequence[Any], use: Use) 
 
 
 def _add_prompts(source: Source, prompts: TestPrompts) -> None:
-    used, unused = 0, dict[str, list[str]]()
-    short = f"too short to tell, with under {LEAST_LETTERS} letters"
+    used, unreadable = 0, dict[str, list[str]]()
     for _, chunk, _ in source.chunks():
         rows = chunk.read()
-        read = rows.is_live.nonzero()[0]
-        texts: Strings = rows.turns.texts.take(rows.turns.first_prompts[read])
-        found = zip(read.tolist(), texts.decoded, is_long_enough(texts), strict=True)
-        for row, text, is_long in found:
-            used += is_long
-            if is_long:
-                prompts.places.setdefault(text, rows.place(row))
-            else:
-                unused.setdefault(short, []).append(rows.place(row))
+        turns = rows.turns
+        is_question = np.isin(turns.roles.values, (USER, TEXT)) & rows.is_live[turns.row_of_message]
+        questions = np.flatnonzero(is_question)
+        texts = turns.texts.take(questions)
+        # A dialog may open with a greeting, so its prompt is its first question that is long.
+        by_row: dict[int, tuple[str, bool]] = {}
+        found = turns.row_of_message[questions].tolist(), texts.decoded, is_long_enough(texts)
+        for row, text, is_long in zip(*found, strict=True):
+            if row not in by_row or (is_long and not by_row[row][1]):
+                by_row[row] = text, is_long
+        for row, (text, _) in by_row.items():
+            prompts.places.setdefault(text, rows.place(row))
+        used += len(by_row)
         for row, rejection in rows.rejected.items():
-            unused.setdefault(f"unreadable ({rejection.reason})", []).append(rows.place(row))
+            unreadable.setdefault(rejection.reason, []).append(rows.place(row))
     warnings = [
-        f"--exclude leaves {counted(len(places), 'prompt')} unused as {why}, from {places[0]}."
-        for why, places in list(unused.items())[:3]
+        f"--exclude leaves {counted(len(places), 'prompt')} unused as unreadable ({reason}), from "
+        f"{places[0]}."
+        for reason, places in list(unreadable.items())[:3]
     ]
-    if not used and short not in unused:
+    if not used:
         cause = warnings[0] if warnings else "--exclude has no rows."
         raise DataprepError(f"{source.files[0].name}: {cause} Check that file.")
     prompts.warnings += warnings

@@ -1,4 +1,4 @@
-"""Choose the curation steps: filter, clean, redact, exclude, remove duplicates, sample, split, mix.
+"""Choose the curation steps: filter, clean, redact, exclude, remove duplicates, split, sample, mix.
 
 The filter is part of reading. Steps that need the whole input get their rows from a survey.
 """
@@ -16,7 +16,9 @@ from dataprep.core.wording import counted
 from dataprep.curation.duplicates import find_duplicates
 from dataprep.curation.exclusion import Exclude, is_long_enough
 from dataprep.curation.near_duplicates import DropNearDuplicates, NearDuplicateIndex
-from dataprep.curation.sampling import HoldOut, beyond_sample
+from dataprep.curation.sampling import beyond_sample
+from dataprep.curation.short_prompts import ExcludeShort
+from dataprep.curation.splitting import HoldOut, split_rows
 from dataprep.curation.steps import Drop, Rewriting, Settle, Step
 from dataprep.options import ReadOptions, SelectionOptions
 from dataprep.pipeline.corpus import Corpus
@@ -29,39 +31,43 @@ _HUGE_GROUP_SHARE, _HUGE_GROUP_ROWS = 0.1, 20
 def plan_steps(surveyor: Surveyor, options: SelectionOptions, val_size: float = 0.0) -> StepsOf:
     """All steps but the mix."""
     corpus = surveyor.corpus
-    by_input = list(_steps_by_input(corpus, val_size))
-    # A split by prompts keeps copies together. Others may part those that two sources share.
-    is_by_column = bool(val_size) and any(spec.reading.split_by for spec in corpus.specs)
-    is_split_otherwise = is_by_column or any(file.is_validation for file in corpus.files)
-    may_part_copies = is_split_otherwise and sum(not s.is_validation for s in corpus.specs) > 1
-    if not (options.dedupe or options.near_duplicates or options.sample or may_part_copies):
+    by_input = list(_steps_by_input(corpus))
+    is_split = bool(val_size) or any(source.has_validation_rows for source in corpus.sources)
+    if not (options.dedupe or options.near_duplicates or options.sample or is_split):
         return lambda _, input: by_input[input]
     chosen: list[Sequence[Step]] = []
     with NearDuplicateIndex() as index:
         signing = (index, options.similarity) if options.near_duplicates else None
-        survey = surveyor.survey("Comparing the rows", lambda _, i: by_input[i], signing)
+        survey = surveyor.survey(
+            "Comparing the rows", lambda _, i: by_input[i], signing, finds_openings=is_split
+        )
         release_freed_memory()
-        for steps in _choose(survey, corpus, options, index, may_part_copies):
+        for steps in _choose(survey, corpus, options, index, val_size):
             chosen.append(steps)
             release_freed_memory()
     settle = list(map(Settle.of, survey.by_chunk(survey.rows.is_settled)))
     return lambda chunk, input: (settle[chunk], *by_input[input], *(s[chunk] for s in chosen))
 
 
-def _steps_by_input(corpus: Corpus, val_size: float) -> Iterator[tuple[Step, ...]]:
-    """The steps that judge each row alone. The split is one, so it can come before the others."""
+def _steps_by_input(corpus: Corpus) -> Iterator[tuple[Step, ...]]:
+    """The steps that judge each row alone."""
     for spec, source in zip(corpus.specs, corpus.sources, strict=True):
-        rewriting, excluding = list(_rewriting(spec.reading)), list[Step]()
-        if corpus.excluded.places:
-            excluding = [_exclusion(corpus.excluded.places, spec.reading)]
+        rewriting = list(_rewriting(spec.reading))
+        excluding = list(_exclusions(corpus.excluded.places, spec.reading))
+        for file in source.files:
+            yield (*rewriting, *([] if file.is_validation else excluding))
+
+
+def _may_be_drawn(corpus: Corpus, val_size: float) -> Iterator[bool]:
+    """For each input, whether --val-size takes rows from it."""
+    for spec, source in zip(corpus.specs, corpus.sources, strict=True):
         has_own = any(file.is_validation for file in source.files)
         if has_own and val_size:
             corpus.remarks.append(
                 f"{spec.name} has validation rows of its own, so --val-size takes none from it."
             )
-        by_prompt = [*excluding, HoldOut(val_size)] if val_size and not has_own else excluding
-        for file in source.files:
-            yield (*rewriting, *([] if file.is_validation else by_prompt))
+        for _ in source.files:
+            yield not has_own
 
 
 def _rewriting(options: ReadOptions) -> Iterator[Rewriting]:
@@ -76,15 +82,18 @@ def _rewriting(options: ReadOptions) -> Iterator[Rewriting]:
         yield Redact(tuple(options.redact), options.system)
 
 
-def _exclusion(places: dict[str, str], options: ReadOptions) -> Exclude:
+def _exclusions(places: dict[str, str], options: ReadOptions) -> Iterator[Step]:
     """The rows are cleaned and redacted by now, so the test prompts are sought in that form too."""
     places = dict(places)
     for step in _rewriting(options):
         for text, place in list(places.items()):
             places.setdefault(step.rewrite(text), place)
     texts, names = Strings.of(list(places)), list(places.values())
-    usable = np.flatnonzero(is_long_enough(texts))
-    return Exclude.of(texts.take(usable), [names[index] for index in usable])
+    is_long = is_long_enough(texts) if places else np.zeros(0, bool)
+    if len(long := np.flatnonzero(is_long)):
+        yield Exclude.of(texts.take(long), [names[index] for index in long])
+    if len(short := np.flatnonzero(~is_long)):
+        yield ExcludeShort.of({texts[index]: names[index] for index in short.tolist()})
 
 
 def _choose(
@@ -92,11 +101,11 @@ def _choose(
     corpus: Corpus,
     options: SelectionOptions,
     index: NearDuplicateIndex,
-    may_part_copies: bool,
+    val_size: float,
 ) -> Iterator[Sequence[Step]]:
-    """For each step in turn, its form for every chunk."""
+    """Yield one list for each step. Its item i changes the chosen rows of chunk i."""
     hashes, is_live = survey.rows.hashes, survey.rows.is_live
-    is_given = survey.by_row([file.is_validation for file in corpus.files])
+    is_given = survey.rows.in_validation
     # The user's own validation rows count as earlier, so that their copies in training go.
     ranked = np.argsort(~is_given, kind="stable").astype(np.int32)
 
@@ -115,10 +124,12 @@ def _choose(
         is_live &= originals == NO_ROW
         corpus.remarks += _huge_group(survey, corpus, originals[compared])
         yield list(_near_duplicate_steps(survey, corpus, originals))
-    if may_part_copies:
-        held_out = is_live & survey.rows.in_validation
-        is_copy = is_live & ~held_out & np.isin(hashes, hashes[held_out])
-        yield drop("the split", reasons.IN_VALIDATION, is_copy)
+    if survey.openings:
+        may_be_drawn = survey.by_row(list(_may_be_drawn(corpus, val_size)))
+        split = split_rows(survey.openings, is_live, is_given, may_be_drawn, val_size)
+        yield list(map(HoldOut.of, survey.by_chunk(split.in_validation)))
+        if split.is_copy.any():
+            yield drop("the split", reasons.IN_VALIDATION, split.is_copy)
     if options.sample:
         if (count := int((is_live & ~is_given).sum())) < options.sample:
             corpus.remarks.append(

@@ -1,5 +1,6 @@
 """Run a build or an audit from start to end."""
 
+import math
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from dataprep.core.aliases import Progress
 from dataprep.core.launcher import launcher_rank
-from dataprep.core.wording import os_failure
+from dataprep.core.wording import os_failure, percent
 from dataprep.errors import DataprepError, ResumableError
 from dataprep.options import BatchOptions
 from dataprep.pipeline import resume
@@ -18,7 +19,7 @@ from dataprep.pipeline.job import open_job
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.store import shards
 from dataprep.store.folder import PreparedFolder
-from dataprep.store.manifest import is_prepared_folder
+from dataprep.store.manifest import Manifest, is_prepared_folder
 from dataprep.store.own_files import refuse_own_files
 from dataprep.store.workspace import Workspace, check_replaceable, claim
 
@@ -44,6 +45,17 @@ def _explaining_os_errors() -> Iterator[None]:
         ) from None
 
 
+def _refuse_unknown_tokens(manifest: Manifest, spec: BuildSpec) -> None:
+    if manifest.unknown_share > spec.content.max_unknown:
+        enough = f"{math.ceil(manifest.unknown_share * 100) / 100:g}"
+        raise DataprepError(
+            f"{manifest.tokenizer.name} turns {percent(manifest.unknown_share)} of the tokens into "
+            "<unk>, so the model would never see that text. Give --model one whose tokenizer "
+            f"knows this language. To build all the same, add --max-unknown {enough}.",
+            ways_out=[["--max-unknown", enough]],
+        )
+
+
 def build(
     spec: BuildSpec, out: Path, overwrite: bool, progress: Progress, choose_batching: ChooseBatching
 ) -> BuildOutcome:
@@ -60,6 +72,7 @@ def build(
             destination = claimed or stack.enter_context(claim(out.resolve()))
             refuse_own_files(destination.out, job.corpus.paths)
             if (is_rank or not overwrite) and (folder := resume.up_to_date(out, job, overwrite)):
+                _refuse_unknown_tokens(folder.manifest, spec)
                 if (batching := choose_batching(folder)) != folder.manifest.batching:
                     folder.with_batching(batching).manifest.write(out)
                 return BuildOutcome(True, 0)
@@ -73,9 +86,12 @@ def build(
                     destination.clear()
                 raise
             try:
+                _refuse_unknown_tokens(manifest, spec)
+                if not overwrite:
+                    resume.check_same_rows(out, manifest)
                 batching = choose_batching(PreparedFolder(workspace.data, manifest))
             except DataprepError:
-                # Keep the chunks for a rerun with other batching flags, unless there is only one.
+                # Keep the chunks for a rerun with other flags, unless there is only one.
                 if len(manifest.chunks) == 1:
                     destination.clear()
                 raise
@@ -103,4 +119,9 @@ def audit(spec: BuildSpec, progress: Progress) -> Iterator[PreparedFolder]:
         workspace = Workspace(Path(folder))
         with open_job(spec, progress) as job:
             manifest, _ = run_job(job, workspace, write_shards=False)
+        try:
+            _refuse_unknown_tokens(manifest, spec)
+        except DataprepError as refusal:  # an audit is how the user looks into it
+            warnings = [*manifest.warnings, f"build refuses this. {refusal}"]
+            manifest = replace(manifest, warnings=warnings)
         yield PreparedFolder(workspace.data, manifest)

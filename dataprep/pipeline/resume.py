@@ -13,6 +13,10 @@ from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest, is_prepared_folder
 from dataprep.store.workspace import Workspace
 
+# Change this in a release that makes other rows of the same input and options. A folder of earlier
+# rules is then built again, and is not called up to date.
+RULES = "2"
+
 
 def identity(job: Job) -> dict[str, str]:
     """Fingerprints of all that decides the stored rows. Options at their defaults are left out,
@@ -22,6 +26,7 @@ def identity(job: Job) -> dict[str, str]:
     options = {**first.reading.non_defaults(), **job.content.non_defaults()}
     # These inputs count by what they hold, as the others do, and not by their names.
     options.pop("val_file", None)
+    options.pop("max_unknown", None)  # it changes no row
     if "exclude" in options:
         options["exclude"] = list(corpus.excluded.places)
     if others:
@@ -31,7 +36,7 @@ def identity(job: Job) -> dict[str, str]:
         options["validation_inputs"] = held_out
     tokenizer = facts.fingerprint, facts.templates, facts.special_tokens, facts.target_wrap
     hashed = {"input": job.checksums, "options": options, "tokenizer": tokenizer}
-    return {name: files.fingerprint(value) for name, value in hashed.items()}
+    return {**{name: files.fingerprint(value) for name, value in hashed.items()}, "rules": RULES}
 
 
 def up_to_date(out: Path, job: Job, overwrite: bool) -> PreparedFolder | None:
@@ -45,15 +50,35 @@ def up_to_date(out: Path, job: Job, overwrite: bool) -> PreparedFolder | None:
         if overwrite:
             return None
         raise
-    return None if any(folder.faults(by_content=True)) else folder
+    is_current = folder.manifest.identity.get("rules") == RULES
+    return folder if is_current and not any(folder.faults(by_content=True)) else None
+
+
+def check_same_rows(out: Path, manifest: Manifest) -> None:
+    """Refuse to replace a folder of earlier rules with other rows. A run may be training on it."""
+    if not is_prepared_folder(out) or (old := Manifest.read(out)).identity.get("rules") == RULES:
+        return
+    old_shards, new_shards = (
+        [checksum for name, checksum in one.files.items() if name.endswith(".arrow")]
+        for one in (old, manifest)
+    )
+    if old_shards != new_shards:
+        raise DataprepError(
+            f"{out} was built by dataprep {old.version}, and this release makes other rows of the "
+            "same input (see CHANGELOG.md). Add --overwrite to replace it. To go on with its rows, "
+            "open it with dataprep.load.",
+            ways_out=[["--overwrite"]],
+        )
 
 
 def _check_identity(folder: PreparedFolder, job: Job) -> None:
     stored = folder.manifest.identity
-    if changed := [name for name, value in identity(job).items() if stored.get(name) != value]:
+    now = {name: value for name, value in identity(job).items() if name != "rules"}
+    if changed := [name for name, value in now.items() if stored.get(name) != value]:
         raise DataprepError(
             f"{folder.path} exists, and its {' and '.join(changed)} differed from this build's. "
-            "Add --overwrite to replace it, or name another folder with --out."
+            "Add --overwrite to replace it, or name another folder with --out.",
+            ways_out=[["--overwrite"]],
         )
 
 

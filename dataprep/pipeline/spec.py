@@ -113,8 +113,9 @@ def _source_specs(
     if val_file is None:
         return tuple(specs)
     if len(specs) == 1:
-        its_own = [] if specs[0].val_file is None else as_list(specs[0].val_file)
-        return (replace(specs[0], val_file=[*its_own, *as_list(val_file)]),)
+        if specs[0].val_file is not None:
+            val_file = [*as_list(specs[0].val_file), *as_list(val_file)]
+        return (replace(specs[0], val_file=val_file),)
     # It is cleaned and redacted in every way that some source is.
     for name in ("clean", "redact"):
         kinds = [kind for spec in specs for kind in getattr(spec.reading, name) or ()]

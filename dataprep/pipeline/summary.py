@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 
 from dataprep import __version__
 from dataprep.core.codes import SPLITS
 from dataprep.core.hub import DEFAULT_MODEL
 from dataprep.core.reasons import ASKED_FOR
-from dataprep.core.remedies import with_remedy
+from dataprep.core.remedies import ways_out, with_remedy
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError
+from dataprep.options import ReadOptions
 from dataprep.pipeline.job import Job
 from dataprep.pipeline.probe import Probe, sightings
 from dataprep.pipeline.reasons import ReasonCount, commonest
@@ -57,6 +59,7 @@ def summarize(
     steps = summarize_steps((receipt["tally"] for receipt in receipts), read)
     unasked = [reason for reason in reasons if not reason["reason"].startswith(ASKED_FOR)]
     warnings = [*corpus.warnings, *receipts[0]["warnings"], *_warnings(job, receipts)]
+    unknown_share = sum(r["unknown_tokens"] for r in receipts) / sum(r["tokens"] for r in receipts)
     inputs = [
         InputSummary(
             name=opened.name,
@@ -66,13 +69,15 @@ def summarize(
             shares_lines=opened.shares_lines,
             rows=input_rows[index],
             **job.checksums[index],
+            source=corpus.source_of[index],
+            is_validation=corpus.files[index].is_validation,
         )
         for index, opened in enumerate(corpus.inputs)
     ]
     return Manifest(
         version=__version__,
         identity=identity(job),
-        reading=corpus.specs[0].reading,
+        reading=_without_contacts(corpus.specs[0].reading, job),
         encoding=job.content,
         batching=job.spec.batching,
         date=date if any("strftime_now" in text for text in job.facts.templates.values()) else None,
@@ -99,10 +104,21 @@ def summarize(
         curated_out=outcomes["dropped"] - sum(s.set_aside for s in steps if s.name == TOKENIZING),
         config=job.spec.config,
         flags=list(job.spec.flags),
+        added_by_flags={
+            name: list(map(corpus.redacted, values)) if name == "role" else values
+            for name, values in job.spec.added_by_flags.items()
+        },
+        lost_tokens=sum(receipt["lost_tokens"] for receipt in receipts),
+        unknown_share=unknown_share,
         sightings=list(
             sightings([(firsts[i], p) for i, p in probes.items()], job.content.similarity)
         ),
     )
+
+
+def _without_contacts(reading: ReadOptions, job: Job) -> ReadOptions:
+    """--role may name a speaker by the address or the number that --redact takes out."""
+    return replace(reading, role=[job.corpus.redacted(pair) for pair in reading.role or ()])
 
 
 def _sources(job: Job, receipts: list[Receipt], available: list[int]) -> Iterator[SourceSummary]:
@@ -114,7 +130,7 @@ def _sources(job: Job, receipts: list[Receipt], available: list[int]) -> Iterato
         yield SourceSummary(
             spec.name,
             *(([], inputs) if spec.is_validation else (inputs, val_file)),
-            spec.reading,
+            _without_contacts(spec.reading, job),
             spec.share,
             rows=sum(receipt["examples"].get("train", 0) for receipt in own),
             trained_tokens=tokens,
@@ -143,14 +159,14 @@ def _warnings(job: Job, receipts: list[Receipt]) -> Iterator[str]:
     if not held_out and any(file.is_validation for file in job.corpus.files):
         yield "No row of the validation files is left. The report says why."
     # Repeats, and validation files, would change the share.
-    is_plain = len(job.corpus.specs) == 1 and not any(f.is_validation for f in job.corpus.files)
+    is_plain = len(job.corpus.specs) == 1 and not job.corpus.sources[0].has_validation_rows
     expected = options.val_size * (held_out + train) * (is_plain or not held_out)
     # Warn of a gap that chance can't explain: four standard deviations, plus a 25% margin.
     if expected and (not held_out or abs(held_out - expected) > 4 * expected**0.5 + expected / 4):
         yield (
             f"{counted(held_out, 'row')} fell to validation, where --val-size asks for about "
-            f"{expected:,.0f}. Rows with the same {_split_key(job)} go to one side: if many "
-            "share one, remove it; if the rows are few, raise --val-size."
+            f"{expected:,.0f}. Rows with the same {_split_key(job)} go to one side, so a "
+            "small dataset can miss its share. Change --val-size, or give a --val-file."
         )
     longest = max(options.max_len or 0, options.max_target_len or 0)
     if (limit := facts.position_limit) and longest > limit and not facts.is_default:
@@ -167,5 +183,6 @@ def no_usable_row(
         return DataprepError(f"{', '.join(names[:3])}: no rows. Check that the export finished.")
     return DataprepError(
         f"There is no usable {noun} among {counted(read, 'row')}. {reason['first']}: "
-        + with_remedy(reason["reason"])
+        + with_remedy(reason["reason"]),
+        ways_out(reason["reason"]),
     )

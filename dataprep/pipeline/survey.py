@@ -12,6 +12,7 @@ from dataprep.core.ragged import Ints, Mask
 from dataprep.curation.hashing import Hashes, hash_rows
 from dataprep.curation.minhash import Signatures, sign
 from dataprep.curation.near_duplicates import NearDuplicateIndex
+from dataprep.curation.splitting import Openings
 from dataprep.curation.steps import Step
 from dataprep.pipeline.corpus import Corpus
 from dataprep.pipeline.executors import Runner
@@ -46,6 +47,8 @@ class Survey:
     # How many rows each input has. The rows of chunk i are those from edges[i] to edges[i + 1].
     input_rows: Ints
     edges: Ints
+    # None unless they were asked for.
+    openings: Openings | None
 
     def by_row(self, of_inputs: list[int] | list[bool]) -> np.ndarray:
         """A value for each input, given to each of its rows."""
@@ -66,9 +69,10 @@ class _Task:
     steps: tuple[Step, ...]
     similarity: float | None
     tokenization: TokenizationSpec | None
+    finds_openings: bool
 
 
-def _run(task: _Task) -> tuple[RowFacts, Signatures | None, list[int]]:
+def _run(task: _Task) -> tuple[RowFacts, Signatures | None, Openings | None, list[int]]:
     rows = read = task.chunk.read()
     for step in task.steps:
         rows = step(rows)
@@ -85,7 +89,8 @@ def _run(task: _Task) -> tuple[RowFacts, Signatures | None, list[int]]:
         is_settled &= hashes == hash_rows(read)[0]
     facts = RowFacts(hashes, rows.is_live, is_settled, rows.in_validation, lines, trained, stored)
     signatures = sign(rows, task.similarity) if task.similarity else None
-    return facts, signatures, [count for _, count in rows.files]
+    openings = Openings.of(rows) if task.finds_openings else None
+    return facts, signatures, openings, [count for _, count in rows.files]
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,7 @@ class Surveyor:
         steps_of: StepsOf,
         signing: tuple[NearDuplicateIndex, float] | None = None,
         tokenization: TokenizationSpec | None = None,
+        finds_openings: bool = False,
     ) -> Survey:
         """`signing` is an index that gets every row's signature, and the similarity it is for."""
         in_flight: deque[tuple[int, int]] = deque()
@@ -108,14 +114,16 @@ class Surveyor:
         def tasks() -> Iterator[_Task]:
             for index, (input_index, chunk, bytes_read) in enumerate(self.corpus.chunks()):
                 in_flight.append((input_index, bytes_read))
-                yield _Task(
-                    chunk, steps_of(index, input_index), signing and signing[1], tokenization
-                )
+                steps, similarity = steps_of(index, input_index), signing and signing[1]
+                yield _Task(chunk, steps, similarity, tokenization, finds_openings)
 
-        for facts, signatures, counts in self.runner.map(_run, tasks()):
+        all_openings = []
+        for facts, signatures, openings, counts in self.runner.map(_run, tasks()):
             first_input, bytes_read = in_flight.popleft()
             input_rows[first_input : first_input + len(counts)] += counts
             parts.append(facts)
+            if openings:
+                all_openings.append(openings)
             if signing and signatures:
                 signing[0].add(signatures)
             rows += len(facts.hashes)
@@ -126,4 +134,7 @@ class Surveyor:
         columns = (
             zip(*parts, strict=True) if parts else [[np.empty(0, bool)]] * len(RowFacts._fields)
         )
-        return Survey(RowFacts(*map(np.concatenate, columns)), input_rows, edges)
+        joined = None
+        if all_openings:
+            joined = Openings(*map(np.concatenate, zip(*all_openings, strict=True)))
+        return Survey(RowFacts(*map(np.concatenate, columns)), input_rows, edges, joined)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from dataprep.core.codes import CURATION_NOTES
+from dataprep.core.reasons import FILTERED
 from dataprep.core.rows import Rows
 from dataprep.curation.steps import Settle, Step
 from dataprep.options import SKIP
@@ -14,8 +15,9 @@ from dataprep.store.manifest import StepSummary
 # By each step's name: the rows that it set aside, and those that it changed and kept.
 Tally = dict[str, tuple[int, int]]
 TOKENIZING = "tokenizing"
+MARKS = "the data's marks"
 _ORDER = (
-    *("reading", "--where", "--role", "--clean", "--redact", "--exclude", "--dedupe"),
+    *("reading", MARKS, "--where", "--role", "--clean", "--redact", "--exclude", "--dedupe"),
     *("--near-duplicates", "the split", "--sample", TOKENIZING, "shares"),
 )
 # They neither set a row aside nor change it.
@@ -25,17 +27,22 @@ _UNCOUNTED = "--val-size", Settle.name
 def apply_steps(chunk: Chunk, steps: Sequence[Step]) -> tuple[Rows, Tally]:
     rows, options = chunk.read(), chunk.options
     tally: Tally = {"reading": (len(rows.rejected), 0)}
-    if options.where or SKIP in options.role_names.values():
-        thinned = np.count_nonzero((rows.notes & int(CURATION_NOTES))[rows.is_live])
-        tally["--where" if options.where else "--role"] = len(rows.dropped), int(thinned)
+    filtered = sum(reason.startswith(FILTERED) for reason in rows.dropped.values())
+    thinned = int(np.count_nonzero((rows.notes & int(CURATION_NOTES))[rows.is_live]))
+    is_filtered = bool(options.where) or SKIP in options.role_names.values()
+    if is_filtered:
+        tally["--where" if options.where else "--role"] = filtered, thinned
+    # Internal notes, and the rows of another split.
+    marked = len(rows.dropped) - filtered, 0 if is_filtered else thinned
+    if any(marked):
+        tally[MARKS] = marked
     for step in steps:
         before, rows = rows, step(rows)
         gone = len(rows.rejected) + len(rows.dropped) - len(before.rejected) - len(before.dropped)
         if step.name not in _UNCOUNTED:
-            tally[step.name] = (
-                gone,
-                int(np.count_nonzero((rows.notes != before.notes)[rows.is_live])),
-            )
+            changed = int(np.count_nonzero((rows.notes != before.notes)[rows.is_live]))
+            so_far = tally.get(step.name, (0, 0))  # --exclude may be two steps
+            tally[step.name] = so_far[0] + gone, so_far[1] + changed
     return rows, tally
 
 

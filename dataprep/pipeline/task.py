@@ -50,6 +50,10 @@ class Receipt(TypedDict):
     tally: Tally
     # In the training split, with every copy.
     trained_tokens: int
+    # In both splits: all stored tokens, those that are <unk>, and those that truncation took.
+    tokens: int
+    unknown_tokens: int
+    lost_tokens: int
 
 
 class Result(NamedTuple):
@@ -124,6 +128,9 @@ def run(task: Task) -> Result:
         reasons=count_reasons(rows, encoded.reasons),
         tally=tally,
         trained_tokens=encoded.trained_in(~rows.in_validation),
+        tokens=sum(len(side.values) for side in sides),
+        unknown_tokens=int(encoded.unknown_tokens.sum()),
+        lost_tokens=encoded.lost_tokens,
     )
     write_json(task.receipt_file, receipt, durable=False)
     if not task.is_probed:

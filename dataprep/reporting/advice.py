@@ -47,11 +47,14 @@ def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, 
         del chosen["task"]
     if batching.max_tokens:
         chosen["max_tokens"] = max(batching.max_tokens, batch_cost(1, *limits.values()))
+    if manifest.encoding.val_file and manifest.sources:
+        chosen["val_file"] = manifest.sources[-1].val_file
     words = ["dataprep", "build", *_inputs(manifest)]
     if manifest.config:  # the file has the others
         chosen = {
             name: value for name, value in chosen.items() if name in (*manifest.flags, *limits)
         }
+        chosen |= manifest.added_by_flags
         words += ["--config", manifest.config]
     of_rows = (*fields(ContentOptions), *fields(ReadOptions))
     curation_last = sorted(of_rows, key=lambda spec: spec.metadata["panel"] == CURATION)

@@ -87,8 +87,15 @@ _SIGHTINGS = {
 
 def find(ledger: LedgerView, manifest: Manifest) -> list[Json]:
     counts = collect(ledger.rows.select(**{k: v[0].sum() for k, v in _BY_CONDITION.items()}))
+    losses = {}
+    if manifest.lost_tokens:
+        total = collect(
+            ledger.rows.filter(IS_KEPT).select(ledger.total_length.cast(pl.Int64).sum())
+        )
+        share = percent(manifest.lost_tokens / total.item())
+        losses["truncated"] = f", which loses {counted(manifest.lost_tokens, 'token')} ({share})"
     found = [
-        Finding(kind, count, what, remedy, ledger.first(test, EXAMPLES))
+        Finding(kind, count, what + losses.get(kind, ""), remedy, ledger.first(test, EXAMPLES))
         for kind, (test, what, remedy) in _BY_CONDITION.items()
         if (count := counts[kind].item())
     ]
@@ -155,9 +162,7 @@ def _validation_overlap(ledger: LedgerView, manifest: Manifest) -> Iterator[Find
     shared = collect(prompts.filter(is_shared).select("prompt"))["prompt"]
     if rows := held_out.filter(pl.col("prompt").is_in(shared.implode()))["row"].to_list():
         what = "in validation whose prompt is in training too"
-        remedy = (
-            "Their loss flatters the model. Add --dedupe, or --exclude with the validation file."
-        )
+        remedy = "Their loss flatters the model. Add --exclude with the validation file."
         yield Finding("validation_overlap", len(rows), what, remedy, rows[:EXAMPLES])
 
 

@@ -13,6 +13,7 @@ from dataprep.core.codes import IGNORED_LABEL, Note
 from dataprep.core.ragged import Ints
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepError, UsageError
+from dataprep.pipeline.rereading import originals
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_note
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
@@ -66,7 +67,32 @@ def select_rows(folder: PreparedFolder, selection: Selection) -> list[Json]:
         split = "validation" if held_out[row] else "train"
         indexes = range(ends[split][row] - counts[row], ends[split][row])
         entry["examples"] = [example(split, i) for i in indexes if selection.row in (None, i)]
+    _add_from_the_input(folder, dict(zip(rows, described, strict=True)))
     return described
+
+
+def _add_from_the_input(folder: PreparedFolder, entries: dict[int, Json]) -> None:
+    """Add what the folder doesn't hold: the start of a row that was set aside, and the text that
+    --clean took out."""
+    lacking = [
+        row
+        for row, entry in entries.items()
+        if "cleaned" in entry["notes"] or not (entry["examples"] or entry["preview"])
+    ]
+    found = originals(folder, lacking) if lacking else {}
+    for row, original in found.items():
+        entry = entries[row]
+        if original.line != entry["line"]:
+            continue
+        if not entry["examples"]:
+            entry["preview"] = entry["preview"] or original.preview
+        if "cleaned" not in entry["notes"]:
+            continue
+        changes = [f"{did}: {gone}" if gone else did for did, gone in original.changes]
+        if [did for did, _ in original.changes] == entry["changes"][: len(changes)]:
+            entry["changes"][: len(changes)] = changes
+        else:  # the input is read without the filter, which left out some of these messages
+            entry["changes"] += [f"before --where, {change}" for change in changes]
 
 
 def _choose(

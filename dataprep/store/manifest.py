@@ -10,7 +10,7 @@ from dataprep.core.remedies import alarm
 from dataprep.core.tokenizer_facts import TokenizerFacts
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.options import BatchOptions, ContentOptions, Options, ReadOptions
+from dataprep.options import NOT_STORED, BatchOptions, ContentOptions, Options, ReadOptions
 from dataprep.store.files import Checksum, write_json
 
 FORMAT = 1
@@ -56,6 +56,9 @@ class InputSummary:
     rows: int
     bytes: int
     xxh3: str
+    # The index of its source, by which `show` reads it again. None before release 0.3.0.
+    source: int | None = None
+    is_validation: bool = False
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,11 @@ class Manifest:
     # The path of --config, and the names of the flags that were given beside it.
     config: str | None = None
     flags: list[str] = field(default_factory=list)
+    # Of the options that add up, the values that those flags gave.
+    added_by_flags: dict[str, list[str]] = field(default_factory=dict)
+    # The tokens that truncation took, and the share of the stored ones that are <unk>.
+    lost_tokens: int | None = None
+    unknown_share: float = 0.0
     # By the reason for which they took the slow lane.
     slow_rows: dict[str, int] = field(default_factory=dict)
     sightings: list[Sighting] = field(default_factory=list)
@@ -165,8 +173,13 @@ class Manifest:
         return manifest
 
     def write(self, folder: Path) -> None:
-        stored = asdict(self) | {"batching": self.batching.non_defaults()}
+        stored: dict[str, Any] = asdict(self) | {"batching": self.batching.non_defaults()}
         del stored["tokenizer"]["templates"]  # the tokenizer's own folder has them
+        # A filter may name what it takes out, as in: customer <> 'ana@example.com'
+        for reading in (stored["reading"], *(source["reading"] for source in stored["sources"])):
+            reading["where"] = reading["where"] and NOT_STORED
+        if "where" in self.added_by_flags:
+            stored["added_by_flags"]["where"] = [NOT_STORED]
         write_json(folder / NAME, stored)
 
     @property

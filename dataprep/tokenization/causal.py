@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dataprep.core.conversation import Conversation
+from dataprep.core.conversation import TEXT_ROLE, Conversation
 from dataprep.core.ragged import Mask, Ragged
 from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.errors import DataprepError
@@ -57,11 +57,11 @@ class CausalEncoder(Encoder):
     def _check_template_args(self) -> None:
         template = self.reference.template
         for name in sorted(self.spec.options.template_args.keys() - template.variables):
-            close = difflib.get_close_matches(name, template.variables, n=1)
-            self.warnings.append(
-                f"--template-arg {name} changes nothing: {template.name} has no such variable. "
-                + (f"Did you mean {close[0]}?" if close else "Leave it out.")
-            )
+            close = difflib.get_close_matches(name, template.variables, n=1, cutoff=0.75)
+            unread = f"--template-arg {name} changes nothing: {template.name} has no such variable."
+            if close:  # the rows would be made with the switch that the user meant left unset
+                raise DataprepError(f"{unread} Did you mean {close[0]}?")
+            self.warnings.append(f"{unread} Leave it out.")
 
     def _check_max_len(self) -> int:
         """Returns how many of the template's tokens the model writes before an answer's text."""
@@ -218,14 +218,19 @@ class CausalEncoder(Encoder):
             mid_char, only_last = self.vocabulary.starts_mid_char, options.train_on == "last"
             truncator = Truncator(Cutter(max_len, mid_char, self._header_tokens, only_last))
             conversation = rows.conversation(row)
+            if conversation.messages[0]["role"] == TEXT_ROLE:
+                is_split = options.overflow in ("auto", "split")
+            else:
+                is_split = options.overflow == "split" and options.train_on != "last"
             try:
-                if options.overflow == "split" and options.train_on != "last":
+                if is_split:
                     with_context = options.train_on != "all"
                     parts = yield from truncator.split(conversation, tokens, with_context)
                 else:
                     parts = [(yield from truncator.trim(conversation, tokens))]
             except UnusableRow as unusable:
                 return result._replace(reason=str(unusable))
+            result = result._replace(cut_tokens=truncator.cut_tokens)
         return result._replace(
             examples=[(part.ids, part.labels(options.train_on)) for part in parts],
             notes=reduce(or_, (part.notes for part in parts), tokens.notes),

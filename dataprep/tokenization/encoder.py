@@ -58,6 +58,8 @@ class EncodedRows:
     slow_rows: dict[str, int] = field(default_factory=dict)
     # Whether the fast path failed its check, so that the reference encoded the whole chunk.
     redone: bool = False
+    # The tokens that truncation took from the rows that are stored.
+    lost_tokens: int = 0
 
     def trained_tokens(self) -> Ints:
         """For each input row, over all its examples."""
@@ -106,6 +108,8 @@ class RowResult(NamedTuple):
     answer_length: int = 0
     notes: int = 0
     reason: str = ""
+    # For a row that was split, the tokens that were cut from its parts.
+    cut_tokens: int = 0
 
 
 class Encoder(ABC):
@@ -209,7 +213,18 @@ class Encoder(ABC):
             found = input_ids.occurrences(unk) + is_seq2seq * labels.occurrences(unk)
             np.add.at(unknown, input_rows, found)
         by_row = outcomes, notes, lengths, answer_lengths, unknown
-        return EncodedRows(input_rows, input_ids, labels, *by_row, reasons)
+        lost = sum(map(self._lost_tokens, results.values()))
+        return EncodedRows(input_rows, input_ids, labels, *by_row, reasons, lost_tokens=lost)
+
+    def _lost_tokens(self, result: RowResult) -> int:
+        if not result.examples or not result.notes & _SHORTENED:
+            return 0
+        if result.notes & Note.SPLIT:
+            return result.cut_tokens
+        [(ids, labels)] = result.examples
+        if self.spec.options.task == "seq2seq":
+            return result.length + result.answer_length - len(ids) - len(labels)
+        return result.length - len(ids)
 
 
 def _splice(base: Ragged, done: Mask, examples: dict[int, list[Example]], side: int) -> Ragged:

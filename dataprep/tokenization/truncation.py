@@ -24,6 +24,8 @@ class Truncator:
 
     def __init__(self, cutter: Cutter) -> None:
         self._cutter, self._max_len, self._mid_char = cutter, cutter.max_len, cutter.starts_mid_char
+        # How many tokens `split` has cut from parts that were too long even alone.
+        self.cut_tokens = 0
 
     def trim(self, conversation: Conversation, tokens: Tokens) -> TrimSearch[Tokens]:
         system, exchanges = _exchanges(conversation.messages)
@@ -60,7 +62,8 @@ class Truncator:
             first_new = len(system) + sum(map(len, exchanges[start:done]))
             part = part._replace(answers=[a for a in part.answers if a.message >= first_new])
             messages = window.messages(start, end)
-            part = self._cutter.cut(part, messages)
+            uncut, part = len(part.ids), self._cutter.cut(part, messages)
+            self.cut_tokens += uncut - len(part.ids)
             first = len(system) + sum(map(len, exchanges[:start]))
             left_out -= set(range(first, first + len(messages) - len(system)))
             parts.append(part._replace(notes=part.notes | Note.SPLIT))

@@ -16,7 +16,7 @@ from tests.helpers import FIXTURES, dialog, folder_bytes, printed_commands, writ
 @pytest.fixture
 def files():
     Path("data").mkdir()
-    for name in ("a.jsonl", "b.jsonl", "data/c.jsonl"):
+    for name in ("a.jsonl", "b.jsonl", "data/c.jsonl", "data/test.jsonl"):
         write_jsonl(Path(name), [{"messages": dialog("hi", "ho")}])
     Path("mine.html").write_text("<!doctype html><title>Mine</title>")
     Path("mix.toml").write_text('input = "a.jsonl"\nval_file = "b.jsonl"')
@@ -37,6 +37,8 @@ def files():
         ("convert --out b.jsonl a.jsonl", "b.jsonl exists, so it stays untouched. Add --overwrite"),
         ("convert a.jsonl --out other.csv", "other.csv exists, so it stays"),
         ("convert a.jsonl --out a.jsonl --overwrite", "a.jsonl is also an input"),
+        ("convert --config mix.toml --out b.jsonl --overwrite", "b.jsonl is also an input"),
+        ("convert data --out data/test.jsonl --overwrite", "test.jsonl is also an input"),
         ("convert --config mix.toml --out mix.toml --overwrite", "mix.toml is also an input"),
         ("audit a.jsonl --tokenizer bytes --html mine.html", "mine.html exists, so it stays"),
         ("audit a.jsonl --tokenizer bytes --html b.jsonl --overwrite", "is not an HTML page"),

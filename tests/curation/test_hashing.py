@@ -3,7 +3,7 @@
 import numpy as np
 
 from dataprep.curation import hashing
-from dataprep.curation.sampling import HoldOut
+from dataprep.curation.splitting import Openings, split_rows
 from tests.helpers import dialog, rows_of
 
 
@@ -25,4 +25,6 @@ def test_hashes_are_those_that_format_1_stores():
 
 def test_no_release_moves_a_row_across_the_split():
     rows = rows_of(*(dialog(str(number), "b", system="s") for number in range(12)), [])
-    assert np.flatnonzero(HoldOut(0.5)(rows).in_validation).tolist() == [0, 1, 3, 7, 8, 9, 11]
+    is_live, every = np.arange(13) < 12, np.ones(13, bool)
+    split = split_rows(Openings.of(rows), is_live, ~every, every, 0.5)
+    assert np.flatnonzero(split.in_validation & is_live).tolist() == [0, 1, 3, 7, 8, 9, 11]

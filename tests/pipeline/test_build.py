@@ -13,7 +13,7 @@ from dataprep import DataprepError, DataprepWarning
 from dataprep.pipeline import task
 from dataprep.store import shards
 from dataprep.store.workspace import claim
-from tests.helpers import dialog, folder_bytes
+from tests.helpers import dialog, folder_bytes, printed_commands, stored, write_csv
 
 
 def test_a_folder_stays_open_when_the_current_one_changes(build, monkeypatch, tmp_path):
@@ -133,3 +133,30 @@ def test_a_limit_beyond_the_models_positions_is_warned_of(chatml, tmp_path):
     assert dataprep.build([dialog("a", "b")], model="model").plan().max_tokens == 64
     with pytest.warns(DataprepWarning, match="64 positions"):
         dataprep.build([dialog("a", "b")], model="model", max_len=99, overwrite=True)
+
+
+def test_text_that_the_tokenizer_does_not_know_is_refused(tokenizers, cli):
+    tokenizers["t5"].save_pretrained("t5")
+    write_csv("t.csv", [("Where?", "Here."), ("배송은 언제?", "보통 이틀에서 사흘 정도 걸립니다.")])
+    run = cli("build", "t.csv", "--tokenizer", "t5")
+    assert (run.code, "of the tokens into <unk>" in run.err) == (1, True)
+    assert not Path("t.prepared").exists()
+    assert "build refuses this" in cli("audit", "t.csv", "--tokenizer", "t5").err
+    [command] = printed_commands(run)
+    assert cli(*command).code == 0
+    assert cli("build", "t.csv", "--tokenizer", "t5").code == 1
+
+
+def test_a_folder_of_earlier_rules_is_not_called_up_to_date(monkeypatch, cli):
+    rows = [("a", "b", "true"), ("c", "Note", "false")]
+    for name, count in (("same", 1), ("other", 2)):
+        write_csv(f"{name}.csv", rows[:count], ("question", "answer", "public"))
+        with monkeypatch.context() as earlier:
+            earlier.setattr("dataprep.pipeline.resume.RULES", "1")
+            earlier.setattr("dataprep.sources.marks.private_columns", lambda names: [])
+            assert cli("build", f"{name}.csv", "--tokenizer", "bytes").code == 0
+    assert "Wrote" in cli("build", "same.csv", "--tokenizer", "bytes").err
+    run = cli("build", "other.csv", "--tokenizer", "bytes")
+    assert (run.code, len(stored(dataprep.load("other.prepared")))) == (1, 2)
+    assert cli(*printed_commands(run)[0]).code == 0
+    assert len(stored(dataprep.load("other.prepared"))) == 1

@@ -35,6 +35,7 @@ def case(request, tokenizers, build, small_chunks):
             total = len(tokenizer.apply_chat_template(dialog(question, answer))["input_ids"])
             rows.append((total, 0, len(tokenizer(answer)["input_ids"]) + 1))
     path, options = write_csv(Path("data.csv"), PAIRS), {"max_len": MAX_LEN, "batch_size": BATCH}
+    options["max_unknown"] = 1
     figures = dataprep.audit(path, tokenizer=tokenizer, workers=1, **options).to_dict()
     assert [path.name for path in Path().iterdir()] == ["data.csv"]
     return figures, build(path, request.param, **options), rows
@@ -184,7 +185,7 @@ def test_mojibake(build):
 
 def test_a_tokenizer_that_lacks_the_language(build):
     pairs = [("Where?", "Here."), ("배송은 언제?", "보통 이틀에서 사흘 정도 걸립니다.")]
-    assert findings(build(pairs, "t5")) == {"unknown_tokens": [2]}
+    assert findings(build(pairs, "t5", max_unknown=1)) == {"unknown_tokens": [2]}
     assert findings(build(pairs)) == {"wasteful_tokenizer": [2]}
 
 

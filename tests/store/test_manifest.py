@@ -30,6 +30,8 @@ def test_it_writes_what_format_1_holds(tmp_path):
     old, new = (json.loads((path / "manifest.json").read_text()) for path in (FORMAT_1, tmp_path))
     for options in ("reading", "encoding"):  # to which later releases add
         assert old.pop(options).items() <= new.pop(options).items()
+    [old_input], [new_input] = old.pop("inputs"), new.pop("inputs")
+    assert old_input.items() <= new_input.items()
     assert json.dumps({key: new[key] for key in old}) == json.dumps(old)
 
 

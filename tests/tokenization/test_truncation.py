@@ -141,3 +141,18 @@ def test_seq2seq_keeps_its_language_codes_and_prefix(build, tokenizers):
 def test_overflow_error_names_the_row(build):
     with pytest.raises(DataprepError, match=r"row 2: \d+ tokens, over --max-len 64"):
         build([("a", "b"), (LONG, "b")], max_len=64, overflow="error")
+
+
+def test_long_plain_text_is_split_unless_told_otherwise(build):
+    rows = [
+        {"text": " ".join(f"word {n}" for n in range(300))},
+        {"messages": dialog("a " * 99, "b")},
+    ]
+    [(whole, _), (pair, _)] = stored(build(rows, max_len=4096))
+    data = build(rows, max_len=64)
+    *windows, cut = stored(data)
+    assert [id_ for _, labels in windows for id_ in labels if id_ != -100] == whole
+    lost = {None: len(pair) - len(cut[0]), "trim": len(pair) + len(whole) - len(cut[0]) - 64}
+    for overflow, tokens in lost.items():
+        findings = build(rows, max_len=64, overflow=overflow).report().to_dict()["findings"]
+        assert f"which loses {tokens:,} tokens" in findings[0]["summary"]

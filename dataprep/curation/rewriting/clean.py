@@ -7,7 +7,6 @@ from typing import NamedTuple
 from dataprep.core.codes import Note
 from dataprep.core.conversation import MESSAGE_GAP, TEXT_ROLE, Conversation, Message, Rejection
 from dataprep.core.rows import Rows
-from dataprep.core.wording import preview
 from dataprep.curation.rewriting import html, mojibake, quotes, signatures
 from dataprep.curation.rewriting.texts import rewritten, suspects
 from dataprep.options import ReadOptions
@@ -90,8 +89,7 @@ class Clean:
         roles = {m["role"] for m in spoken}
         lacking = [role for role in ("assistant", "user") if roles.isdisjoint({role, TEXT_ROLE})]
         for role in [m["role"] for m in spoken if _is_empty(m)] + lacking:
-            start = next((m["content"] for m in old.messages if m["role"] != "system"), "")
-            return Rejection(f"empty {role} message after --clean", preview(start))
+            return Rejection(f"empty {role} message after --clean", "")
         return old._replace(messages=messages)
 
 

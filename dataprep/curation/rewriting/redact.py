@@ -25,10 +25,7 @@ class Redact:
     def __call__(self, rows: Rows) -> Rows:
         signs = [personal.EMAIL_SIGN if k == "email" else personal.NUMBER_SIGN for k in self.kinds]
         results = {}
-        changes = {
-            row: [(did, personal.blanked(gone)) for did, gone in done]
-            for row, done in rows.changes.items()
-        }
+        changes = dict(rows.changes)
         for row in suspects(rows, signs, self.rewrite):
             old, done = rows.conversation(row), list[tuple[str, str]]()
             messages = [

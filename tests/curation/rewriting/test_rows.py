@@ -95,7 +95,8 @@ def test_joined_messages_are_cleaned_one_by_one():
 
 
 def test_show_gives_a_rows_changes(build, cli):
-    data = build([("a", "b"), ("<b>c</b>", "Try +1 202-555-0143.\n\nRegards,\nCare")], **EVERY_KIND)
+    pairs = [("a", "b"), ("<b>c</b>", "Try +1 202-555-0143.\n\nRegards,\nCare")]
+    data = build(write_csv(Path("t.csv"), pairs, header=None), no_header=True, **EVERY_KIND)
     [row] = dataprep.show(data.path, note="cleaned")
     assert (row["line"], row["notes"]) == (2, ["cleaned", "redacted"])
     assert row["changes"] == [

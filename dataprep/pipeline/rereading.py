@@ -1,0 +1,118 @@
+"""Read rows again from the input, for `show`. A prepared folder is what people share, so it holds
+nothing that a filter, a cleaner or a redaction took out."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from dataprep.core.rows import Rows
+from dataprep.core.wording import preview
+from dataprep.errors import DataprepError
+from dataprep.options import ReadOptions
+from dataprep.pipeline.ledger_columns import row_preview
+from dataprep.sources.chunks import Chunk
+from dataprep.sources.dialogs.records import DialogPart
+from dataprep.sources.inputs import InputFinder
+from dataprep.sources.open import open_files
+from dataprep.sources.streams import InputFile
+from dataprep.store.files import checksum
+from dataprep.store.folder import PreparedFolder
+from dataprep.store.manifest import InputSummary
+
+
+class Original(NamedTuple):
+    """A row as the input has it."""
+
+    line: int
+    preview: str
+    # Each change that --clean makes, with the start of what it takes out.
+    changes: list[tuple[str, str]]
+
+
+def originals(folder: PreparedFolder, rows: Sequence[int]) -> dict[int, Original]:
+    """By their numbers in the ledger, those of `rows` whose input is still there and unchanged."""
+    inputs, wanted = folder.manifest.inputs, np.array(sorted(rows), np.int64)
+    starts = [0, *accumulate(summary.rows for summary in inputs)]
+    chunk_ends = np.cumsum([pq.read_metadata(part).num_rows for part in folder.ledger_parts])
+    found: dict[int, Original] = {}
+    for index in np.unique(np.searchsorted(starts, wanted, "right") - 1).tolist():
+        start = starts[index]
+        with suppress(DataprepError, OSError):
+            for chunk in _chunks(folder, index):
+                if start > wanted[-1] or start >= starts[index + 1]:
+                    break
+                # The chunks of an export of messages depend on --where, which isn't stored.
+                if isinstance(chunk.part, DialogPart):
+                    end = start + chunk.part.dialogs
+                else:
+                    end = int(chunk_ends[np.searchsorted(chunk_ends, start, "right")])
+                    end = min(end, starts[index + 1])
+                own = wanted[(start <= wanted) & (wanted < end)].tolist()
+                if own and len(read := chunk.read_with_text()) == end - start:
+                    offsets = [row - start for row in own]
+                    found.update(zip(own, _as_read(read, offsets, chunk.options), strict=True))
+                start = end
+    return found
+
+
+def _chunks(folder: PreparedFolder, index: int) -> Iterator[Chunk]:
+    """The chunks of one input, with no filter. None if a file of it is gone or has changed."""
+    inputs, summary = folder.manifest.inputs, folder.manifest.inputs[index]
+    if summary.source is None:
+        return
+    options = replace(folder.manifest.sources[summary.source].reading, where=None, strict=False)
+    together = [summary]
+    if options.dialog_ids == "global":
+        side = summary.source, summary.is_validation
+        together = [other for other in inputs if (other.source, other.is_validation) == side]
+    paths = [_unchanged_file(other, folder.path) for other in together]
+    files = [
+        InputFile(other.name, path) for other, path in zip(together, paths, strict=True) if path
+    ]
+    if len(files) < len(together):
+        return
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="dataprep-"))
+        source = open_files(files, options, "build", InputFinder(options, Path(scratch)), stack)
+        place = together.index(summary)
+        yield from source.inputs[place].chunks(options, source.splits[place])
+
+
+def _unchanged_file(summary: InputSummary, folder: Path) -> Path | None:
+    """The name is as the user gave it, from wherever they built: here, or above the folder."""
+    for place in (Path.cwd(), *folder.parents):
+        path = place / Path(summary.name).expanduser()
+        has_the_size = path.is_file() and path.stat().st_size == summary.bytes
+        if has_the_size and checksum(path)["xxh3"] == summary.xxh3:
+            return path
+    return None
+
+
+def _as_read(rows: Rows, chosen: list[int], options: ReadOptions) -> list[Original]:
+    from dataprep.curation.rewriting.clean import Clean
+    from dataprep.curation.rewriting.personal import blanked
+
+    is_other = np.ones(len(rows), bool)
+    is_other[chosen] = False
+    changes = {}
+    if options.clean:
+        changes = Clean(options)(replace(rows, is_settled=is_other)).changes
+
+    def shown(text: str) -> str:
+        return preview(blanked(text) if options.redact else text)
+
+    return [
+        Original(
+            rows.lines[row],
+            shown(row_preview(rows, row)),
+            [(did, shown(gone)) for did, gone in changes.get(row, ())],
+        )
+        for row in chosen
+    ]
