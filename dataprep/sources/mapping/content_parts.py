@@ -1,18 +1,18 @@
 """A message's content as a list of parts: text, reasoning, tool calls and their results."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from dataprep.core.aliases import Json
 from dataprep.core.wording import quoted
-from dataprep.sources.mapping.cells import BadRow, as_json, as_text, first_of
+from dataprep.sources.mapping import built_ins
+from dataprep.sources.mapping.cells import BadRow, as_text, first_of
 from dataprep.sources.mapping.weights import is_marked_untrained
 
-_TEXT_KEYS = ("text", "value", "content")
-_TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
-_MEDIA = ("image", "audio", "video", "file", "document", "inline_data", "inlineData", "input_")
+TEXT_KEYS = ("text", "value", "content")
+TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
+_PARAGRAPH = "\n\n"
 
 
 @dataclass
@@ -24,36 +24,73 @@ class Content:
     calls: list[Any] = field(default_factory=list)
     results: list[Json] = field(default_factory=list)
     after_call: bool = False
+    # Parts of a prompt or an answer run on, as in a template: a citation may split a sentence.
+    # Each block of a system prompt or of a summary of reasoning is a paragraph.
+    has_blocks: bool = False
+
+
+def with_gap(earlier: str, later: str, gap: str = _PARAGRAPH) -> str:
+    """Two blocks as one text. Blocks that bring their own white space get no more."""
+    is_glued = earlier[-1:].strip() and later[:1].strip()
+    return earlier + gap + later if is_glued else earlier + later
 
 
 def _add_text(content: Content, part: Json) -> None:
-    text = first_of(part, *_TEXT_KEYS, "refusal")
-    if text is None:
+    given = first_of(part, *TEXT_KEYS, "refusal")
+    if given is None:
         raise BadRow("a part of its content has no text")
+    text = as_text(given)
     if part.get("thought"):  # Gemini's reasoning
-        content.reasoning += as_text(text)
+        content.reasoning = with_gap(content.reasoning, text)
+        return
+    if content.text and content.after_call:
+        content.text += _PARAGRAPH + text
+    elif content.has_blocks:
+        content.text = with_gap(content.text, text)
     else:
-        # Parts run on, as in a template, unless a call stood between them.
-        content.text += "\n\n" * bool(content.text and content.after_call) + as_text(text)
-        content.after_call = False
+        content.text += text
+    content.after_call = False
+
+
+def _add_guarded(content: Content, part: Json) -> None:
+    """Bedrock's wrapping for a text or an image that a guardrail is to check."""
+    if not isinstance(part.get("text"), dict):
+        raise _not_text(_first_key(part))
+    _add_text(content, part["text"])
+
+
+def _add_cited(content: Content, part: Json) -> None:
+    """Bedrock's wrapping for a piece of an answer that has sources."""
+    _add_text(content, {"text": text_of(part.get("content"))})
 
 
 def _add_reasoning(content: Content, part: Json) -> None:
-    text = text_of(first_of(part, "thinking", "reasoning", "reasoningText", *_TEXT_KEYS))
-    content.reasoning += "\n\n" * bool(content.reasoning and text) + text
+    given = first_of(part, "thinking", "reasoning", "reasoningText", *TEXT_KEYS)
+    text = text_of(given or part.get("summary"), has_blocks=True)
+    if content.reasoning and text:
+        content.reasoning += _PARAGRAPH
+    content.reasoning += text
 
 
 def _add_call(content: Content, part: Json) -> None:
+    if part.get("type") == "server_tool_use" or part.get("tool_type"):  # Bedrock's, and Gemini's
+        raise built_ins.used(str(first_of(part, "name", "tool_type")))
     content.after_call = True
     is_inline = "name" in part or "function" in part
-    content.calls.append(part if is_inline else first_of(part, "tool_call", *_TEXT_KEYS))
+    content.calls.append(part if is_inline else first_of(part, "tool_call", *TEXT_KEYS))
+
+
+def _add_nothing(content: Content, part: Json) -> None:
+    """For what is encrypted, and for marks that only a vendor's API reads."""
 
 
 def _add_result(content: Content, part: Json) -> None:
+    if part.get("parts"):  # Gemini's place for the images and files of a result
+        raise BadRow('a tool\'s result has a part that is not text: "parts"')
     content.results.append(
         {
             "role": "tool",
-            "content": first_of(part, "response", "output", "result", *_TEXT_KEYS),
+            "content": first_of(part, "response", "output", "result", *TEXT_KEYS),
             "name": part.get("name"),
             "tool_call_id": first_of(part, "tool_use_id", "toolUseId", "tool_call_id", "id"),
         }
@@ -62,23 +99,26 @@ def _add_result(content: Content, part: Json) -> None:
 
 # By a part's `type`. Gemini and Bedrock have none, and hold the part under a key of that name.
 _READERS: dict[str, Callable[[Content, Json], None]] = {
-    **dict.fromkeys(_TEXT_TYPES, _add_text),
+    **dict.fromkeys(TEXT_TYPES, _add_text),
     **dict.fromkeys(("thinking", "reasoning", "reasoningContent"), _add_reasoning),
     **dict.fromkeys(
         ("tool_use", "tool_call", "toolUse", "functionCall", "function_call"), _add_call
     ),
-    "redacted_thinking": lambda content, part: None,  # encrypted, so there is nothing to learn
+    "custom_tool_call": _add_call,
     **dict.fromkeys(("tool_result", "tool_response", "toolResult"), _add_result),
     **dict.fromkeys(("functionResponse", "function_response"), _add_result),
+    "guardContent": _add_guarded,
+    "citationsContent": _add_cited,
+    **dict.fromkeys(("redacted_thinking", "fallback", "cachePoint"), _add_nothing),
 }
 
 
-def read_content(value: Any) -> Content:
+def read_content(value: Any, has_blocks: bool = False) -> Content:
     if isinstance(value, dict) and ("parts" in value or isinstance(value.get("text"), str)):
         value = value.get("parts", [value])
     if not isinstance(value, list) or not any(isinstance(part, dict) for part in value):
         return Content(as_text(value))
-    content = Content()
+    content = Content(has_blocks=has_blocks)
     for given in value:
         part: Any = {"text": given} if isinstance(given, str) else given
         if not isinstance(part, dict):
@@ -88,43 +128,36 @@ def read_content(value: Any) -> Content:
         kind = part.get("type") or next(
             (key for key in _READERS if part.get(key) is not None), None
         )
-        if kind is None:
-            raise BadRow(f"content has a part that is not text: {quoted(part, 1)}")
-        if str(kind) not in _READERS:
-            raise BadRow(f"content has a part that is not text: {quoted([kind])}")
+        if kind is None and _is_only_a_signature(part):
+            continue
+        if kind is None or str(kind) not in _READERS:
+            raise _not_text(str(kind or _first_key(part)))
         is_nested = not part.get("type") and isinstance(part[kind], dict)
         _READERS[kind](content, part[kind] if is_nested else part)
     return content
 
 
-def text_of(value: Any) -> str:
+def text_of(value: Any, has_blocks: bool = False) -> str:
     """A value that may hold only text."""
     if isinstance(value, str):
         return value
-    content = read_content(value)
+    content = read_content(value, has_blocks)
     if content.reasoning or content.calls or content.results:
         raise BadRow("reasoning or a tool call stands where text should")
     return content.text
 
 
-def result_text(value: Any) -> Any:
-    """A tool's result. A list or an object is its JSON, unless it is a list of content parts."""
-    if not isinstance(value, dict | list):
-        return value
-    parts = value if isinstance(value, list) and all(isinstance(p, dict) for p in value) else []
-    if len(parts) == 1 and parts[0].keys() == {"json"}:  # Bedrock's
-        value = parts[0]["json"]
-    elif parts and all(map(_is_part, parts)):
-        return text_of(parts)
-    return json.dumps(as_json(value), ensure_ascii=False)
+def _is_only_a_signature(part: Json) -> bool:
+    """Gemini may give its encrypted reasoning a part of its own."""
+    keys = {key for key, value in part.items() if value is not None} - {"thought"}
+    return keys in ({"thoughtSignature"}, {"thought_signature"})
 
 
-def _is_part(item: Json) -> bool:
-    """Tells a content part from a tool's own data, which may have a `type` or a `text` too."""
-    keys = {key for key, value in item.items() if value is not None}
-    kind = str(item.get("type") or "text")
-    if kind.startswith(_MEDIA) and kind not in _TEXT_TYPES:
-        return bool(keys & {"source", "data", kind})
-    known = {"type", "annotations", "cache_control", "citations", *_TEXT_KEYS}
-    has_text = "text" in keys or ("type" in keys and bool(keys.intersection(_TEXT_KEYS)))
-    return kind in _TEXT_TYPES and has_text and keys <= known
+def _first_key(part: Json) -> str:
+    return next((key for key, value in part.items() if value is not None), "")
+
+
+def _not_text(kind: str) -> BadRow:
+    if built_ins.is_use(kind):
+        return built_ins.used(kind)
+    return BadRow(f"content has a part that is not text: {quoted([kind])}")

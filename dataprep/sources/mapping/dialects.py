@@ -2,13 +2,15 @@
 messages that have a speaker and content, or returns None if the item is not in that dialect."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from dataprep.core.aliases import Json
 from dataprep.core.wording import quoted
 from dataprep.options import ROLES
+from dataprep.sources.mapping import built_ins
 from dataprep.sources.mapping.cells import BadRow, as_list, first_of
+from dataprep.sources.mapping.speakers import speaker_of
 
 # Where a message may name its role, and hold its text. The first that isn't null counts.
 SPEAKER_KEYS = ("role", "from", "speaker")
@@ -41,10 +43,14 @@ EXCHANGE_KEYS = (
 _TRANSCRIPT_TURN = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")
 
 
-def _pair(item: Any) -> list[Json] | None:
-    """["Hi", "Hello"], as in a `history` column."""
-    if not isinstance(item, list | tuple) or len(item) != 2:
-        return None
+def is_pair(item: Any) -> bool:
+    return isinstance(item, list | tuple) and len(item) == 2
+
+
+def _pair(item: Any, is_turn: bool) -> list[Json]:
+    """["Hi", "Hello"], as in a `history` column, or else a turn such as ["customer", "Hi"]."""
+    if is_turn:
+        return [{"role": speaker_of(item), "content": item[1]}]
     return [{"role": "user", "content": item[0]}, {"role": "assistant", "content": item[1]}]
 
 
@@ -77,14 +83,16 @@ def _gemini(item: Json) -> list[Json] | None:
 def _responses_api(item: Json) -> list[Json] | None:
     """The items of OpenAI's Responses API that aren't messages."""
     match item.get("type"):
-        case "function_call":
+        case "function_call" | "custom_tool_call":
             return [{"role": CALL, "content": item}]
-        case "function_call_output":
+        case "function_call_output" | "custom_tool_call_output":
             return [
                 {"role": "tool", "content": item.get("output"), "tool_call_id": item.get("call_id")}
             ]
         case "reasoning":
             return [{"role": REASONING, "content": item.get("content") or item.get("summary")}]
+        case "mcp_list_tools":  # what a built-in tool offers
+            return []
     return None
 
 
@@ -120,21 +128,24 @@ def is_dialog_item(item: Any, or_exchange: bool = True) -> bool:
     return is_exchange or not keys.isdisjoint((*SPEAKER_KEYS, "type", "parts"))
 
 
-def standard_messages(items: list[Any]) -> Iterator[Json]:
-    for item in items:
-        if not isinstance(item, dict):
-            if (pair := _pair(item)) is None:
-                raise BadRow("messages are not a list of objects")
-            yield from pair
-            continue
-        has_speaker = first_of(item, *SPEAKER_KEYS) is not None
-        rewritten = (
-            dialect(item) for dialect in (_WITH_SPEAKER if has_speaker else _WITHOUT_SPEAKER)
-        )
-        messages = next(filter(None, rewritten), None)
-        if messages is None and not has_speaker:
-            raise BadRow(f"a message has no role, only {quoted(item, 4) or 'nothing'}")
-        yield from messages or [item]
+def standard_messages(item: Any, pairs_are_turns: bool) -> list[Json]:
+    """The messages that one item of a dialog's list holds."""
+    if is_pair(item):
+        return _pair(item, pairs_are_turns)
+    if not isinstance(item, dict):
+        raise BadRow("messages are not a list of objects")
+    has_speaker = first_of(item, *SPEAKER_KEYS) is not None
+    for dialect in _WITH_SPEAKER if has_speaker else _WITHOUT_SPEAKER:
+        if (messages := dialect(item)) is not None:
+            return messages
+    if has_speaker:
+        return [item]
+    kind = item.get("type")
+    if built_ins.is_use(str(kind)):
+        raise built_ins.used(str(kind))
+    if kind and first_of(item, *CONTENT_KEYS) is None:
+        raise BadRow(f"an item has the type {quoted([kind])}, which dataprep can't read")
+    raise BadRow(f"a message has no role, only {quoted(item, 4) or 'nothing'}")
 
 
 def transcript(value: Any) -> list[Json] | None:

@@ -8,15 +8,20 @@ from dataprep.core.conversation import AS_CONTEXT, MESSAGE_GAP, BareCalls, Messa
 from dataprep.core.wording import quoted
 from dataprep.options import SKIP, ReadOptions
 from dataprep.sources.mapping.cells import BadRow, first_of
-from dataprep.sources.mapping.content_parts import Content, read_content, result_text, text_of
+from dataprep.sources.mapping.columns import normalized
+from dataprep.sources.mapping.content_parts import Content, read_content, text_of
 from dataprep.sources.mapping.dialects import (
     CALL,
     CONTENT_KEYS,
     REASONING,
     ROLE_NAMES,
     SPEAKER_KEYS,
+    is_pair,
     standard_messages,
 )
+from dataprep.sources.mapping.privacy import is_private
+from dataprep.sources.mapping.results import result_text
+from dataprep.sources.mapping.speakers import are_turns
 from dataprep.sources.mapping.tools import tool_calls
 from dataprep.sources.mapping.weights import check_untrained, is_marked_untrained
 
@@ -33,6 +38,8 @@ class MessageReader:
         self._keeps_whitespace, self._needs_answers = options.keep_whitespace, options.needs_answers
         # Two messages of one speaker become one, with this between them.
         self.joint = MESSAGE_GAP if options.clean else "\n"
+        self._ignored = set(map(normalized, options.ignore_column or ()))
+        # How many messages --role NAME=skip, or a mark such as `private`, has left out.
         self.skipped = 0
 
     def text(self, value: Any) -> str:
@@ -48,33 +55,55 @@ class MessageReader:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         return text if self._keeps_whitespace else text.strip()
 
-    def messages(self, items: list[Any]) -> list[Message]:
+    def system_text(self, value: Any) -> str:
+        """As `text`, for a system prompt, where each block of a list is a paragraph."""
+        return self.text(text_of(value, has_blocks=True))
+
+    def messages(self, items: list[Any], is_history: bool = False) -> list[Message]:
+        """`is_history` is for the earlier exchanges of a pair, which are seldom named turns."""
         messages: list[Message] = []
-        follows_skipped = False
-        for item in standard_messages(items):
+        follows_skipped, note_roles = False, list[str | None]()
+        lost_an_answer = False
+        for item, is_note in self._items(items, is_history):
             speaker = first_of(item, *SPEAKER_KEYS)
             role = self.roles.get(str(speaker).strip().casefold())
+            if role == SKIP or is_note:
+                self.skipped, follows_skipped = self.skipped + 1, True
+                if role != SKIP:
+                    note_roles.append(role)
+                    lost_an_answer = lost_an_answer or role == "assistant"
+                continue
             if role is None:
                 raise BadRow(f"unknown role {quoted([speaker])}: map it with --role NAME=ROLE")
-            if role == SKIP:
-                self.skipped, follows_skipped = self.skipped + 1, True
-                continue
-            for key in (key for key in _MEDIA_KEYS if item.get(key)):
-                raise BadRow(f"a message has {quoted([key])}, which is not text")
-            for key in (key for key in _UNREAD_KEYS if item.get(key) not in (None, "", [], "all")):
-                raise BadRow(f"a message has {quoted([key])}, which dataprep can't read")
+            _check_keys(item)
             for message in self._read(item, role):
+                if note_roles:
+                    _check_gap(messages[-1] if messages else {}, note_roles, message)
                 if messages and _continues(messages[-1], message, role):
                     message = _joined(messages.pop(), message)
                 elif follows_skipped and messages and _differ_in_text_alone(messages[-1], message):
                     texts = filter(None, (messages.pop()["content"], message["content"]))
                     message = {**message, "content": self.joint.join(texts)}
                 messages.append(message)
-                follows_skipped = False
-        for message in messages if self._needs_answers else ():
-            if message["role"] != "tool" and _is_empty(message):
-                raise BadRow(f"empty {message['role']} message")
+                follows_skipped, note_roles = False, []
+        if self._needs_answers:
+            _check_trainable(messages, lost_an_answer)
         return messages
+
+    def _items(self, items: list[Any], is_history: bool) -> Iterator[tuple[Json, bool]]:
+        """Each message, and whether it is an internal note. A mark on an item that holds a whole
+        exchange covers its prompt too, or that prompt would join the next exchange's."""
+        pairs = [item for item in items if is_pair(item)]
+        pairs_are_turns = are_turns(pairs, self.roles, is_history)
+        for item in items:
+            is_note = isinstance(item, dict) and self._is_note(item)
+            for message in standard_messages(item, pairs_are_turns):
+                yield message, is_note or (message is not item and self._is_note(message))
+
+    def _is_note(self, item: Json) -> bool:
+        if self._ignored:
+            item = {k: v for k, v in item.items() if normalized(str(k)) not in self._ignored}
+        return is_private(item)
 
     def _read(self, item: Json, role: str) -> Iterator[Message]:
         value = first_of(item, *CONTENT_KEYS)
@@ -83,8 +112,12 @@ class MessageReader:
             calls = tool_calls(value or item.get("tool_calls") or [inline])
             yield self._answer(item, Content(calls=calls), is_bare=True)
         elif role == REASONING:
-            yield self._answer(item, Content(reasoning=text_of(value)), is_bare=True)
+            # OpenAI's summary is empty where the reasoning is only kept encrypted.
+            if (reasoning := text_of(value, has_blocks=True)).strip():
+                yield self._answer(item, Content(reasoning=reasoning), is_bare=True)
         elif role == "assistant":
+            if not value and isinstance(item.get("refusal"), str):
+                value = item["refusal"] or value
             yield self._answer(item, read_content(value), is_bare=not isinstance(value, str))
         else:
             check_untrained(item, role)
@@ -113,7 +146,7 @@ class MessageReader:
         if role == "tool" and not _holds_results(value):
             yield self._result({**item, "content": value})
             return
-        content = read_content(value)
+        content = read_content(value, has_blocks=role == "system")
         if content.calls or content.reasoning or first_of(item, "tool_calls", "function_call"):
             raise BadRow(f"a {role} message holds reasoning or a tool call")
         yield from map(self._result, content.results)
@@ -124,6 +157,37 @@ class MessageReader:
     def _result(self, item: Json) -> Message:
         named = {key: self.text(item[key]) for key in ("name", "tool_call_id") if item.get(key)}
         return {"role": "tool", "content": self.text(result_text(item["content"])), **named}
+
+
+def _check_keys(item: Json) -> None:
+    for key in _MEDIA_KEYS:
+        if item.get(key):
+            raise BadRow(f"a message has {quoted([key])}, which is not text")
+    for key in _UNREAD_KEYS:
+        if item.get(key) not in (None, "", [], "all"):
+            raise BadRow(f"a message has {quoted([key])}, which dataprep can't read")
+
+
+def _check_gap(earlier: Message, note_roles: list[str | None], later: Message) -> None:
+    """Reject a dialog that makes no sense without the notes that stood between two messages."""
+    awaits_results = "tool_calls" in earlier or earlier.get("role") == "tool"
+    if later["role"] == "tool" and not awaits_results:
+        raise BadRow("a tool call is marked private, but its result is not")
+    if note_roles[0] == "tool" and awaits_results:
+        raise BadRow("a tool's result is marked private, but its call is not")
+    if note_roles[-1] == "user" and later["role"] == "assistant" and earlier.get("role") != "user":
+        raise BadRow("a prompt is marked private, but its answer is not")
+
+
+def _check_trainable(messages: list[Message], lost_an_answer: bool) -> None:
+    for message in messages:
+        if message["role"] != "tool" and _is_empty(message):
+            raise BadRow(f"empty {message['role']} message")
+    if lost_an_answer:
+        # A list with no answer at all may be a prompt. If not, its row is rejected later.
+        answers = [message for message in messages if message["role"] == "assistant"]
+        if answers and all(map(is_context, answers)):
+            raise BadRow("every answer that is to be trained is marked private")
 
 
 def _holds_results(value: Any) -> bool:

@@ -8,10 +8,14 @@ from typing import Any
 # Matched against a name's letters alone, so "is_private", "isPrivate" and "Private?" are one name.
 _MARK = re.compile(r"(?:is)?(public|private|internal)(?:note|comment|message|reply|only)?")
 # Spreadsheets write truth in the user's language: Russian, German, French, Spanish and so on.
-_TRUE = ("true", "t", "yes", "y", "1", "1.0", "истина", "да", "wahr", "vrai", "verdadero")
-_TRUE += ("verdadeiro", "vero", "waar", "prawda", "ja", "oui", "sí", "sim")
-_FALSE = ("false", "f", "no", "n", "0", "0.0", "ложь", "нет", "falsch", "faux", "falso")
-_FALSE += ("onwaar", "fałsz", "nein", "nee", "non", "não")
+_TRUE = (
+    *("true", "t", "yes", "y", "1", "1.0", "истина", "да", "wahr", "vrai", "verdadero"),
+    *("verdadeiro", "vero", "waar", "prawda", "ja", "oui", "sí", "sim"),
+)
+_FALSE = (
+    *("false", "f", "no", "n", "0", "0.0", "ложь", "нет", "falsch", "faux", "falso"),
+    *("onwaar", "fałsz", "nein", "nee", "non", "não"),
+)
 
 
 @lru_cache(maxsize=2**14)

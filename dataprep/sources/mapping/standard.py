@@ -18,6 +18,7 @@ from dataprep.sources.mapping.by_column import BulkRows, as_texts
 from dataprep.sources.mapping.cells import BadRow, exact_copy
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.messages import MessageReader
+from dataprep.sources.mapping.results import check_written_result
 from dataprep.sources.mapping.tools import ToolLists
 
 _CALL_KEYS = {"id", "type", "index", "function"}
@@ -97,12 +98,17 @@ class StandardReader:
                 (not text or text.isspace()) and role != TOOL and "tool_calls" not in others
             ):
                 raise _Unusual
+            if role == TOOL:
+                check_written_result(text)
             roles.append(role)
             texts.append(text)
             fields.append(others)
         if type(items) is not list or USER not in roles or ASSISTANT not in roles:
             raise _Unusual
-        system = self._text(record.get(columns.system)) if columns.system else ""
+        system = record.get(columns.system) if columns.system else None
+        if system is not None and type(system) is not str:
+            raise _Unusual
+        system = self._text(system) if system else ""
         if system.startswith(("[", "{")):  # a table's cell may spell a list
             raise _Unusual
         if (system := system or self._system) and roles[0] != SYSTEM:

@@ -1,4 +1,4 @@
-"""Tool calls and tool definitions, from each provider's form into that of transformers."""
+"""Tool calls, from each provider's form into that of transformers, and a chunk's tools."""
 
 from typing import Any
 
@@ -15,12 +15,12 @@ from dataprep.sources.mapping.cells import (
     first_of,
     parse_nested,
 )
+from dataprep.sources.mapping.definitions import CUSTOM_ARGUMENT, qualified, tool_definitions
 
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "params")
 _ID_KEYS = ("call_id", "id", "toolUseId")
-# Keys under which Bedrock and Gemini hold one definition, or a list of them.
-_DEFINITION_KEYS = ("toolSpec", "functionDeclarations", "function_declarations")
-_SCHEMA_KEYS = ("input_schema", "inputSchema")
+# A call with no arguments may have these keys. Any other may hold arguments that would be lost.
+_OTHER_KEYS = ("name", "namespace", "type", "index", "status", "caller", "cache_control", *_ID_KEYS)
 
 
 def tool_calls(value: Any) -> list[Json]:
@@ -28,24 +28,35 @@ def tool_calls(value: Any) -> list[Json]:
 
 
 def _tool_call(call: Any) -> Json:
-    """Its arguments become an object, also where they come as a string of JSON."""
     call = parse_nested(call, "tool call")
-    function = call.get("function") or call if isinstance(call, dict) else None
+    function = (
+        call.get("function") or call.get("custom") or call if isinstance(call, dict) else None
+    )
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise BadRow("a tool call has no name")
-    given = first_of(function, *_ARGUMENT_KEYS)
-    known = ("name", "type", "index", "status", *_ID_KEYS)
-    if given is None and (
-        others := [key for key in function if key not in known and function[key]]
+    if call.get("type") in ("custom", "custom_tool_call") and isinstance(
+        function.get("input"), str
     ):
-        raise BadRow(f"a tool call has no arguments, but a key {quoted(others[:1])}")
+        arguments = {CUSTOM_ARGUMENT: as_json(function["input"])}  # free text, even if it is JSON
+    else:
+        arguments = _arguments(function)
+    named = {"id": as_json(id_)} if (id_ := first_of(call, *_ID_KEYS)) else {}
+    name = as_json(qualified(function["name"], call.get("namespace")))
+    return {**named, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def _arguments(function: Json) -> Any:
+    """The arguments become an object, also where they come as a string of JSON."""
+    given = first_of(function, *_ARGUMENT_KEYS)
+    if given is None:
+        others = [key for key in function if key not in _OTHER_KEYS and function[key]]
+        if others:
+            raise BadRow(f"a tool call has no arguments, but a key {quoted(others[:1])}")
     arguments = as_json(parse_nested(given, "tool arguments") or {}, depth=2)
     if isinstance(arguments, dict) and isinstance(given, str) and given.lstrip().startswith('{"'):
         arguments = SpelledArguments(arguments)
         arguments.spelling = given
-    named = {"id": as_json(id_)} if (id_ := first_of(call, *_ID_KEYS)) else {}
-    body = {"name": as_json(function["name"]), "arguments": arguments}
-    return {**named, "type": "function", "function": body}
+    return arguments
 
 
 class ToolLists:
@@ -74,27 +85,3 @@ class ToolLists:
             return self.read(value)
         except (TypeError, ValueError):
             return tool_definitions(value)
-
-
-def tool_definitions(value: Any) -> list[Json] | None:
-    given = as_json(parse_nested(value, "tools (see --tools-column)")) or []
-    if isinstance(given, dict):
-        # Bedrock's toolConfig holds the tools, and Gemini's only says when to call them.
-        given = [] if "functionCallingConfig" in given else given.get("tools", given)
-    tools = [parse_nested(tool, "tools") for tool in as_list(given)]
-    if all(isinstance(tool, dict) for tool in tools):
-        tools = [
-            one for tool in tools for one in as_list(first_of(tool, *_DEFINITION_KEYS) or tool)
-        ]
-    if not all(isinstance(tool, dict) for tool in tools):
-        raise BadRow("tools are not a list of objects")
-    return list(map(_definition, tools)) or None
-
-
-def _definition(tool: Json) -> Json:
-    if "function" in tool:
-        return tool
-    if isinstance(schema := first_of(tool, *_SCHEMA_KEYS), dict):
-        others = {key: value for key, value in tool.items() if key not in _SCHEMA_KEYS}
-        tool = {**others, "parameters": schema.get("json", schema)}
-    return {"type": "function", "function": tool}
