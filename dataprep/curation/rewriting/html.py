@@ -30,7 +30,7 @@ _EDGES = {
 _UNSEEN = ("head", "title", "style", "script", "-comment")
 _BREAK = rf"</?(?:br|{PARAGRAPHS}|{LINES}|td|th|tbody|thead)\b[^<>]*>"
 _LINE_ENDS_AT_A_BREAK = re.compile(rf"\n?({_BREAK})\n?", re.I)
-_SAVED_MARK = re.compile(rf"{_SAVED}(\d+){_SAVED}")
+_SAVED_MARK = re.compile(rf"{_SAVED}(\d{{1,9}}){_SAVED}")
 # After "= ", an ampersand takes an address, as in: int *p = &para;
 _ENTITY = re.compile(r"&(?:#\d+|#[xX][\da-fA-F]+|quot|lt|amp|(?<!= &)\w+);")
 
@@ -66,7 +66,11 @@ class _Reader:
         return f"{_SAVED}{len(self._saved) - 1}{_SAVED}"
 
     def restored(self, text: str) -> str:
-        return _SAVED_MARK.sub(lambda mark: "".join(self._saved[int(mark[1]) :][:1]), text)
+        def saved(mark: re.Match[str]) -> str:
+            index = int(mark[1])
+            return self._saved[index] if index < len(self._saved) else ""
+
+        return _SAVED_MARK.sub(saved, text)
 
     def with_code_saved(self, code: re.Match[str]) -> str:
         """Code that was typed into an HTML editor has that editor's tags and entities."""

@@ -3,6 +3,7 @@ so it gets only text that has real tags, and with every other `<` escaped."""
 
 import html
 import re
+from collections import Counter
 
 PARAGRAPHS = "p|h1|h2|h3|h4|h5|h6|ul|ol|dl|table|blockquote|pre|hr"
 LINES = "div|li|dt|dd|tr|section|article|header|footer|address|center|main|nav"
@@ -28,6 +29,14 @@ _TO_ESCAPE = re.compile(
 _PAGE = re.compile(rf"\s*<(?:{PARAGRAPHS}|{LINES}|html|body|meta|!doctype)\b", re.I)
 _NAMED_AFTER = re.compile(r"\s*(?:tags?|elements?|тег\w*|태그|标签)\b", re.I)
 _NAMED_BEFORE = re.compile(r"\b(?:use|using|an?|the|add|insert|тег\w*) $", re.I)
+# The parser's time grows with the square of the depth, so deeper elements stand side by side.
+_MOST_NESTED = 100
+# These hold no other element, or the next of their kind ends them. <dd> may nest in <li>.
+_NEVER_NESTED = {
+    *("br", "hr", "img", "wbr", "col", "meta", "link", "input", "style", "script", "title", "head"),
+    *("p", "li", "tr", "td", "th", "tbody", "thead", "tfoot", "colgroup", "caption"),
+}
+_BLOCKS = {*PARAGRAPHS.split("|"), *LINES.split("|")}
 
 
 def is_page(text: str) -> bool:
@@ -63,8 +72,24 @@ def _is_meant_alone(tag: re.Match[str]) -> bool:
 
 
 def escaped(text: str, tags: set[str]) -> str:
+    """The text for the parser: with no markup but these tags, and those not nested too deeply."""
+    depths = Counter[str]()
+
     def escape(match: re.Match[str]) -> str:
-        is_markup = match[0].startswith(("<!", "<?")) or (match[2] or "").lower() in tags
-        return match[0] if is_markup else html.escape(match[0], quote=False)
+        name = (match[2] or "").lower()
+        if name not in tags:
+            is_markup = match[0].startswith(("<!", "<?"))
+            return match[0] if is_markup else html.escape(match[0], quote=False)
+        if name in _NEVER_NESTED:
+            return match[0]
+        if match[1]:
+            is_too_deep = depths[name] > _MOST_NESTED
+            depths[name] = max(depths[name] - 1, 0)
+        else:
+            depths[name] += 1
+            is_too_deep = depths[name] > _MOST_NESTED
+        if not is_too_deep:
+            return match[0]
+        return f"<{name}></{name}>" if name in _BLOCKS else ""  # an empty block still ends a line
 
     return _TO_ESCAPE.sub(escape, text)

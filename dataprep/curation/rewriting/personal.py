@@ -3,9 +3,9 @@ a date or a sum, so a number goes only if its form, or the word before it, says 
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
 
 from dataprep.curation.rewriting import phones
+from dataprep.curation.rewriting.digit_runs import LINE_END, Context, Replacer
 
 # What a text must hold for anything to change, in RE2's syntax.
 EMAIL_SIGN = r"@|%40"
@@ -26,10 +26,13 @@ _GAP = r"(?: - |[ .\-\xa0\u2010-\u2013])"
 _STARTS = rf"(?:(?<![A-Za-z0-9+])(?<![A-Za-z0-9]_)(?<!\d[.:-])|{_AFTER_ESCAPE})"
 _PHONE_RUN = re.compile(
     rf"(?=[\d(+](?:\D{{0,3}}\d){{6}}){_STARTS}(?:\+ ?|\(\+?)?"
-    rf"\d++(?:(?:{_GAP}?[()]{_GAP}?|{_GAP})\d++){{0,30}}(?:/\d{{5,}})?"
+    rf"\d++(?:(?:{_GAP}?[()]{_GAP}?|{_GAP})\d++)*+(?:/\d{{5,}})?"
 )
-_CARD_RUN = re.compile(
-    rf"(?=\d{{4}}(?:\D?\d){{9}}){_STARTS}\d{{4,}}+(?:[ \xa0\n-]\d{{3,}}+){{0,30}}(?:\.0(?!\d))?"
+_CARD_RUN, _WRAPPED_CARD_RUN = (
+    re.compile(
+        rf"(?=\d{{4}}(?:(?:{gap})?\d){{9}}){_STARTS}\d{{4,}}+(?:(?:{gap})\d{{3,}}+)*+(?:\.0(?!\d))?"
+    )
+    for gap in (r"[ \xa0-]", rf"{LINE_END}|[ \xa0-]")
 )
 # Visa, Mastercard, Mir, American Express, Diners Club, JCB, Discover and UnionPay.
 _CARD_PREFIX = re.compile(
@@ -57,20 +60,11 @@ _SAYS_OTHER = re.compile(
     r"(?:[\d-]{9,}(?:,| and) )*$",
     re.I,
 )
-_OPERATOR_BEFORE = re.compile(r"(?:[$€£]|[\d)] ?[=*×÷^] ?|[\d)][+-]|[\d)] \+ )$")
-_OPERATOR_AFTER = re.compile(r" ?[=%]| ?[*×÷^] ?[\d(]|\+\d| \+ \d|(?!x\d|ext)[A-Za-z]|_\w|[.:]\d")
-_CONTEXT_CHARS = 40
-
-
-class _Context(NamedTuple):
-    """What stands before a number, and whether it is a term of a sum or part of a word."""
-
-    before: str
-    is_term: bool
 
 
 def _email(match: re.Match[str], key: str) -> str:
-    before, after = match.string[: match.start()][-4:], match.string[match.end() : match.end() + 80]
+    before = match.string[max(match.start() - 4, 0) : match.start()]
+    after = match.string[match.end() : match.end() + 80]
     is_remote = (
         match[0].startswith("git@") or before in ("ssh ", "scp ") or re.match(r":[~/\w]+/", after)
     )
@@ -82,8 +76,8 @@ def _email(match: re.Match[str], key: str) -> str:
     return match[0] if is_other else f"{match['marks']}[email]"
 
 
-def _is_card(text: str, context: _Context) -> bool:
-    digits = re.sub(r"\D", "", text)
+def _is_card(text: str, context: Context) -> bool:
+    digits = text.replace(" ", "").replace("-", "").replace(".", "")
     if not 13 <= len(digits) <= 19 or context.is_term:
         return False
     if _SAYS_CARD.search(context.before):
@@ -94,11 +88,11 @@ def _is_card(text: str, context: _Context) -> bool:
     return bool(looks_so and not _SAYS_OTHER.search(context.before))
 
 
-def _is_phone(text: str, context: _Context) -> bool:
+def _is_phone(text: str, context: Context) -> bool:
     if context.is_term or not phones.may_be_one(text):
         return False
     if "+" in text:
-        return phones.is_international(text, must_exist=bool(re.search(r"\d $", context.before)))
+        return phones.is_international(text, must_exist=bool(re.search(r"\d \Z", context.before)))
     if _SAYS_PHONE.search(context.before.removesuffix("[phone] ")) and not re.match(
         r"\S{10,} ", text
     ):
@@ -106,50 +100,35 @@ def _is_phone(text: str, context: _Context) -> bool:
     return phones.is_national(text) and not _SAYS_OTHER.search(context.before)
 
 
-def _in_runs(
-    is_one: Callable[[str, _Context], bool], mark: str
-) -> Callable[[re.Match[str], str], str]:
-    """A run of digits may hold several numbers with spaces between, or a number and a date."""
-
-    def replace(run: re.Match[str], key: str) -> str:
-        if len(run[0]) < 7:
-            return run[0]
-        words, at, text = run[0].split(" "), 0, run.string
-        ahead = f"{key} {text[max(run.start() - _CONTEXT_CHARS, 0) : run.start()]}"
-        ends_in_a_term = bool(_OPERATOR_AFTER.match(text, run.end()))
-        while at < len(words):
-            before = (ahead + " ".join([*words[:at], ""]))[-2 * _CONTEXT_CHARS :]
-            follows_an_operator = bool(_OPERATOR_BEFORE.search(before[-4:]))
-            for end in range(min(at + 6, len(words)), at, -1):
-                number, is_term = " ".join(words[at:end]), ends_in_a_term and end == len(words)
-                # pandas writes a column of whole numbers as floats if it has an empty cell.
-                if number.removesuffix(".0").isdigit():
-                    number = number.removesuffix(".0")
-                if is_one(number, _Context(before, follows_an_operator or is_term)):
-                    words[at:end] = ["(" * (number[0] == "(" and ")" not in number) + mark]
-                    break
-            at += 1
-        return " ".join(words)
-
-    return replace
-
-
+_CARDS = Replacer(_is_card, "[card]", joins_overlaps=True)
+# A card that stands on one line comes first, so that it takes no digits of the next line along.
 # Cards come before phones, which would take a part of one.
-_KINDS: dict[str, tuple[re.Pattern[str], Callable[[re.Match[str], str], str]]] = {
-    "email": (_EMAIL, _email),
-    "card": (_CARD_RUN, _in_runs(_is_card, "[card]")),
-    "phone": (_PHONE_RUN, _in_runs(_is_phone, "[phone]")),
-}
+_PASSES: list[tuple[str, re.Pattern[str], Callable[[re.Match[str], str], str]]] = [
+    ("email", _EMAIL, _email),
+    ("card", _CARD_RUN, _CARDS),
+    ("card", _WRAPPED_CARD_RUN, _CARDS),
+    ("phone", _PHONE_RUN, Replacer(_is_phone, "[phone]")),
+]
 
 
 def redacted(text: str, kinds: tuple[str, ...], key: str = "") -> tuple[str, list[str]]:
     """The text, and the kinds that were found in it. `key` is the JSON key that it stands under."""
     found: list[str] = []
-    for kind, (pattern, replace) in _KINDS.items():
-        if kind in kinds and (kind != "email" or "@" in text or "%40" in text):
-            new = pattern.sub(lambda match: replace(match, key), text)  # noqa: B023 (used at once)
-            text, found = new, found + [kind] * (new != text)
+    for kind, pattern, replace in _PASSES:
+        if kind not in kinds or not _may_match(pattern, text):
+            continue
+        new = pattern.sub(lambda match: replace(match, key), text)  # noqa: B023 (used at once)
+        if new != text and kind not in found:
+            found.append(kind)
+        text = new
     return text, found
+
+
+def _may_match(pattern: re.Pattern[str], text: str) -> bool:
+    """A quick look that spares most texts a search."""
+    if pattern is _EMAIL:
+        return "@" in text or "%40" in text
+    return pattern is not _WRAPPED_CARD_RUN or "\n" in text
 
 
 def blanked(text: str) -> str:

@@ -20,6 +20,8 @@ _GREETING = re.compile(
 _NO_NAME = re.compile(r"[\d:?]|^(?:I|We|You|Your|It|My|The order|Please)\b")
 _DISCLAIMER = re.compile(r"confidential|intended (?:only|solely|recipient)|конфиденциальн", re.I)
 _CODE_OR_LIST = re.compile(r"```|[{}=;]|^[-*•] |^\d+[.)] |^P\.? ?S\b")
+# Tried only where a word starts: from each letter, a long word would cost its length squared.
+_LINK_OR_ADDRESS = re.compile(r"(?<!\S)\S+(?:://|@)\S+")
 _MOST_LINES, _MOST_WORDS = 14, 10
 
 
@@ -71,7 +73,7 @@ def _are_its_lines(lines: list[str]) -> bool:
     for index, line in enumerate(lines):
         if index and _DISCLAIMER.search(line):
             return True
-        line = re.sub(r"\S+://\S+|\S+@\S+", "@", line)
+        line = _LINK_OR_ADDRESS.sub("@", line)
         if _is_sentence(line) or _CODE_OR_LIST.search(line):
             return False
     return True

@@ -44,6 +44,9 @@ HTML = {
     "<p>It says:</p><blockquote>Full on <b>C:</b> now</blockquote>": "It says:\n\n> Full on C: now",
     '<div data-x><![if !a]><time>Now</time><img src="a.png" alt></div>': "Now",
     "<p>unclosed" + "<div>" * 3000 + "deep": "unclosed\n\ndeep",
+    "<ul><li>a" * 300 + "</li></ul>" * 300 + "end": "- a\n\n" * 300 + "end",
+    "<blockquote>a" * 300 + "</blockquote>" * 299 + "b</blockquote>c": "> a\n" * 300 + "> b\n\nc",
+    "<ol>" + "<li>a" * 300 + "</ol>": "\n".join(f"{n}. a" for n in range(1, 301)),
 }
 QUOTES = {
     "Yes.\n\nOn Mon, 2 Mar 2026 at 10:14, Care <care@example.com> wrote:\n> Is it?\n> Say.": "Yes.",
@@ -111,6 +114,21 @@ PERSONAL = {
     "In 2026 4111 1111\n1111 1111": "In 2026 [card]",
     r"a@example.com(work), _a@example.com_, a\_b@example.com": "[email](work), _[email]_, [email]",
     "Paid with 4111111111111111 12/28": "Paid with [card] 12/28",
+    "Card 4111 1111 1111 1111\n1227": "Card [card]\n1227",
+    "Card 4111 1111 1111 1111\n122": "Card [card]\n122",
+    "zip 90210\n4111111111111111\n555": "zip 90210\n[card]\n555",
+    "90210\xa04111-1111-1111-1111\xa01227": "90210\xa0[card]\xa01227",
+    "1227\t4111111111111111\t202-555-0143\t1227": "1227\t[card]\t[phone]\t1227",
+    "1227\xa0202-555-0143\xa01227": "1227\xa0[phone]\xa01227",
+    "It was 20€\n4111111111111111, or 5$\n202-555-0143": "It was 20€\n[card], or 5$\n[phone]",
+    "90210\n4111 1111 \n1111 1111\n1227": "90210\n[card]\n1227",
+    "5555-5555-\n5555-4444": "[card]",
+    # The first four groups of these have a card's prefix and check digit too.
+    "4008\n4111 1111 1111 1111": "4008\n[card]",
+    "4008 4111 1111 1111 1111": "[card]",
+    "5555 5555 5555 4444\n" * 12: "[card]\n" * 12,
+    "5555 5555 5555 4444 " * 12: "[card] " * 12,
+    "020 7946 0958 " * 12: "[phone] " * 12,
 }
 UNTOUCHED = [
     "a < b and c > d, so List<String> and Map<K, V> or Box<B> if a<b and c>d",
