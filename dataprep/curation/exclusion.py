@@ -18,7 +18,6 @@ LEAST_LETTERS = 20
 _LETTERS_IN_WIDE_CHARACTER = 2.5
 _SPELLED_ALIKE = {"’": "'", "‘": "'", "“": '"', "”": '"', "ß": "ss"}
 _ANCHOR_BYTES = 2 * SHINGLE_BYTES
-_ANCHORS_TRIED = 16
 _FILTER_BITS = 22
 _ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -51,30 +50,45 @@ def is_long_enough(prompts: Strings) -> np.ndarray:
     return np.asarray(letters >= LEAST_LETTERS)
 
 
+def _rarest_anchors(texts: Strings) -> tuple[Hashes, Ints]:
+    """Each text's anchor that is rarest among all the texts, and where it starts in its text. Every
+    place is tried, since prompts in one long template may differ in only a few bytes."""
+    hashes, firsts = _anchors(texts.data), texts.offsets[:-1]
+    slot_bits = max(len(hashes).bit_length(), 1)
+    slots = (hashes >> np.uint64(64 - slot_bits)).view(np.int64)
+    # A score has the count in its high bits and the place in its low bits.
+    scores = np.bincount(slots)[slots] << slot_bits
+    scores |= np.arange(len(scores))
+    past_the_end = texts.offsets[1:, None] - np.arange(1, _ANCHOR_BYTES)
+    scores[past_the_end] = np.iinfo(np.int64).max
+    rarest = np.minimum.reduceat(scores, firsts) & (2**slot_bits - 1)
+    return hashes[rarest], rarest - firsts
+
+
 @dataclass(frozen=True)
 class Exclude:
-    """Each test prompt is looked for by its rarest piece, its anchor, and then compared whole.
-    The fields are in the order of the anchors."""
+    """Each test prompt is looked for by its rarest piece, its anchor. Where an anchor occurs, the
+    text around it is looked up whole, so prompts that share an anchor need no comparison each."""
 
+    # In order. Item i of the next two fields says where a prompt with anchor i would stand.
     anchors: Hashes
-    # Where in its prompt each anchor starts.
-    starts: Ints
-    prompts: list[bytes]
-    places: list[str]
+    bytes_before: Ints
+    lengths: Ints
+    # Each prompt, and where the test set has it.
+    places: dict[bytes, str]
     name: str = "--exclude"
 
     @classmethod
     def of(cls, prompts: Strings, places: Sequence[str]) -> "Exclude":
         """The prompts must be long enough."""
         texts = _bare(prompts)
-        steps = np.linspace(0, 1, _ANCHORS_TRIED)
-        starts = ((texts.byte_counts - _ANCHOR_BYTES)[:, None] * steps).astype(np.int64)
-        tried = _anchors(texts.data)[texts.offsets[:-1, None] + starts]
-        _, which, counts = np.unique(tried, return_inverse=True, return_counts=True)
-        rarest = np.arange(len(texts)), counts[which].reshape(tried.shape).argmin(axis=1)
-        order = np.argsort(tried[rarest], kind="stable")
-        in_order = texts.take(order).encoded(), [places[index] for index in order.tolist()]
-        return cls(tried[rarest][order], starts[rarest][order], *in_order)
+        anchors, starts = _rarest_anchors(texts)
+        columns = anchors, starts.astype(np.uint64), texts.byte_counts.astype(np.uint64)
+        anchors, bytes_before, lengths = np.unique(np.column_stack(columns), axis=0).T.copy()
+        first_places: dict[bytes, str] = {}
+        for prompt, place in zip(texts.encoded(), places, strict=True):
+            first_places.setdefault(prompt, place)
+        return cls(anchors, bytes_before.astype(np.int64), lengths.astype(np.int64), first_places)
 
     def __call__(self, rows: Rows) -> Rows:
         turns = rows.turns
@@ -91,16 +105,18 @@ class Exclude:
         data, found = texts.data.tobytes(), {}
         columns = hits, firsts, ends, holders, turns.row_of_message[messages[holders]]
         for hit, first, end, holder, row in zip(*(c.tolist() for c in columns), strict=True):
-            bounds = texts.offsets[holder : holder + 2].tolist()
+            low, high = texts.offsets[holder : holder + 2].tolist()
             for index in () if row in found else range(first, end):
-                if _stands_at(self.prompts[index], data, hit - self.starts[index], *bounds):
-                    found[row] = reasons.naming(reasons.EXCLUDED, self.places[index])
+                start = hit - int(self.bytes_before[index])
+                stop = start + int(self.lengths[index])
+                if start < low or stop > high or _splits_a_number(data, stop, high):
+                    continue
+                if (place := self.places.get(data[start:stop])) is not None:
+                    found[row] = reasons.naming(reasons.EXCLUDED, place)
                     break
         return rows.drop(np.array(list(found), np.int64), list(found.values()))
 
 
-def _stands_at(prompt: bytes, data: bytes, start: int, low: int, high: int) -> bool:
-    """Whether it does within the text from `low` to `high`. "12 + 34" doesn't hold "12 + 3"."""
-    end = start + len(prompt)
-    goes_on = end < high and data[end - 1 : end + 1].isdigit()
-    return low <= start and data.startswith(prompt, start, high) and not goes_on
+def _splits_a_number(data: bytes, stop: int, high: int) -> bool:
+    """The text "12 + 34" doesn't hold "12 + 3". `high` is where the text ends."""
+    return stop < high and data[stop - 1 : stop + 1].isdigit()

@@ -82,3 +82,21 @@ def test_an_instruction_with_no_answer_counts_with_its_input():
     rows = [task | {"input": text, "output": "a"} for text in ("I like the cat’s hat", "Rain")]
     kept = converted(rows, exclude=[task | {"input": "I like the cat's hat"}])
     assert [row["messages"][0]["content"][-4:] for row in kept] == ["Rain"]
+
+
+def test_prompts_that_differ_in_a_few_bytes_of_one_template():
+    filler = "Answer with care, and show each step of the work. " * 20
+
+    def prompt(first, second):
+        return f"{filler}Add {first}. {filler}Take away {second}"
+
+    pairs = [(first, second) for first in range(12) for second in range(12)]
+    held = [{"prompt": prompt(*pair)} for pair in pairs if sum(pair) % 2]
+    rows = [{"q": f"Now: {prompt(*pair)}!", "a": str(pair)} for pair in pairs]
+    kept = [row["messages"][1]["content"] for row in converted(rows, exclude=held)]
+    assert kept == [str(pair) for pair in pairs if sum(pair) % 2 == 0]
+
+
+def test_a_test_set_of_only_short_prompts_excludes_nothing():
+    with pytest.warns(DataprepWarning, match="too short"):
+        assert len(converted([{"q": "Hi", "a": "b"}], exclude=[{"prompt": "Hi"}])) == 1
