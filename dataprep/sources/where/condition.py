@@ -51,7 +51,11 @@ class Condition(NamedTuple):
         import polars as pl
 
         texts = {path: pl.Series(column.array) for path, column in cells.items()}
-        columns = {f"c{i}": _typed(mention, texts, self) for i, mention in enumerate(self.mentions)}
+        ranks = _ranks({path: texts[path] for path, kind in self.mentions if kind == "rank"}, count)
+        columns = {
+            f"c{number}": ranks[path] if kind == "rank" else _typed(texts[path], kind)
+            for number, (path, kind) in enumerate(self.mentions)
+        }
         frame = pl.DataFrame({**columns, "row": np.arange(count)})
         try:
             result = frame.with_columns(holds=pl.sql_expr(self.sql))["holds"]
@@ -68,11 +72,23 @@ class Condition(NamedTuple):
         return reasons
 
 
-def _typed(mention: Mention, texts: Mapping[CellPath, Any], condition: Condition) -> Any:
+def _ranks(texts: Mapping[CellPath, Any], count: int) -> dict[CellPath, Any]:
+    """Each cell's place in one order of all these columns' cells: numbers first, and then text."""
     import polars as pl
 
-    text = texts[mention.path]
-    match mention.kind:
+    if not texts:
+        return {}
+    every = pl.concat(list(texts.values())).replace("", None)
+    is_exact = (every.str.len_bytes() <= FLOAT_DIGITS).fill_null(True)
+    numbers = every.cast(pl.Float64, strict=False).set(~is_exact, None).rank("dense")
+    ranks = numbers.fill_null(every.rank("dense") + len(every))
+    return {path: ranks.slice(index * count, count) for index, path in enumerate(texts)}
+
+
+def _typed(text: Any, kind: Kind) -> Any:
+    import polars as pl
+
+    match kind:
         case "text or null":
             return text.replace("", None)
         case "lowercase":
@@ -91,15 +107,4 @@ def _typed(mention: Mention, texts: Mapping[CellPath, Any], condition: Condition
             return padded.str.slice(0, 19).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
         case "date as text":
             return text.str.extract(r"^(\d{4}-\d\d.*)").str.replace("T", " ")
-        case "rank":
-            paths = [path for path, kind in condition.mentions if kind == "rank"]
-            every = pl.concat([texts[path] for path in paths]).replace("", None)
-            is_exact = every.str.len_bytes() <= FLOAT_DIGITS
-            numbers = (
-                every.cast(pl.Float64, strict=False)
-                .set(~is_exact.fill_null(True), None)
-                .rank("dense")
-            )
-            ranks = numbers.fill_null(every.rank("dense") + len(every))
-            return ranks.slice(paths.index(mention.path) * len(text), len(text))
     return text

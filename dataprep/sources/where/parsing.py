@@ -5,6 +5,7 @@ sqlglot reads the expression, since polars doesn't show what it has parsed. pola
 
 import logging
 import re
+from collections import Counter
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
 from dataprep.core.wording import preview
+from dataprep.sources.where.chains import regrouped
 from dataprep.sources.where.condition import FLOAT_DIGITS, BadCondition, Condition, Kind, Mention
 
 _BEYOND_THE_ROW = (exp.Query, exp.Table, exp.AggFunc, exp.Window, exp.Star)
@@ -35,35 +37,81 @@ _COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, e
 _CHOICES = (exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least, exp.Paren)
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d[^']*)?$")
 _STRING_OR_BACKTICKS = re.compile(r"""('[^']*'|"[^"]*")|`([^`"]*)`""")
+# polars' time grows with the cube of the depth. A chain of 1,000 ORs is 20 levels deep.
+_MOST_LEVELS = 100
+# In one list, each column is compared with every other item.
+_MOST_LISTED_COLUMNS = 100
+_TOO_DEEP = (
+    "is nested too deeply, or has too many terms in one sum or CASE. "
+    "Join conditions with OR and AND, or list values with IN"
+)
 
 
 @cache
 def parse_condition(text: str) -> Condition:
     text = _STRING_OR_BACKTICKS.sub(lambda match: match[1] or f'"{match[2]}"', text)
-    tree, mentions, edits = _tree(text), [], {}
-    for column in tree.find_all(exp.Column):
+    text, statements = _parsed(text)
+    numbers: dict[Mention, int] = {}
+    edits = {}
+    for column in _checked(statements).find_all(exp.Column):
         kind, others = _meaning(column)
         mention = Mention(tuple(part.name for part in column.parts), kind)
-        mentions += [mention] * (mention not in mentions)
         span = column.parts[0].meta["start"], column.parts[-1].meta["end"] + 1
-        edits[span] = f" c{mentions.index(mention)} "
+        edits[span] = f" c{numbers.setdefault(mention, len(numbers))} "
         for word in others:
             spelled = word.name.lower() if kind == "lowercase" else word.name.replace("T", " ")
             edits[word.meta["start"], word.meta["end"] + 1] = f"'{spelled}'"
-    for (start, end), replacement in sorted(edits.items(), reverse=True):
-        text = text[:start] + replacement + text[end:]
-    return Condition(text, tuple(mentions))
+    return Condition(_edited(text, edits), tuple(numbers))
 
 
-def _tree(text: str) -> Any:
+def _edited(text: str, edits: dict[tuple[int, int], str]) -> str:
+    pieces, done = [], 0
+    for (start, end), replacement in sorted(edits.items()):
+        pieces += [text[done:start], replacement]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _parsed(text: str) -> tuple[str, list[Any]]:
+    """The text as polars is to get it, and the tree of each statement in it."""
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
     try:
-        tree, *others = sqlglot.parse(text, dialect="postgres")
+        text = regrouped(text)
+        return text, sqlglot.parse(text, dialect="postgres")
+    except RecursionError:
+        raise BadCondition(_TOO_DEEP) from None
     except sqlglot.errors.SqlglotError as error:
         near = next((found["highlight"] for found in getattr(error, "errors", ())), None)
         raise BadCondition(
             f"is not SQL, near {preview(near)!r}" if near else "is not SQL"
         ) from None
+
+
+def _depth(tree: Any) -> int:
+    """As polars nests the expression, where each WHEN of a CASE is a level."""
+    deepest, waiting = 0, [(tree, 1)]
+    while waiting:
+        node, depth = waiting.pop()
+        deepest = max(deepest, depth)
+        levels = len(node.args["ifs"]) if isinstance(node, exp.Case) else 1
+        waiting += [(child, depth + levels) for child in node.iter_expressions()]
+    return deepest
+
+
+def _longest_list_of_columns(tree: Any) -> int:
+    holders = Counter(id(column.parent) for column in tree.find_all(exp.Column))
+    return max(holders.values(), default=0)
+
+
+def _checked(statements: list[Any]) -> Any:
+    """The tree of the one condition, with the type of each node."""
+    tree, *others = statements
+    if tree and _depth(tree) > _MOST_LEVELS:
+        raise BadCondition(_TOO_DEEP)
+    if tree and _longest_list_of_columns(tree) > _MOST_LISTED_COLUMNS:
+        raise BadCondition(
+            f"has more than {_MOST_LISTED_COLUMNS} columns in one list. Text goes in 'single quotes'"
+        )
     if tree and tree.find(*_BEYOND_THE_ROW):
         raise BadCondition("can read only the row at hand, so it takes no query, sum or window")
     if others or not isinstance(tree, exp.Condition | exp.Paren):
@@ -98,7 +146,7 @@ def _meaning(column: Any) -> tuple[Kind, list[Any]]:
         return "id", []
     if any(map(_is_number, others)):
         return "number", []
-    if any(other.is_type("boolean") for other in others):
+    if any(other.is_type(exp.DataType.Type.BOOLEAN) for other in others):
         return "truth", []
     if any(other.is_type(*exp.DataType.TEMPORAL_TYPES) for other in others):
         return "date", []

@@ -63,6 +63,37 @@ def test_a_cell_is_compared_as_what_stands_beside_it(table, expression, expected
     assert kept(table, where=expression) == expected
 
 
+@pytest.mark.parametrize(
+    ("term", "joint", "frame", "expected"),
+    [
+        ("score = {} OR score = 4", " OR ", "{}", "ab"),
+        ("score <> {}", " AND ", "{} -- a comment", "bc"),
+        ("score BETWEEN 4 AND {} AND NOT is_public", " OR ", "score = 3 OR {}", "bc"),
+        ("code = 'x OR {})'", " or ", "NOT ({} OR code IN ('7', 'B')) AND answer = 'x'", "ad"),
+        ("score = {}", " OR ", "CASE WHEN {} THEN false ELSE true END", "bcde"),
+        ("score = {}", " OR ", "CAST({} AS INT) = 1", "a"),
+        ("{}", ", ", "score IN ({})", "a"),
+    ],
+)
+def test_a_long_chain_keeps_its_meaning(term, joint, frame, expected):
+    expression = frame.format(joint.join(term.format(number) for number in range(10, 210)))
+    assert kept(write_csv(Path("t.csv"), CELLS, HEADER), where=expression) == expected
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "(" * 500 + "score > 1" + ")" * 500,
+        "score" + " + 1" * 500 + " > 1",
+        "CASE " + "WHEN score = 1 THEN true " * 500 + "END",
+    ],
+    ids=["brackets", "sum", "case"],
+)
+def test_an_expression_that_is_too_deep_is_refused(expression):
+    with pytest.raises(DataprepError, match="nested too deeply"):
+        kept(write_csv(Path("t.csv"), CELLS, HEADER), where=expression)
+
+
 def test_long_ids_are_compared_exactly():
     rows = [{"q": q, "a": "x", "id": 1234567890123456788 + n} for n, q in enumerate("ab")]
     assert kept(rows, where="id = 1234567890123456789") == "b"
@@ -93,6 +124,7 @@ def test_json_values_are_read_by_key_whatever_their_type():
         ("row_number() OVER () < 3", "only the row at hand"),
         ("'a' = ANY(code)", "LIKE"),
         ("code.key = 'a'", '"code" has no key "key"'),
+        ("code IN (" + "score, " * 200 + "score)", "columns in one list"),
         ("random() < 0.5", "same rows in every run"),
         ("score > 1; DROP TABLE t", "only the row|not one condition"),
     ],
