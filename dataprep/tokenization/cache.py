@@ -1,7 +1,8 @@
 """Keep what `load_tokenizer` makes of a tokenizer, so that the next build needs no transformers.
 
-An entry is named by a hash of all that went into it, so it is never stale. The entries are in the
-Hub client's folder for the files of other libraries, and may be deleted at any time.
+An entry is named by a hash of all that went into it, so it is never stale, and holds a hash of
+all that is in it, so any change makes it a miss. The entries are in the Hub client's folder for the
+files of other libraries, and may be deleted at any time.
 """
 
 import json
@@ -22,7 +23,7 @@ from dataprep.options import ContentOptions
 from dataprep.tokenization import loading
 
 _MOST_ENTRIES = 8
-_ENTRY = "entry.json"
+_ENTRY, _FILES, _CHECKSUM = "entry.json", "files/", "checksum"
 _WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".gguf", ".onnx", ".h5", ".msgpack", ".ot")
 _LARGEST_FILE_BYTES = 2**27
 _OPTIONS = ("model", "tokenizer", "source_lang", "target_lang", "chat_template", "prompt_format")
@@ -75,16 +76,27 @@ def _entry_of(options: ContentOptions, offline: bool) -> Path:
     )
 
 
+def _contents(entry: Path) -> dict[str, bytes]:
+    paths = (path for path in sorted(entry.rglob("*")) if path.is_file())
+    return {path.relative_to(entry).as_posix(): path.read_bytes() for path in paths}
+
+
+def _checksum(entry: Path, contents: dict[str, bytes]) -> bytes:
+    """The entry's name is part of it, so that one entry can't pass for another."""
+    hashes = {name: xxhash.xxh3_128_hexdigest(data) for name, data in contents.items()}
+    return xxhash.xxh3_128_hexdigest(json.dumps([entry.name, hashes]).encode()).encode()
+
+
 def _restore(entry: Path, folder: Path) -> TokenizerFacts:
-    stored = json.loads((entry / _ENTRY).read_bytes())
-    facts = TokenizerFacts(**stored["facts"])
-    # Another build may be deleting the entry, so the very bytes that were checked are written.
-    files = {name: (entry / "files" / name).read_bytes() for name in stored["files"]}
-    if {name: xxhash.xxh3_128_hexdigest(data) for name, data in files.items()} != stored["files"]:
+    # Another build may be deleting the entry, so the very bytes that were checked are used.
+    contents = _contents(entry)
+    if contents.pop(_CHECKSUM) != _checksum(entry, contents):
         raise ValueError("the entry is damaged")
-    for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
+    facts = TokenizerFacts(**json.loads(contents.pop(_ENTRY))["facts"])
+    for name, data in contents.items():
+        path = folder / name.removeprefix(_FILES)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
     os.utime(entry)
     return facts
 
@@ -96,6 +108,7 @@ def _store(entry: Path, folder: Path, facts: TokenizerFacts) -> None:
         shutil.rmtree(old, ignore_errors=True)
     # Another build may be reading the cache, so an entry appears whole.
     new = Path(tempfile.mkdtemp(dir=entry.parent))
-    shutil.copytree(folder, new / "files")
-    (new / _ENTRY).write_text(json.dumps({"facts": asdict(facts), "files": _hashes(folder)}))
+    shutil.copytree(folder, new / _FILES)
+    (new / _ENTRY).write_text(json.dumps({"facts": asdict(facts)}))
+    (new / _CHECKSUM).write_bytes(_checksum(entry, _contents(new)))
     new.rename(entry)

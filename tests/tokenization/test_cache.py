@@ -1,5 +1,6 @@
 """A tokenizer that was loaded before needs no transformers, and is never stale."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -59,6 +60,34 @@ def test_a_damaged_or_unwritable_cache_only_costs_time(loads):
     shutil.rmtree("assets")
     Path("assets").write_text("a file")
     assert (loads(), loads(), folder_bytes("out")) == (True, True, first)
+
+
+def test_any_change_to_an_entry_makes_it_a_miss(loads):
+    loads()
+    first, [entry] = folder_bytes("out"), Path("assets/dataprep").iterdir()
+
+    def change_a_fact():
+        stored = json.loads((entry / "entry.json").read_text())
+        stored["facts"]["templates"]["default"] = f"Own{tiny.CHATML}"
+        (entry / "entry.json").write_text(json.dumps(stored))
+
+    for change in (
+        change_a_fact,
+        (entry / "files/chat_template.jinja").unlink,
+        (entry / "files/added_tokens.json").touch,
+    ):
+        change()
+        assert (loads(), loads(), folder_bytes("out")) == (True, False, first)
+
+
+def test_one_entry_does_not_pass_for_another(loads):
+    loads()
+    [entry] = Path("assets/dataprep").iterdir()
+    loads(prompt_format="{prompt}: ")
+    [other] = set(Path("assets/dataprep").iterdir()) - {entry}
+    shutil.copytree(other, entry, dirs_exist_ok=True)
+    (entry / "files/chat_template.jinja").unlink()
+    assert loads()
 
 
 def test_it_keeps_only_the_latest_entries(loads):
