@@ -43,20 +43,28 @@ def byte_tokenizer() -> Any:
     )
 
 
+def auto_tokenizer(name: str, offline: bool, config: Any = None) -> Any:
+    """`AutoTokenizer`'s choice, as it is without mistral-common. With that package, a folder that
+    has tekken.json gets a backend with no `tokenizers` version and no Jinja template."""
+    from transformers import AutoTokenizer, PreTrainedTokenizerFast
+
+    options: dict[str, Any] = {"local_files_only": offline, "trust_remote_code": False}
+    tokenizer = AutoTokenizer.from_pretrained(name, config=config, **options)
+    # Newer transformers take mistral_format=False for this, but 5.6 refuses that argument.
+    if type(tokenizer).__name__ == "MistralCommonBackend":
+        return PreTrainedTokenizerFast.from_pretrained(name, **options)
+    return tokenizer
+
+
 def _pretrained(name: str, what: str, offline: bool) -> Any:
-    from transformers import AutoTokenizer, PreTrainedConfig
+    from transformers import PreTrainedConfig
 
     if name == BYTES:
         return byte_tokenizer()
     # Offline, older transformers take a repository that has no config.json for one not yet cached.
     lacks_config = offline and hub.is_known_to_lack(name, "config.json")
     try:
-        return AutoTokenizer.from_pretrained(
-            name,
-            config=PreTrainedConfig() if lacks_config else None,
-            local_files_only=offline,
-            trust_remote_code=False,
-        )
+        return auto_tokenizer(name, offline, PreTrainedConfig() if lacks_config else None)
     except Exception as error:  # transformers raises a dozen kinds for one missing folder
         hub.raise_if_busy(name, error)
         if os.path.isdir(name):
@@ -101,11 +109,7 @@ def load_tokenizer(
         if not is_default or isinstance(error, hub.HubIsBusy):
             raise
         name, tokenizer = BYTES, byte_tokenizer()
-    if not hasattr(tokenizer, "backend_tokenizer"):
-        raise DataprepError(
-            f"Tokenizer {quoted([name])} has no version in the tokenizers library, which dataprep "
-            "needs. Use a transformers tokenizer that has a tokenizer.json."
-        )
+    _check_usable(tokenizer, name)
     config = {} if (options.model or name) == BYTES else read_config(options.model or name, offline)
     if options.model and options.tokenizer and not config:
         raise DataprepError(f"Model {quoted([options.model])} has no config.json. Check the name.")
@@ -142,6 +146,21 @@ def load_tokenizer(
         template_name=template_name,
         templates=templates if isinstance(templates, dict) else {"default": templates},
     )
+
+
+def _check_usable(tokenizer: Any, name: str) -> None:
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise DataprepError(
+            f"Tokenizer {quoted([name])} has no version in the tokenizers library, which dataprep "
+            "needs. Give the name or folder of a tokenizer that has a tokenizer.json."
+        )
+    vocabulary_file = os.path.basename(getattr(tokenizer, "vocab_file", None) or "")
+    if vocabulary_file == "tekken.json" and tokenizer.eos_token is None:
+        raise DataprepError(
+            f"Tokenizer {quoted([name])} has only Mistral's tekken.json, from which transformers "
+            "takes no EOS token and no chat template. Name a copy of the model that has "
+            "tokenizer.json and tokenizer_config.json with --tokenizer."
+        )
 
 
 def _is_byte_level(tokenizer: Any) -> bool:
