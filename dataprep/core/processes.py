@@ -9,9 +9,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from multiprocessing import resource_tracker
 from typing import Any
 
 import loky
+
+from dataprep.core.interrupts import interrupts_held
 
 # Each worker has one core, and thread pools of their own would only compete for it.
 ENVIRONMENT = {
@@ -74,8 +77,19 @@ def _exit_when_parent_dies(parent: int) -> None:
     os._exit(1)
 
 
+class _Pool(loky.ProcessPoolExecutor):  # type: ignore[misc]
+    """Ctrl-C goes to the whole process group, and a worker can ignore it only once Python has
+    started. So workers, which `submit` starts, begin with the signal blocked."""
+
+    def submit(self, *arguments: Any, **keywords: Any) -> Any:
+        with interrupts_held():
+            return super().submit(*arguments, **keywords)
+
+
 def local_pool(workers: int, start: Callable[[int], None] = start_worker) -> Any:
     """A pool of loky's, whose workers don't import the user's script, so it needs no main guard."""
-    return loky.ProcessPoolExecutor(
-        workers, initializer=start, initargs=(os.getpid(),), env=ENVIRONMENT
-    )
+    with interrupts_held():
+        if os.name == "posix":
+            # Starting the tracker unblocks the signal, so that must not happen within `submit`.
+            resource_tracker.ensure_running()
+        return _Pool(workers, initializer=start, initargs=(os.getpid(),), env=ENVIRONMENT)

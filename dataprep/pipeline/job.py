@@ -10,14 +10,13 @@ from pathlib import Path
 from dataprep.core.aliases import Progress
 from dataprep.core.tokenizer_facts import TokenizerFacts
 from dataprep.core.tokenizer_process import tokenizer_process
-from dataprep.errors import DataprepError
 from dataprep.options import ContentOptions
 from dataprep.pipeline import task
 from dataprep.pipeline.corpus import Corpus, open_corpus
 from dataprep.pipeline.executors import Runner, open_runner
+from dataprep.pipeline.input_watch import InputWatch
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.sources import parts
-from dataprep.sources.streams import InputFile
 from dataprep.store import files
 from dataprep.tokenization import cache, loading
 
@@ -32,9 +31,9 @@ class Job:
     runner: Runner
     facts: TokenizerFacts
     tokenizer_folder: Path
-    # For each input file as it was opened: its hash, and its size and time of last change.
+    # Of each input file as it was opened.
     checksums: list[files.Checksum]
-    stamps: list[tuple[int, int]]
+    watch: InputWatch
 
     @cached_property
     def content(self) -> ContentOptions:
@@ -42,9 +41,7 @@ class Job:
         return loading.with_model_defaults(self.spec.content, self.facts)
 
     def check_inputs_unchanged(self) -> None:
-        for file, stamp in zip(self.corpus.files, self.stamps, strict=True):
-            if _stamp(file) != stamp:
-                raise DataprepError(f"{file.name} changed while it was read. Run this again.")
+        self.watch.check()
 
 
 @contextmanager
@@ -56,23 +53,19 @@ def open_job(spec: BuildSpec, progress: Progress, look_ahead: bool = True) -> It
         progress("Loading the tokenizer", 0, 0, 0)
         process = stack.enter_context(tokenizer_process())
         loading_facts = process.submit(load) if process else None
+        watch = InputWatch()
         corpus = stack.enter_context(open_corpus(spec.sources, spec.excluded, "build"))
+        stack.enter_context(watch.explaining_failures(corpus.files))
         if spec.page:
             spec.page.check(corpus.paths)
         # A worker is worth its start-up only if it gets two chunks or more.
         useful_workers = 1 + corpus.work_bytes // (2 * parts.CHUNK_BYTES)
         runner = stack.enter_context(open_runner(spec.running, spec.executor, useful_workers))
         stack.callback(task.forget_encoder)
-        stamps = [_stamp(file) for file in corpus.files]
         checksums = [files.checksum(file.path) for file in corpus.files]
         if loading_facts and look_ahead:
             corpus.sources[0].look_ahead(until=loading_facts.done)
         facts = loading_facts.result() if loading_facts else load()
         if process:
             process.shutdown(wait=False, kill_workers=True)
-        yield Job(spec, progress, corpus, runner, facts, folder, checksums, stamps)
-
-
-def _stamp(file: InputFile) -> tuple[int, int]:
-    status = file.path.stat()
-    return status.st_size, status.st_mtime_ns
+        yield Job(spec, progress, corpus, runner, facts, folder, checksums, watch)

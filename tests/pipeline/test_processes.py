@@ -15,6 +15,7 @@ import pytest
 from distributed import LocalCluster
 
 import dataprep
+from dataprep.core.interrupts import interrupts_held
 from tests.helpers import folder_bytes, python, random_pairs, write_csv, write_jsonl
 
 EVERY_STEP = """
@@ -215,3 +216,48 @@ def test_a_progress_bar_of_a_download_leaves_no_warning_at_exit():
     )
     run = python("-c", script)
     assert (run.returncode, run.stderr) == (0, "")
+
+
+# Interrupts its workers again and again while they start, and then itself.
+INTERRUPTED = """
+import os, signal, time, psutil
+from dataprep.core.processes import local_pool
+signal.signal(signal.SIGINT, signal.default_int_handler)
+pool = local_pool(2)
+try:
+    answer = pool.submit(abs, -1)
+    workers = [p for p in psutil.Process().children() if "LokyProcess" in " ".join(p.cmdline())]
+    for _ in range(20):
+        for worker in workers:
+            worker.send_signal(signal.SIGINT)
+        time.sleep(0.01)
+    print(len(workers), answer.result())
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(60)
+except KeyboardInterrupt:
+    print("interrupted")
+finally:
+    pool.shutdown(kill_workers=True)
+"""
+
+
+def test_ctrl_c_reaches_the_driver_and_no_worker_that_is_starting():
+    run = python("-c", INTERRUPTED)
+    assert (run.stdout, run.stderr) == ("2 1\ninterrupted\n", "")
+
+
+def test_ctrl_c_waits_for_the_end_of_a_held_block():
+    done, handler = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def interrupted_work():
+        with interrupts_held():
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.05)
+            done.append("all")
+
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            interrupted_work()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert done == ["all"]

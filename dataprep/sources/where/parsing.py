@@ -110,7 +110,7 @@ def _checked(statements: list[Any]) -> Any:
         raise BadCondition(_TOO_DEEP)
     if tree and _longest_list_of_columns(tree) > _MOST_LISTED_COLUMNS:
         raise BadCondition(
-            f"has more than {_MOST_LISTED_COLUMNS} columns in one list. Text goes in 'single quotes'"
+            f"has more than {_MOST_LISTED_COLUMNS} columns in one list. Put text in 'quotes'"
         )
     if tree and tree.find(*_BEYOND_THE_ROW):
         raise BadCondition("can read only the row at hand, so it takes no query, sum or window")
