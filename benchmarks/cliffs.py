@@ -1,21 +1,23 @@
-"""Inputs of odd shapes, each beside as many bytes of ordinary rows:
+"""Inputs of odd shapes, each beside as many bytes of ordinary rows, and inputs whose time must
+grow no faster than they do, each at two sizes:
 
-python -m benchmarks.cliffs PAIRS --tokenizer NAME [--only CLIFF ...]
+python -m benchmarks.cliffs PAIRS --tokenizer NAME [--only CLIFF ...] [--messages N]
 """
 
 import argparse
 import random
 import tempfile
 from collections.abc import Callable, Iterator
-from itertools import chain, islice, repeat
+from itertools import chain, cycle, islice, repeat
 from pathlib import Path
 
-from benchmarks import corpus, measure, row_forms
+from benchmarks import corpus, growth, measure, row_forms
 from benchmarks.corpus import Pair
 from benchmarks.row_forms import said
 
 Pairs = Iterator[Pair]
 ROWS = 40_000
+LARGE_EXPORT = "large_help_desk"
 
 
 def joined(pairs: Pairs, size: int) -> str:
@@ -115,27 +117,46 @@ def ordinary(pairs: Pairs, size: int) -> Pairs:
         size -= len(",".join(pair).encode()) + 4
 
 
+def print_beside_pairs(
+    name: str, odd: Path, flags: list[str], pairs: Pairs, tokenizer: str, repeats: int
+) -> None:
+    folder = odd.parent
+    size = sum(path.stat().st_size for path in (odd.iterdir() if odd.is_dir() else [odd]))
+    usual = row_forms.write("pair", ordinary(pairs, size), folder / "usual")
+    usual_runs, odd_runs = [], []
+    for _ in range(repeats):
+        usual_runs.append(measure.build(folder, usual, "--tokenizer", tokenizer))
+        odd_runs.append(measure.build(folder, odd, *flags, "--tokenizer", tokenizer))
+    usual_run, odd_run = min(usual_runs), min(odd_runs)
+    print(
+        f"{name}: {size / 1e6:.1f} MB in {odd_run.seconds:.1f} s, against "
+        f"{usual_run.seconds:.1f} s: {odd_run.seconds / usual_run.seconds:.2f}×, and "
+        f"{max(run.megabytes for run in odd_runs):.0f} MB",
+        flush=True,
+    )
+
+
 def main() -> None:
+    names = [*CLIFFS, *growth.CASES, LARGE_EXPORT]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pairs", type=Path)
     parser.add_argument("--tokenizer", required=True)
-    parser.add_argument("--only", nargs="+", choices=CLIFFS, default=list(CLIFFS))
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--messages", type=int, default=5_000_000, help=f"For {LARGE_EXPORT}.")
     args = parser.parse_args()
     measure.print_machine()
     for name in args.only:
         with tempfile.TemporaryDirectory() as folder:
-            odd = CLIFFS[name](corpus.read_pairs(args.pairs), Path(folder, "odd"))
-            size = sum(path.stat().st_size for path in (odd.iterdir() if odd.is_dir() else [odd]))
-            usual = ordinary(corpus.read_pairs(args.pairs), size)
-            paths = [row_forms.write("pair", usual, Path(folder, "usual")), odd] * 2
-            runs = [measure.build(Path(folder), p, "--tokenizer", args.tokenizer) for p in paths]
-            usual_run, odd_run = min(runs[::2]), min(runs[1::2])
-            print(
-                f"{name}: {size / 1e6:.1f} MB in {odd_run.seconds:.1f} s, against "
-                f"{usual_run.seconds:.1f} s: {odd_run.seconds / usual_run.seconds:.2f}×, and "
-                f"{max(run.megabytes for run in runs[1::2]):.0f} MB",
-                flush=True,
-            )
+            pairs, others = corpus.read_pairs(args.pairs), corpus.read_pairs(args.pairs)
+            if name in growth.CASES:
+                growth.print_growth(name, list(islice(pairs, ROWS)), Path(folder))
+            elif name == LARGE_EXPORT:
+                odd = growth.write_export(cycle(pairs), args.messages, Path(folder, "odd.csv"))
+                flags = growth.EXPORT_FLAGS
+                print_beside_pairs(name, odd, flags, cycle(others), args.tokenizer, repeats=1)
+            else:
+                odd = CLIFFS[name](pairs, Path(folder, "odd"))
+                print_beside_pairs(name, odd, [], others, args.tokenizer, repeats=2)
 
 
 if __name__ == "__main__":
