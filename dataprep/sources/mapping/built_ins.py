@@ -33,12 +33,15 @@ _USE = re.compile(
     r"|tool_search_output|executable_?code|code_?execution_?result|toolCall|toolResponse",
     re.I,
 )
+_SCHEMA_KEYS = {"parameters", "input_schema", "inputSchema"}
 
 
 def is_offer(tool: Json) -> bool:
     """Whether an item of a list of tools only offers built-in tools. Raises where the row can't
     do without the tool's definition."""
     keys = [key for key, value in tool.items() if value is not None]
+    if "name" in keys and not _SCHEMA_KEYS.isdisjoint(keys):
+        return False  # a whole definition, whatever its type
     names = [str(tool["type"])] if "type" in keys else keys
     if "type" in keys and _OFFERED_TYPE.fullmatch(names[0]):
         return True

@@ -104,6 +104,10 @@ def test_each_form_of_a_definition(tool):
     assert functions_of(tool) == [TIDE]
 
 
+def test_a_whole_definition_stays_whatever_its_type():
+    assert functions_of({"type": "shell", **TIDE}) == [{"type": "shell", **TIDE}]
+
+
 def test_geminis_schema_becomes_json_schema():
     given = {
         "type": {"type": "STRING", "enum": ["STRING"], "title": None},
