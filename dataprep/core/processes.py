@@ -77,7 +77,7 @@ def _exit_when_parent_dies(parent: int) -> None:
     os._exit(1)
 
 
-class _Pool(loky.ProcessPoolExecutor):  # type: ignore[misc]
+class _Pool(loky.ProcessPoolExecutor):
     """Ctrl-C goes to the whole process group, and a worker can ignore it only once Python has
     started. So workers, which `submit` starts, begin with the signal blocked."""
 

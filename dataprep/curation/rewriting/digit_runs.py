@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 # Where a number may be wrapped. The line may end in the space or hyphen that was due there.
@@ -22,14 +23,12 @@ class Context(NamedTuple):
     is_term: bool
 
 
-class Replacer(NamedTuple):
+@dataclass(frozen=True)
+class Replacer:
     """Puts `mark` in the place of each number of a run that `is_one` accepts."""
 
     is_one: Callable[[str, Context], bool]
     mark: str
-    # In "2226 4111 1111 1111 1111", the first four groups may pass for a card by chance. With
-    # this, numbers that overlap go as one, so that no part of the real one is left.
-    joins_overlaps: bool = False
 
     def __call__(self, match: re.Match[str], key: str) -> str:
         if len(match[0]) < _LEAST_CHARS:
@@ -42,8 +41,7 @@ class Replacer(NamedTuple):
             if end is None:
                 piece, end = run.words[at], at + 1
             else:
-                if self.joins_overlaps:
-                    end = run.end_of_overlaps(at, end)
+                end = run.end_of_overlaps(at, end)
                 is_in_brackets = run.words[at][0] == "(" and ")" not in "".join(run.words[at:end])
                 piece = f"({self.mark}" if is_in_brackets else self.mark
             pieces.append(piece + run.gaps[end - 1])
@@ -74,7 +72,11 @@ class _Run:
         return None
 
     def end_of_overlaps(self, start: int, end: int) -> int:
-        """How far the numbers reach that begin inside this one, unless another follows at once."""
+        """How far the numbers reach that begin inside this one, unless another follows at once.
+
+        In "4008 4111 1111 1111 1111", the first four groups pass for a card by chance. Numbers that
+        overlap go as one, so that no part of the real one is left.
+        """
         if end == len(self.words) or self.end_of_number(end, ""):
             return end
         return max([end, *(self.end_of_number(inner, "") or 0 for inner in range(start + 1, end))])

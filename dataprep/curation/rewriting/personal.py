@@ -100,7 +100,7 @@ def _is_phone(text: str, context: Context) -> bool:
     return phones.is_national(text) and not _SAYS_OTHER.search(context.before)
 
 
-_CARDS = Replacer(_is_card, "[card]", joins_overlaps=True)
+_CARDS = Replacer(_is_card, "[card]")
 # A card that stands on one line comes first, so that it takes no digits of the next line along.
 # Cards come before phones, which would take a part of one.
 _PASSES: list[tuple[str, re.Pattern[str], Callable[[re.Match[str], str], str]]] = [

@@ -126,6 +126,7 @@ PERSONAL = {
     # The first four groups of these have a card's prefix and check digit too.
     "4008\n4111 1111 1111 1111": "4008\n[card]",
     "4008 4111 1111 1111 1111": "[card]",
+    "058 020 7946 0958": "[phone]",
     "5555 5555 5555 4444\n" * 12: "[card]\n" * 12,
     "5555 5555 5555 4444 " * 12: "[card] " * 12,
     "020 7946 0958 " * 12: "[phone] " * 12,
