@@ -69,6 +69,8 @@ def build(tokenizers, tmp_path_factory):
     def build(rows, kind="chatml", **options):
         if isinstance(rows, list) and isinstance(rows[0], tuple):
             rows = [{"question": question, "answer": answer} for question, answer in rows]
+        if kind in tiny.SEQ2SEQ:  # their tiny vocabularies lack many letters
+            options = {"max_unknown": 1, **options}
         if kind == "mbart":
             options = {"source_lang": "ru_RU", "target_lang": "en_XX", **options}
         defaults = {"tokenizer": tokenizers[kind], "out": folder / str(next(numbers)), "workers": 1}

@@ -287,6 +287,10 @@ def main() -> None:
     try:
         # typer would expand *, ~ and $ in every argument on Windows, even in --system's text.
         app(windows_expand_args=False)
+    except SystemExit as ended:
+        if ended.code == output.EXIT_INTERRUPTED:  # typer's answer to Ctrl-C
+            output.say("Interrupted.")
+        raise
     except DataprepError as error:
         output.refuse(error, sys.argv[1:])
         sys.exit(output.EXIT_USAGE if isinstance(error, UsageError) else output.EXIT_FAILURE)

@@ -15,7 +15,7 @@ from dataprep.errors import DataprepError
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures
 
-EXIT_FAILURE, EXIT_USAGE, EXIT_VERDICT = 1, 2, 3
+EXIT_FAILURE, EXIT_USAGE, EXIT_VERDICT, EXIT_INTERRUPTED = 1, 2, 3, 130
 
 
 def say(text: str, style: str = "") -> None:

@@ -11,12 +11,12 @@ from dataprep.core.hub import raise_if_busy
 _RECURRENT = re.compile("linear|mamba|conv|recurrent|hybrid")
 
 
-def read_config(name: str, offline: bool) -> Json:
-    """A model's config.json with its text model's fields added, or {} where it has none."""
+def read_config(name: str, offline: bool, file: str = "config.json") -> Json:
+    """A model's config with its text model's fields added, or {} where it has none."""
     from transformers.utils import cached_file
 
     try:
-        path = cached_file(name, "config.json", local_files_only=offline)
+        path = cached_file(name, file, local_files_only=offline)
         config = json.loads(Path(path).read_text(encoding="utf-8")) if path else {}
     except (OSError, ValueError) as error:
         raise_if_busy(name, error)

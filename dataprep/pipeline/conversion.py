@@ -16,6 +16,7 @@ from dataprep.core.wording import counted
 from dataprep.pipeline.corpus import open_corpus
 from dataprep.pipeline.curating import plan_steps
 from dataprep.pipeline.executors import Runner
+from dataprep.pipeline.input_watch import InputWatch
 from dataprep.pipeline.reasons import ReasonCount, commonest, count_reasons
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.pipeline.summary import no_usable_row
@@ -59,7 +60,11 @@ def convert(
         if not one.is_validation:
             named = [*shared, *([] if one.val_file is None else [one.val_file])]
             sources.append(replace(one, val_file=[i for n in named for i in as_list(n)] or None))
-    with open_corpus(sources, spec.excluded, "convert") as source:
+    watch = InputWatch()
+    with (
+        open_corpus(sources, spec.excluded, "convert") as source,
+        watch.explaining_failures(source.files),
+    ):
         if output:
             output.check(source.paths)
         total = source.size
@@ -77,6 +82,7 @@ def convert(
             suspects = np.flatnonzero((rows.notes & Note.MERGED_ROWS != 0) & rows.is_live).tolist()
             merged += map(rows.place, suspects[: _REJECTIONS_SHOWN - len(merged)])
             progress("Converting", bytes_read, total, counts["read"])
+        watch.check()
         read, rejected, dropped = counts["read"], counts["rejected"], counts["dropped"]
         if read == rejected + dropped:
             raise no_usable_row([f.name for f in source.files], read, commonest(reason_counts))

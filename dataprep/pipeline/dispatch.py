@@ -43,6 +43,9 @@ def run_job(job: Job, workspace: Workspace, write_shards: bool) -> tuple[Manifes
             f"A worker can't find {error.filename}. On a cluster, the input and the output "
             "must have the same paths on every machine."
         ) from None
+    except Exception:
+        job.check_inputs_unchanged()  # here, so that the driver discards the chunks of such a run
+        raise
     job.runner.stop()
     job.check_inputs_unchanged()
     return summarize(job, receipts, probes, available, tokenizer_files, spec.date), resumed

@@ -41,13 +41,11 @@ class CausalEncoder(Encoder):
     def __init__(self, spec: TokenizationSpec) -> None:
         super().__init__(spec)
         self.reference = ReferenceEncoder(spec, self.vocabulary)
-        self._header_tokens = self._check_max_len()
+        shortest = self._shortest_row()
+        # How many of the template's tokens the model writes before an answer's text.
+        self._header_tokens = shortest.answers[0].stop - shortest.answers[0].start - 1
         self._check_template_args()
-        if not self.reference.masker.has_final_end_token:
-            self.warnings.append(
-                f"No end token follows the last answer in {self.reference.template.name}, so the "
-                "model won't learn to stop there. Give one that has it with --chat-template."
-            )
+        self._check_end_token(shortest)
         if spec.use_fast_path and bulk.supports(self.vocabulary):
             self.engine = choose_engine(self.vocabulary)
         self._bulk = bulk.BulkEncoder(
@@ -63,8 +61,29 @@ class CausalEncoder(Encoder):
                 raise DataprepError(f"{unread} Did you mean {close[0]}?")
             self.warnings.append(f"{unread} Leave it out.")
 
-    def _check_max_len(self) -> int:
-        """Returns how many of the template's tokens the model writes before an answer's text."""
+    def _check_end_token(self, shortest: Tokens) -> None:
+        facts, template, answer = self.spec.facts, self.reference.template.name, shortest.answers[0]
+        if not self.reference.masker.has_final_end_token:
+            raise DataprepError(
+                f"No end token follows the last answer in {template}, so the model would never "
+                "learn to stop. Give one that has it with --chat-template, or use --prompt-format."
+            )
+        if facts.added_end_token:
+            self.warnings.append(
+                f"No end token follows the last answer in {template}. So that the model learns to "
+                f"stop, each row ends with {facts.added_end_token}."
+            )
+        end_ids = shortest.ids[answer.stop : answer.end].tolist()
+        if end_ids and set(end_ids).isdisjoint(facts.stop_ids or [facts.eos_id]):
+            token = self.vocabulary.tokenizer.id_to_token(end_ids[-1])
+            self.warnings.append(
+                f"Answers end with {token}, which {facts.model or facts.name} doesn't stop at. "
+                "Training through dataprep adds it to the model's stop tokens. With another "
+                f"trainer, add {end_ids[-1]} to eos_token_id in generation_config.json."
+            )
+
+    def _shortest_row(self) -> Tokens:
+        """A question and an answer of one word. Raises if not even that fits."""
         [tokens] = self.reference.encode([Conversation.of(("user", "assistant"), ("a", "a"))])
         if isinstance(tokens, UnusableRow):
             raise DataprepError(
@@ -78,7 +97,7 @@ class CausalEncoder(Encoder):
                 f"takes {needed} tokens with a one-word question and answer. "
                 f"Raise --max-len to well over {needed}."
             )
-        return tokens.answers[0].stop - tokens.answers[0].start - 1
+        return tokens
 
     @cached_property
     def _may_compose(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import xxhash
 
 from dataprep.core import hub
+from dataprep.core.aliases import Json
 from dataprep.core.model_config import (
     is_seq2seq,
     position_limit,
@@ -18,9 +19,11 @@ from dataprep.core.tokenizer_facts import TokenizerFacts, padding_id, vocabulary
 from dataprep.core.wording import first_line, quoted
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import DEFAULT_MAX_LEN, ContentOptions
+from dataprep.tokenization.end_token import add_end_token
 
 BYTES = "bytes"
-_TOKENIZER_FILES = ["config.json", "tokenizer_config.json", "tokenizer.json", "chat_template.jinja"]
+_MODEL_FILES = ["config.json", "generation_config.json"]
+_TOKENIZER_FILES = [*_MODEL_FILES, "tokenizer_config.json", "tokenizer.json", "chat_template.jinja"]
 _CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
     "{% for call in m.tool_calls or [] %}{{ call.function | tojson }}{% endfor %}<|im_end|>\n"
@@ -91,7 +94,7 @@ def fetch(options: ContentOptions, is_given: bool = False) -> bool:
     name = name_of(options)
     wanted = [(name, _TOKENIZER_FILES)] if not is_given and name != BYTES else []
     if options.model and options.model != BYTES:
-        wanted.append((options.model, ["config.json"]))
+        wanted.append((options.model, _MODEL_FILES))
     return hub.fetch(wanted)
 
 
@@ -115,6 +118,7 @@ def load_tokenizer(
         raise DataprepError(f"Model {quoted([options.model])} has no config.json. Check the name.")
     has_language_codes = _set_languages(tokenizer, name, options)
     template_name = _set_template(tokenizer, name, options)
+    added_end_token = add_end_token(tokenizer)
     source_wrap, target_wrap = _wraps(tokenizer)
     tokenizer.backend_tokenizer.no_truncation()
     tokenizer.backend_tokenizer.no_padding()
@@ -144,8 +148,16 @@ def load_tokenizer(
         model_type=config.get("model_type"),
         is_default=is_default,
         template_name=template_name,
+        added_end_token=added_end_token,
+        stop_ids=_stop_ids(options.model or name, config, offline) if config else [],
         templates=templates if isinstance(templates, dict) else {"default": templates},
     )
+
+
+def _stop_ids(model: str, config: Json, offline: bool) -> list[int]:
+    """The ids at which `generate` stops."""
+    ids = (read_config(model, offline, "generation_config.json") or config).get("eos_token_id")
+    return [ids] if isinstance(ids, int) else list(ids or ())
 
 
 def _check_usable(tokenizer: Any, name: str) -> None:

@@ -45,12 +45,14 @@ def test_rows_that_hold_a_test_prompt_go(form):
     assert converted(rows, exclude=TEST_SETS[form]()) == rows[len(held) :]
 
 
-def test_the_ledger_names_the_test_prompt_and_short_ones_are_counted(build):
+def test_the_ledger_names_the_test_prompt(build):
     first = write_csv(Path("one.csv"), [("Thanks!", "a"), ("Hi", "a"), (PROMPTS[0], "a")])
     second = write_csv(Path("two.csv"), [(PROMPTS[1], "a")])
-    with pytest.warns(DataprepWarning, match="2 prompts unused as too short.*one.csv, line 2"):
-        data = build([(p, "b") for p in ("Thanks!", *PROMPTS)], exclude=[first, second])
+    data = build(
+        [(p, "b") for p in ("Thanks!", "Thanks a lot!", *PROMPTS)], exclude=[first, second]
+    )
     assert [row["reason"] for row in dataprep.show(data.path, dropped=True)] == [
+        "its prompt holds one of --exclude (see one.csv, line 2)",
         "its prompt holds one of --exclude (see one.csv, line 4)",
         "its prompt holds one of --exclude (see two.csv, line 2)",
     ]

@@ -185,7 +185,7 @@ def test_mojibake(build):
 
 def test_a_tokenizer_that_lacks_the_language(build):
     pairs = [("Where?", "Here."), ("배송은 언제?", "보통 이틀에서 사흘 정도 걸립니다.")]
-    assert findings(build(pairs, "t5", max_unknown=1)) == {"unknown_tokens": [2]}
+    assert findings(build(pairs, "t5")) == {"unknown_tokens": [2]}
     assert findings(build(pairs)) == {"wasteful_tokenizer": [2]}
 
 

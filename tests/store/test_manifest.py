@@ -28,7 +28,7 @@ def test_it_writes_what_format_1_holds(tmp_path):
     assert (manifest.tokenizer.pad_id, manifest.max_len, manifest.inputs[0].rows) == (256, 96, 6)
     manifest.write(tmp_path)
     old, new = (json.loads((path / "manifest.json").read_text()) for path in (FORMAT_1, tmp_path))
-    for options in ("reading", "encoding"):  # to which later releases add
+    for options in ("reading", "encoding", "tokenizer"):  # to which later releases add
         assert old.pop(options).items() <= new.pop(options).items()
     [old_input], [new_input] = old.pop("inputs"), new.pop("inputs")
     assert old_input.items() <= new_input.items()

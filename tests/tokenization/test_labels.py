@@ -129,8 +129,8 @@ def test_a_rows_template_arguments_win_over_the_flags(cli, chatml, tokenizers, t
 
 
 def test_a_template_argument_that_does_nothing_is_named(build):
-    with pytest.warns(DataprepWarning, match="thinkz changes nothing.*Did you mean thinks"):
-        build([("a", "b")], chat_template=SWITCHED, template_arg="thinkz=true")
+    with pytest.warns(DataprepWarning, match="colour changes nothing"):
+        build([("a", "b")], chat_template=SWITCHED, template_arg="colour=true")
     for options in ({"template_arg": "messages=1"}, {"template_arg": "a"}, {"kind": "t5"}):
         with pytest.raises(DataprepError, match="--template-arg"):
             build([("a", "b")], **{"template_arg": "a=1", **options})

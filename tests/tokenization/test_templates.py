@@ -103,6 +103,7 @@ def with_template(path, folder):
     tokenizer.add_tokens(["<think>", "</think>"])
     options = ContentOptions(tokenizer=path.stem, max_len=20_000)
     facts = loading.load_tokenizer(options, folder, tokenizer)
+    tokenizer.chat_template = facts.templates["default"]  # with any end token that it lacked
     spec = TokenizationSpec(
         folder / "tokenizer.json", facts, loading.with_model_defaults(options, facts), DATE
     )

@@ -48,7 +48,7 @@ class RecordReader:
 
     @property
     def skipped_messages(self) -> int:
-        """How many messages --role NAME=skip has left out so far."""
+        """How many messages --role NAME=skip and the marks of internal notes have left out."""
         return self._reader.skipped
 
     def conversation(self, record: Mapping[str, Any], columns: Columns) -> Conversation:
@@ -89,8 +89,8 @@ class RecordReader:
             raise BadRow(f"no {role} message")
         if is_untrained:
             messages = _as_context(messages)
-        system = self._text(self._parsed(cell(columns.system)))
-        if instructions := self._text(cell(columns.instructions)):
+        system = self._reader.system_text(self._parsed(cell(columns.system)))
+        if instructions := self._reader.system_text(self._parsed(cell(columns.instructions))):
             if messages[0]["role"] == "system":
                 system = messages.pop(0)["content"]
             is_said = instructions in system
@@ -181,7 +181,7 @@ class RecordReader:
         if not isinstance(items, list):
             raise BadRow("history is not a list of [prompt, answer] pairs")
         try:
-            return self._reader.messages(items)
+            return self._reader.messages(items, is_history=True)
         except BadRow as error:
             raise BadRow(f"history: {error}") from None
 

@@ -36,4 +36,6 @@ def _is_message(item: Any) -> bool:
 
 def _is_part(item: Any) -> bool:
     keys = item.keys() - {"cache_control"} if isinstance(item, dict) else set()
-    return keys in ({"text"}, {"parts"}) or (keys == {"type", "text"} and item["type"] == "text")
+    if keys == {"type", "text"}:
+        return bool(item["type"] == "text")
+    return keys in ({"text"}, {"parts"}, {"cachePoint"}, {"guardContent"})

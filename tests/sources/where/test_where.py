@@ -9,7 +9,7 @@ import dataprep
 from dataprep import DataprepError
 from tests.helpers import converted, dialog, write_csv, write_jsonl
 
-HEADER = ("question", "answer", "score", "Is Public", "sent", "limit", "code")
+HEADER = ("question", "answer", "score", "Is Open", "sent", "limit", "code")
 CELLS = [
     ("a", "x", "10", "TRUE", "2026-01-31", "9", "007"),
     ("b", "x", "4.0", "false", "2026-03-01", "10", "7"),
@@ -42,9 +42,9 @@ def table(request):
         ("score > \"limit\" AND score <> 'n/a'", "a"),
         ("coalesce(score, 0) < 4", "cde"),
         ("score IS NULL", "d"),
-        ("\"Is Public\" = 'true' AND score >= 4", "a"),
-        ("is_public = true", "ac"),
-        ("NOT `Is Public`", "be"),
+        ("\"Is Open\" = 'true' AND score >= 4", "a"),
+        ("is_open = true", "ac"),
+        ("NOT `Is Open`", "be"),
         ("sent >= '2026-02'", "bde"),
         ("CAST(sent AS DATE) < DATE '2026-01-01'", "c"),
         ("sent > DATE '2026-01-31'", "bde"),
@@ -68,7 +68,7 @@ def test_a_cell_is_compared_as_what_stands_beside_it(table, expression, expected
     [
         ("score = {} OR score = 4", " OR ", "{}", "ab"),
         ("score <> {}", " AND ", "{} -- a comment", "bc"),
-        ("score BETWEEN 4 AND {} AND NOT is_public", " OR ", "score = 3 OR {}", "bc"),
+        ("score BETWEEN 4 AND {} AND NOT is_open", " OR ", "score = 3 OR {}", "bc"),
         ("code = 'x OR {})'", " or ", "NOT ({} OR code IN ('7', 'B')) AND answer = 'x'", "ad"),
         ("score = {}", " OR ", "CASE WHEN {} THEN false ELSE true END", "bcde"),
         ("score = {}", " OR ", "CAST({} AS INT) = 1", "a"),
