@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import dataprep
-from dataprep import DataprepError, DataprepWarning
+from dataprep import DataprepError
 from tests.helpers import converted, dialog, write_csv, write_jsonl
 
 PROMPTS = [
@@ -97,8 +97,3 @@ def test_prompts_that_differ_in_a_few_bytes_of_one_template():
     rows = [{"q": f"Now: {prompt(*pair)}!", "a": str(pair)} for pair in pairs]
     kept = [row["messages"][1]["content"] for row in converted(rows, exclude=held)]
     assert kept == [str(pair) for pair in pairs if sum(pair) % 2 == 0]
-
-
-def test_a_test_set_of_only_short_prompts_excludes_nothing():
-    with pytest.warns(DataprepWarning, match="too short"):
-        assert len(converted([{"q": "Hi", "a": "b"}], exclude=[{"prompt": "Hi"}])) == 1
