@@ -1,6 +1,5 @@
 """`max_tokens="auto"`: the largest budget that the free memory of the GPU allows."""
 
-import json
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -12,13 +11,11 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from dataprep.api import fitting
 from dataprep.api.planner import Planner
-from dataprep.core.aliases import Json
 from dataprep.errors import DataprepError, DataprepWarning
 from dataprep.memory.estimate import gib
 from dataprep.options import BatchOptions
 from dataprep.store.files import fingerprint
-from dataprep.training import live_recipe
-from dataprep.training.callback import DataprepCallback
+from dataprep.training import live_recipe, resuming
 
 
 def choose(
@@ -73,8 +70,5 @@ def _budget_of_last_checkpoint(args: Any, purpose: str) -> int | None:
     folder = args.resume_from_checkpoint
     if not isinstance(folder, str) or not Path(folder).is_dir():
         folder = Path(args.output_dir).is_dir() and get_last_checkpoint(args.output_dir)
-    if not folder or not (path := Path(folder, "trainer_state.json")).is_file():
-        return None
-    records: Json = json.loads(path.read_bytes()).get("stateful_callbacks") or {}
-    saved = records.get(DataprepCallback.__name__, {}).get("attributes", {})
+    saved = resuming.record_in(folder) if folder else {}
     return saved.get("max_tokens") if saved.get("budget_chosen_for") == purpose else None

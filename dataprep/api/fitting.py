@@ -18,7 +18,7 @@ from dataprep.memory.predictor import open_predictor
 from dataprep.memory.recipe import Recipe
 from dataprep.memory.verdict import FitChecker, Workload
 from dataprep.options import BatchOptions
-from dataprep.planning.shapes import ceil_div, distinct_rows
+from dataprep.planning.shapes import Shapes, ceil_div, distinct_rows
 
 
 class Model(NamedTuple):
@@ -71,23 +71,35 @@ def fit_folder(
     recipe: Recipe,
     options: BatchOptions,
     choose_budget: bool = False,
+    is_filled: bool = False,
 ) -> tuple[Json, BatchOptions]:
     """The estimate, and the batching options that it is for. With `choose_budget`, those have the
-    largest budget that fits."""
+    largest budget that fits.
+
+    Without `rows_per_step`, the estimate covers the filled batches and Trainer's steps at any batch
+    size, unless `is_filled` says that the run has only the filled batches.
+    """
     options = with_ranks(options, recipe)
     with _checker(planner, model, recipe, options) as checker:
-        if choose_budget and (budget := checker.largest_budget(_workload(planner, options))):
+        if choose_budget and (
+            budget := checker.largest_budget(_workload(planner, options, is_filled))
+        ):
             options = replace(options, max_tokens=budget)
+        workload = _workload(planner, options, is_filled)
+        if workload.cuts_steps_at(planner.plan(options).budget.max_tokens):
+            checker = checker.accumulating()
         stored = vars(planner.folder.manifest.batching) | {"world_size": options.world_size}
         flags = {name: value for name, value in vars(options).items() if value != stored[name]}
+        if options.rows_per_step is None:  # the command line has no word for "fill"
+            flags.pop("rows_per_step", None)
         subject = {"path": str(planner.folder.path), **flags, **_ranks_flag(recipe)}
-        return estimate(checker, _workload(planner, options), model.name, subject), options
+        return estimate(checker, workload, model.name, subject), options
 
 
 def largest_budget(planner: Planner, model: Model, recipe: Recipe, options: BatchOptions) -> int:
-    """0 if not even the longest row fits."""
+    """For a run whose `options` are settled. 0 if not even the longest row fits."""
     with _checker(planner, model, recipe, options) as checker:
-        return checker.largest_budget(_workload(planner, options))
+        return checker.largest_budget(_workload(planner, options, is_filled=True))
 
 
 def _ranks_flag(recipe: Recipe) -> Json:
@@ -100,8 +112,6 @@ def _checker(
     planner: Planner, model: Model, recipe: Recipe, options: BatchOptions
 ) -> Iterator[FitChecker]:
     manifest = planner.folder.manifest
-    if (options.rows_per_step or 0) > options.world_size:  # a step may then be several batches
-        recipe = replace(recipe, accumulation=max(recipe.accumulation, 2))
     with open_predictor(model.config or model.name) as predictor:
         is_same_task = is_seq2seq(predictor.config) == manifest.is_seq2seq
         if not is_same_task or manifest.highest_id >= predictor.config.get("vocab_size", np.inf):
@@ -115,9 +125,19 @@ def _checker(
         yield FitChecker(predictor, recipe, cards.capacity(recipe.gpu or ""))
 
 
-def _workload(planner: Planner, options: BatchOptions) -> Workload:
+def _workload(planner: Planner, options: BatchOptions, is_filled: bool) -> Workload:
+    has_any_steps = not options.rows_per_step and not is_filled
+
     def shapes_at(budget: int | None) -> np.ndarray:
-        return planner.plan(replace(options, max_tokens=budget)).shapes.distinct()
+        plan = planner.plan(replace(options, max_tokens=budget))
+        if has_any_steps:
+            return Shapes.joined([plan.shapes, plan.widest_steps().shapes]).distinct()
+        return plan.shapes.distinct()
+
+    def cuts_steps_at(budget: int) -> bool:
+        if not options.rows_per_step:
+            return has_any_steps
+        return planner.plan(replace(options, max_tokens=budget)).cuts_steps
 
     budget = planner.plan(options).budget
     rows = [
@@ -125,10 +145,10 @@ def _workload(planner: Planner, options: BatchOptions) -> Workload:
         for lengths, targets in planner.lengths.values()
     ]
     shapes = shapes_at(options.max_tokens)
-    # These options make batches longer than any one row is.
-    is_joined = options.pack or options.rows_per_step
-    row_shapes = np.concatenate([*rows, shapes[:, 1:]] if is_joined else rows).astype(np.int64)
+    if options.pack:  # a packed row is longer than any one example is
+        rows.append(shapes[:, 1:])
     max_rows = options.batch_size or max(planner.folder.manifest.examples.values())
     if options.rows_per_step:
         max_rows = min(max_rows, ceil_div(options.rows_per_step, options.world_size))
-    return Workload(shapes, cache(shapes_at), row_shapes, max_rows)
+    row_shapes = np.concatenate(rows).astype(np.int64)
+    return Workload(shapes, cache(shapes_at), row_shapes, max_rows, cuts_steps_at)

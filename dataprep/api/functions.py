@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from dataprep.api import keywords, operations
+from dataprep.api.planner import FILL
 from dataprep.api.prepared import Prepared
 from dataprep.api.results import Fit, Report
 from dataprep.core.aliases import PathLike
@@ -186,32 +187,42 @@ def preflight(
     *,
     optimizer: Optimizer | None = None,
     gradient_checkpointing: bool = False,
-    **batching: Unpack[keywords.BatchKeywords],
+    **batching: Unpack[keywords.PlanKeywords],
 ) -> Preflight:
     """Run the plan's worst batches forward and backward, measure the peak, and warn of mistakes.
 
     Buffers the size of the optimizer's state are held meanwhile, and so are the gradients unless
-    `args` has no accumulation. Weights, gradients and random state stay as they were. Move the
+    each step is one batch. Weights, gradients and random state stay as they were. Move the
     model to its device first.
 
     Args:
-        args: `TrainingArguments`, for their loss, optimizer, precision and checkpointing.
+        args: `TrainingArguments`, for their batch size, loss, optimizer, precision and
+            checkpointing. Without them, the batches cover the loader and any batch size.
         optimizer: As in `fit`. Default: that of `args`, or AdamW.
         gradient_checkpointing: Report a problem unless checkpointing is active.
     """
     require_torch()
+    from dataprep.training.arguments import rows_on_a_rank
     from dataprep.training.preflight import obstacle, run_preflight
 
     planner = data.__wrapped__
-    plan = planner.plan(planner.options(batching))
+    options = planner.options(batching)
+    if args is not None:
+        given = {**batching, "world_size": batching.get("world_size") or args.world_size}
+        options = planner.trainer_options(given, rows_on_a_rank(args))
+    plan = planner.plan(options)
     if faults := model_faults(planner.folder.manifest, plan.fixed_batch_bound, model):
         result = Preflight(problems=faults)  # on a GPU, running would end in a device-side assert
     elif reason := obstacle(model, args):
         result = Preflight(problems=[reason])
     else:
         batches = Feed(planner.folder, plan, "train", model).worst_batches()
-        by_step = bool(plan.options.rows_per_step)
-        result = run_preflight(model, batches, args, optimizer, gradient_checkpointing, by_step)
+        if not options.rows_per_step and batching.get("rows_per_step") != FILL:
+            steps = Feed(planner.folder, plan, "train", model, schedule=plan.widest_steps())
+            batches = list(dict(batches + steps.worst_batches()).items())
+        result = run_preflight(
+            model, batches, args, optimizer, gradient_checkpointing, plan.cuts_steps
+        )
     _warn(result.problems)
     return result
 

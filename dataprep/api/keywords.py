@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from dataprep import options
 from dataprep.core.aliases import PathLike
@@ -109,25 +109,42 @@ class RecipeKeywords(TypedDict, total=False):
     double_quantization: bool | None
 
 
-class TrainerKeywords(TypedDict, total=False):
-    """The batching options that `trainer_kwargs` doesn't name in its signature."""
+# "fill" is for batches that are filled from the whole dataset, whatever the folder has stored.
+RowsPerStep = int | Literal["fill"] | None
 
-    rows_per_step: int | None
+
+class _UnnamedBatchKeywords(TypedDict, total=False):
     pad_to_multiple_of: int | None
     world_size: int | None
     seed: int | None
 
 
-class BatchKeywords(TrainerKeywords, total=False):
+class _NamedBatchKeywords(TypedDict, total=False):
     max_tokens: int | None
     batch_size: int | None
     pack: bool | None
 
 
+class BatchKeywords(_NamedBatchKeywords, _UnnamedBatchKeywords, total=False):
+    """The batching options that a build stores."""
+
+    rows_per_step: int | None
+
+
+class TrainerKeywords(_UnnamedBatchKeywords, total=False):
+    """The batching options that `trainer_kwargs` doesn't name in its signature."""
+
+    rows_per_step: RowsPerStep
+
+
+class PlanKeywords(_NamedBatchKeywords, TrainerKeywords):
+    """The batching options that are laid over a folder's."""
+
+
 class LoaderKeywords(TypedDict, total=False):
     """The batching options that `loader` doesn't name in its signature, and DataLoader's own."""
 
-    rows_per_step: int | None
+    rows_per_step: RowsPerStep
     pad_to_multiple_of: int | None
     num_workers: int
     pin_memory: bool
@@ -144,13 +161,15 @@ class ConvertKeywords(ConversationKeywords, SelectionKeywords):
     """The flags of `dataprep convert`."""
 
 
-class ReportKeywords(BatchKeywords, GateKeywords):
+class ReportKeywords(PlanKeywords, GateKeywords):
     """The flags of `dataprep report`."""
 
 
-class FitKeywords(RecipeKeywords, BatchKeywords):
+class FitKeywords(RecipeKeywords, PlanKeywords):
     """The flags of `dataprep fit`."""
 
 
-class BuildKeywords(ContentKeywords, ReadKeywords, RunKeywords, ReportKeywords, RecipeKeywords):
+class BuildKeywords(
+    ContentKeywords, ReadKeywords, RunKeywords, BatchKeywords, GateKeywords, RecipeKeywords
+):
     """The flags of `dataprep build` and `dataprep audit`."""

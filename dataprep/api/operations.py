@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataprep.api import fitting
 from dataprep.api.config import Request, read_request
-from dataprep.api.planner import Planner
+from dataprep.api.planner import FILL, Planner
 from dataprep.core.aliases import Json, PathLike, Progress
 from dataprep.core.arguments import LoadedModel, OpenedFolder
 from dataprep.core.outputs import Output, local_path
@@ -189,7 +189,14 @@ def fit_gpu(
         update("Tracing the model", 0, 0, 0)
         if planner is None:
             return fitting.fit_shape(shape or "", chosen, recipe)
-        return fitting.fit_folder(planner, chosen, recipe, planner.options(batching))[0]
+        planned = planner.options(batching)
+        if args is not None:
+            from dataprep.training.arguments import rows_on_a_rank
+
+            batching["world_size"] = fitting.with_ranks(planned, recipe).world_size
+            planned = planner.trainer_options(batching, rows_on_a_rank(args, recipe.accumulation))
+        is_filled = batching.get("rows_per_step") == FILL
+        return fitting.fit_folder(planner, chosen, recipe, planned, is_filled=is_filled)[0]
 
 
 def convert_inputs(

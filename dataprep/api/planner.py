@@ -18,6 +18,9 @@ from dataprep.training.feed import Feed
 
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures
+    from dataprep.training.answer_ends import AnswerEnd
+
+FILL = "fill"
 
 
 class Planner:
@@ -38,13 +41,29 @@ class Planner:
             for split, (inputs, labels) in stored.items()
         }
 
+    @cached_property
+    def answer_ends(self) -> "list[AnswerEnd]":
+        from dataprep.training.answer_ends import answer_ends
+
+        return answer_ends(self.folder)
+
     def options(self, keywords: Mapping[str, Any]) -> BatchOptions:
         """The folder's stored batching options, with these keywords laid over them."""
         manifest, [given] = self.folder.manifest, split_keywords(keywords, BatchOptions)
+        if given.get("rows_per_step") == FILL:
+            given["rows_per_step"] = None
         options = replace(manifest.batching, **given)
         if options.pack:
             check_packable(manifest.tokenizer.model_type, manifest.is_seq2seq)
         return options
+
+    def trainer_options(self, keywords: Mapping[str, Any], rows_on_a_rank: int) -> BatchOptions:
+        """As `options`. Where neither the keywords nor the folder has `rows_per_step`, a step has
+        the rows that it has in a stock Trainer: `rows_on_a_rank` on each rank."""
+        options = self.options(keywords)
+        if options.rows_per_step or keywords.get("rows_per_step") == FILL:
+            return options
+        return replace(options, rows_per_step=rows_on_a_rank * options.world_size)
 
     def plan(self, options: BatchOptions) -> BatchPlan:
         if self._latest_plan is None or self._latest_plan.options != options:
@@ -70,8 +89,8 @@ class Planner:
         manifest = self.folder.manifest
         if model is not None:
             longest = self.plan(options).fixed_batch_bound
-            for fault in compatibility.model_faults(manifest, longest, model):
-                raise DataprepError(fault)
+            if faults := compatibility.model_faults(manifest, longest, model):
+                raise DataprepError(faults[0])
         compatibility.check_tokenizer(manifest.tokenizer, model, tokenizer)
 
     def evaluation_feed(self, trained_on: Manifest, plan: BatchPlan, model: Any) -> Feed:
@@ -88,8 +107,8 @@ class Planner:
         budget = replace(plan.budget, max_len=manifest.max_len, max_target_len=target_limit)
         longest = [0 if side is None else side.max() for side in self.lengths[split]]
         shape = BatchShape(1, *map(int, budget.pad(*longest)))
-        for fault in compatibility.model_faults(manifest, shape, model):
-            raise DataprepError(f"{name}: {fault}")
+        if faults := compatibility.model_faults(manifest, shape, model):
+            raise DataprepError(f"{name}: {faults[0]}")
         try:
             schedule = plan.evaluation_schedule(self.lengths[split], budget)
         except DataprepError as error:

@@ -1,24 +1,24 @@
 """A prepared folder, opened for training."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from inspect import signature
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from dataprep.api.keywords import BatchKeywords, LoaderKeywords, ReportKeywords, TrainerKeywords
+from dataprep.api.keywords import LoaderKeywords, PlanKeywords, ReportKeywords, TrainerKeywords
 from dataprep.api.planner import Planner
 from dataprep.api.results import Plan, Report
 from dataprep.core.aliases import PathLike
 from dataprep.core.arguments import LoadedModel, LoadedTokenizer, OpenedFolder, checked
 from dataprep.errors import UsageError
 from dataprep.store.folder import PreparedFolder
-from dataprep.store.manifest import TOKENIZER_FOLDER
 from dataprep.training.collator import Collator
 from dataprep.training.extras import require_torch
 from dataprep.training.feed import Feed
 from dataprep.training.padding import Padder
-from dataprep.training.sampler import resolve_rank
+from dataprep.training.sampler import check_launched_as, resolve_rank
 
 if TYPE_CHECKING:
     import datasets
@@ -30,7 +30,8 @@ class Prepared:
     """Tokenized rows on disk. Get one from `dataprep.build` or `dataprep.load`.
 
     The batching options are `max_tokens`, `batch_size`, `rows_per_step`, `pad_to_multiple_of`,
-    `pack`, `world_size` and `seed`. Those that were given to `build` are the defaults.
+    `pack`, `world_size` and `seed`. Those that were given to `build` are the defaults, and
+    `rows_per_step="fill"` turns a stored `rows_per_step` off.
 
     Attributes:
         path: The folder.
@@ -56,13 +57,14 @@ class Prepared:
         return datasets.Dataset.load_from_disk(str(self.path / split))
 
     def tokenizer(self) -> Any:
-        """The tokenizer that made the rows, from the folder's own copy."""
-        from transformers import AutoTokenizer
+        """The tokenizer that made the rows, from the folder's own copy. Its chat template gives
+        the stored ids, also for rows that were made with a prompt format or template arguments."""
+        from dataprep.training.saved_tokenizer import load_tokenizer
 
-        return AutoTokenizer.from_pretrained(self.path / TOKENIZER_FOLDER)
+        return load_tokenizer(self._folder)
 
     @checked
-    def plan(self, **batching: Unpack[BatchKeywords]) -> Plan:
+    def plan(self, **batching: Unpack[PlanKeywords]) -> Plan:
         """The batches that training will see, and the worst of them."""
         return Plan(self._planner.plan(self._planner.options(batching)))
 
@@ -82,11 +84,13 @@ class Prepared:
         tokenizer: LoadedTokenizer | None = None,
     ) -> Collator:
         """Dynamic padding for rows of `dataset()` under any sampler. Only with `max_tokens` does
-        it refuse a batch. A `model` or `tokenizer` is checked against the rows."""
+        it refuse a batch. A `model` or `tokenizer` is checked against the rows, and the model is
+        made to stop where their answers end."""
         options = self._planner.options({"pad_to_multiple_of": pad_to_multiple_of})
         self._planner.check_model(
             replace(options, pack=False, rows_per_step=None), model, tokenizer
         )
+        self._teach_to_stop(model)
         padder = Padder.for_folder(self._manifest, options.pad_to_multiple_of, model)
         return Collator(
             SimpleNamespace(pad_token_id=padder.pad_id),
@@ -123,7 +127,8 @@ class Prepared:
             accumulation: Batches in an optimizer step, for `worst_first` and `Loader.steps`. With
                 `rows_per_step`, the fewest.
             worst_first: Open the run with the heaviest and the longest batches.
-            model, tokenizer: Checked against the rows, if given.
+            model, tokenizer: Checked against the rows, if given. The model is made to stop where
+                their answers end.
             **options: `rows_per_step`, `pad_to_multiple_of`, and DataLoader's own, such as
                 `num_workers`.
         """
@@ -134,6 +139,7 @@ class Prepared:
         self._folder.check_split(split)
         if accumulation < 1:
             raise UsageError(f"accumulation is {accumulation}. Give a whole number of at least 1.")
+        is_launchers = rank is None and world_size is None
         rank, world_size = resolve_rank(rank, world_size)
         of_torch = signature(torch.utils.data.DataLoader).parameters
         passed_on = {name: value for name, value in options.items() if name in of_torch}
@@ -144,9 +150,22 @@ class Prepared:
         is_checked = not chosen.pack or check_packing(model)
         plan = self._planner.plan(chosen)
         feed = Feed(self._folder, plan, split, model, accumulation, worst_first)
-        return Loader(
-            feed, rank, None if is_checked else partial(check_packing, model), **passed_on
-        )
+        trained = model if split == "train" else None
+        self._teach_to_stop(trained)
+        checks: list[Callable[[], object]] = []
+        if is_launchers:
+            checks.append(partial(check_launched_as, rank, world_size))
+        if not is_checked:
+            checks.append(partial(check_packing, model))
+        if trained is not None:
+            checks.append(partial(self._teach_to_stop, trained))
+        return Loader(feed, rank, checks, **passed_on)
+
+    def _teach_to_stop(self, model: Any) -> None:
+        if model is not None:
+            from dataprep.training import stop_tokens
+
+            stop_tokens.teach(model, self._planner.answer_ends)
 
     @checked
     def trainer_kwargs(
@@ -164,25 +183,36 @@ class Prepared:
     ) -> dict[str, Any]:
         """Keywords that make `Trainer`, `Seq2SeqTrainer` or `SFTTrainer` serve the plan.
 
-        Changes `args` in place where it would break the cap or the order, and warns of each
-        change. The seed defaults to `args.data_seed`, and the world size is that of `args`.
+        The run has the steps and the schedule that `args` give a stock Trainer, and the budget only
+        cuts each step into batches. To that end `args` is changed in place, with a warning where a
+        choice of yours is overruled. The world size is that of `args`.
 
         Args:
             max_tokens: "auto" takes the largest budget that fits the GPU's free memory.
             eval_data: Evaluate on this folder: on its validation split, or on all its rows if it
                 has none.
+            **batching: `rows_per_step` defaults to the folder's, or else to the batch size ×
+                accumulation × ranks of `args`. With "fill", batches are filled from the whole
+                dataset, and the budget sets the steps. `seed` defaults to `args.data_seed`, the
+                folder's, or else `args.seed`.
         """
         require_torch()
-        from dataprep.training import leaks, trainer
+        from dataprep.training import arguments, leaks, trainer
+        from dataprep.training.batch_dataset import Run
 
         if batching.get("world_size") not in (None, args.world_size):
             raise UsageError(
                 f"The launcher started {args.world_size} processes. Leave out world_size."
             )
+        seed = args.data_seed if batching.get("seed") is None else batching["seed"]
         given = None if max_tokens == "auto" else max_tokens
-        named = dict(max_tokens=given, batch_size=batch_size, pack=pack, seed=args.data_seed)
-        options = self._planner.options({**named, **batching, "world_size": args.world_size})
-        self._planner.check_model(options, model, tokenizer)
+        named = dict(max_tokens=given, batch_size=batch_size, pack=pack, seed=seed)
+        options = self._planner.trainer_options(
+            {**batching, **named, "world_size": args.world_size}, arguments.rows_on_a_rank(args)
+        )
+        follows_args_seed = seed is None and "seed" not in self._manifest.batching.non_defaults()
+        seeded = replace(options, seed=args.seed) if follows_args_seed else options
+        self._planner.check_model(seeded, model, tokenizer)
         if options.pack:
             leaks.check_packing(model, args)
         purpose = ""
@@ -190,15 +220,15 @@ class Prepared:
             from dataprep.api import auto_budget
 
             budget, purpose = auto_budget.choose(self._planner, model, args, options)
-            options = replace(options, max_tokens=budget)
-        plan = self._planner.plan(options)
-        accumulation = trainer.accumulation_for(plan, args, worst_first)
+            seeded = replace(seeded, max_tokens=budget)
+        plan, least = self._planner.plan(seeded), arguments.asked_accumulation(args)
+        accumulation = arguments.accumulation_for(plan.train, args, seeded.seed, least, worst_first)
         feeds = {"train": Feed(self._folder, plan, "train", model, accumulation, worst_first)}
-        feeds["train"].budget_chosen_for = purpose
         if eval_data is not None:
             path = eval_data.path if isinstance(eval_data, OpenedFolder) else eval_data
             other = Planner(PreparedFolder.open(path))
             feeds["validation"] = other.evaluation_feed(self._manifest, plan, model)
         elif "validation" in self._manifest.splits:
             feeds["validation"] = Feed(self._folder, plan, "validation", model)
-        return trainer.trainer_keywords(model, args, feeds)
+        run = Run(follows_args_seed, least, self._planner.answer_ends, purpose)
+        return trainer.trainer_keywords(model, args, self._folder, feeds, run)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,8 @@ class Workload:
     # Each padded (length, target length) that some row has.
     row_shapes: np.ndarray
     max_rows: int
+    # Whether a budget cuts a step into several batches, so that gradients are held meanwhile.
+    cuts_steps_at: Callable[[int], bool] = field(default=lambda budget: False)
 
     @property
     def row_costs(self) -> np.ndarray:
@@ -89,6 +91,9 @@ class FitChecker:
     def changed(self, change: Json) -> "FitChecker":
         return replace(self, recipe=replace(self.recipe, **change))
 
+    def accumulating(self) -> "FitChecker":
+        return self.changed({"accumulation": max(self.recipe.accumulation, 2)})
+
     def surely_overflows(self, shapes: np.ndarray) -> bool:
         """A quick test, which spares the allocator's replay."""
         return self.predictor.worst(self.recipe, shapes).live_bytes * (1 + HEADROOM) > self.usable
@@ -122,6 +127,8 @@ class FitChecker:
         least = int(costs.max())
         most = int(min(least * workload.max_rows, below - 1))
         budget = self._largest(least, most, full_batches, workload.shapes_at)
+        if budget and self.recipe.accumulation == 1 and workload.cuts_steps_at(budget):
+            return self.accumulating().largest_budget(workload, min(below, budget + 1))
         # Only the batches that the budget makes were checked, so report the costliest of those.
         return greatest_cost(workload.shapes_at(budget)) if budget else 0
 
@@ -132,4 +139,6 @@ class FitChecker:
         def single_row(limit: int) -> np.ndarray:
             return np.array([[1, *np.minimum(longest, limit)]])
 
+        if self.recipe.accumulation == 1 and workload.cuts_steps_at(int(workload.row_costs.max())):
+            return self.accumulating().largest_max_len(workload)
         return self._largest(_STEP, int(longest.max()), single_row, single_row)

@@ -21,10 +21,12 @@ def group_by_key(keys: Ints) -> tuple[Ints, Ints, Ints]:
     return distinct, tally[distinct], table[keys]
 
 
-def sort_and_cut(lengths: Ints, targets: Ints, budget: Budget) -> tuple[Ints, Ints, Ints, Ints]:
+def sort_and_cut(
+    lengths: Ints, targets: Ints, budget: Budget, has_fixed_order: bool = False
+) -> tuple[Ints, Ints, Ints, Ints]:
     """Sort the rows by padded shape, and cut them into batches. Returns each row's key in the
     sort, which rows of one shape share; the sorted lengths and target lengths; and the position at
-    which each batch starts."""
+    which each batch starts. With `has_fixed_order`, the rows' order is the same for any budget."""
     span = int(targets.max()) + 1
     shapes = lengths.astype(np.int64) * span + targets if span > 1 else lengths
     keys, counts, sort_keys = group_by_key(shapes)
@@ -32,8 +34,11 @@ def sort_and_cut(lengths: Ints, targets: Ints, budget: Budget) -> tuple[Ints, In
     source_of, target_of = np.divmod(keys, span)
     # Seq2seq has two lengths to sort by. Rows go into bands by source length, and each band is
     # sorted by target, up and down in turn. Of several widths of band, the cheapest is kept.
+    widths: tuple[int, ...] = (1,)
+    if span > 1:
+        widths = (4,) if has_fixed_order else (1, 2, 4, 8, 16)
     tried = []
-    for width in (1, 2, 4, 8, 16) if span > 1 else (1,):
+    for width in widths:
         bands = (source_of - 1) // (width * budget.multiple)
         order = np.lexsort((-source_of, np.where(bands % 2, target_of, -target_of), -bands))
         groups = zip(*(a[order].tolist() for a in (source_of, target_of, counts)), strict=True)

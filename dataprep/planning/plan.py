@@ -52,7 +52,12 @@ class BatchPlan:
         self, splits: Mapping[str, Lengths], options: BatchOptions, budget: Budget
     ) -> None:
         self.options, self.budget = options, budget
-        self.train = self._training_schedule(splits["train"])
+        self._lengths = splits["train"]
+        filled = Schedule(*self._lengths, budget, world_size=options.world_size, pack=options.pack)
+        # A report can't know Trainer's batch size, and gives the worst of the filled batches. So
+        # random steps of any size stay within that batch.
+        self._step_budget = replace(budget, max_tokens=filled.shapes.worst.tokens)
+        self.train = self._random_steps(options.rows_per_step) if options.rows_per_step else filled
         self.schedules = {
             split: self.train if split == "train" else self.evaluation_schedule(lengths, budget)
             for split, lengths in splits.items()
@@ -68,18 +73,25 @@ class BatchPlan:
             options.batch_size or FIXED_BATCH_ROWS, *map(int, budget.pad(*longest))
         )
 
-    def _training_schedule(self, lengths: Lengths) -> Schedule | StepSchedule:
+    def _random_steps(self, rows_per_step: int) -> StepSchedule:
         options = self.options
-        if options.rows_per_step:
-            return StepSchedule(
-                *lengths,
-                self.budget,
-                options.rows_per_step,
-                seed=options.seed,
-                world_size=options.world_size,
-                pack=options.pack,
-            )
-        return Schedule(*lengths, self.budget, world_size=options.world_size, pack=options.pack)
+        return StepSchedule(
+            *self._lengths,
+            self._step_budget,
+            rows_per_step,
+            seed=options.seed,
+            world_size=options.world_size,
+            pack=options.pack,
+        )
+
+    @property
+    def cuts_steps(self) -> bool:
+        """Whether the budget may cut a random step into several batches on a rank."""
+        return isinstance(self.train, StepSchedule) and self.train.cuts_steps
+
+    def widest_steps(self) -> StepSchedule:
+        """A schedule whose shapes cover those of any `rows_per_step`, under this budget."""
+        return self._random_steps(self.train.examples)
 
     def evaluation_schedule(self, lengths: Lengths, budget: Budget) -> Schedule:
         if isinstance(self.train, StepSchedule):

@@ -78,7 +78,9 @@ class Schedule:
             targets = np.zeros(len(lengths), np.int8)
         padded = budget.pad(lengths, targets.astype(np.int32))
         # From here on, the lengths are padded and sorted.
-        self._row_keys, lengths, targets, starts = batching.sort_and_cut(*padded, budget)
+        self._row_keys, lengths, targets, starts = batching.sort_and_cut(
+            *padded, budget, has_fixed_order=for_evaluation
+        )
         if for_evaluation and world_size > 1:
             starts, missing = batching.equal_rows_for_ranks(lengths, targets, budget, world_size)
         else:

@@ -102,6 +102,16 @@ def distinct_rows(*columns: Ints) -> Ints:
     return np.column_stack(np.unravel_index(keys, spans))
 
 
+def outermost_rows(lengths: Ints, targets: Ints) -> list[BatchShape]:
+    """As batches of one, the rows that no other row passes in both length and target length. The
+    costliest comes first."""
+    found: list[BatchShape] = []
+    for length, target in distinct_rows(lengths, targets)[::-1].tolist():
+        if not found or target > found[-1].target_length:
+            found.append(BatchShape(1, length, target))
+    return sorted(found, key=lambda shape: -shape.tokens)
+
+
 def _top(first: Ints, second: Ints, count: int) -> Ints:
     """The indexes with the highest `first`, and among equals the highest `second`."""
     count = min(count, len(first))

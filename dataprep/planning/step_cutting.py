@@ -1,4 +1,4 @@
-"""Cut the rows of an optimizer step into batches that are no worse than one given shape.
+"""Cut the rows of an optimizer step into batches that are no worse than a given shape.
 
 The functions that take matrices work on many steps at once. Each step is a row of the matrix, and
 a step with fewer examples ends in zeros.
@@ -17,17 +17,37 @@ from dataprep.planning.shapes import BatchShape, batch_cost
 @dataclass(frozen=True)
 class Bound:
     """No batch has more source tokens, or more target tokens, than `worst`. So if that one batch
-    fits the GPU, all do."""
+    fits the GPU, all do.
+
+    A seq2seq budget may be too small for the longest source beside the longest target. Then no one
+    shape covers every row, and a batch may keep within one of `others` in the place of `worst`.
+    """
 
     worst: BatchShape
     max_rows: int
+    # From the costliest down.
+    others: tuple[BatchShape, ...] = ()
+
+    @property
+    def shapes(self) -> list[BatchShape]:
+        return [self.worst, *self.others]
 
     def rows_that_fit(self, lengths: Any, targets: Any) -> Any:
-        rows = self.worst.rows * self.worst.length // np.maximum(lengths, 1)
-        if self.worst.target_length:
-            by_target = self.worst.rows * self.worst.target_length // np.maximum(targets, 1)
-            rows = np.minimum(rows, by_target)
+        rows = _rows_within(self.worst, lengths, targets)
+        for shape in self.others:
+            rows = np.maximum(rows, _rows_within(shape, lengths, targets))
         return np.minimum(rows, self.max_rows)
+
+    def costliest_around(self, length: int, target: int) -> BatchShape:
+        """The costliest shape to which a row of these lengths can be padded."""
+        return next(s for s in self.shapes if length <= s.length and target <= s.target_length)
+
+
+def _rows_within(shape: BatchShape, lengths: Any, targets: Any) -> Any:
+    rows = shape.rows * shape.length // np.maximum(lengths, 1)
+    if shape.target_length:
+        rows = np.minimum(rows, shape.rows * shape.target_length // np.maximum(targets, 1))
+    return rows
 
 
 def longest_first(lengths: Ints, targets: Ints) -> Ints:

@@ -12,10 +12,16 @@ from typing import Any
 import numpy as np
 
 from dataprep.core.ragged import Ints
-from dataprep.errors import DataprepError
 from dataprep.planning import step_cutting
 from dataprep.planning.epoch import PlannedBatch
-from dataprep.planning.shapes import BatchShape, Budget, Shapes, batch_cost, ceil_div
+from dataprep.planning.shapes import (
+    BatchShape,
+    Budget,
+    Shapes,
+    batch_cost,
+    ceil_div,
+    outermost_rows,
+)
 
 # The optimizer's state first exists in the second step, so the worst batch must come in both.
 _OPENING_STEPS = 2
@@ -51,17 +57,20 @@ class StepSchedule:
         self.shortest_row = int(batch_cost(1, lengths, targets).argmin())
         self._seed, self._rows_per_rank = seed, ceil_div(self.rows_per_step, world_size)
         max_rows = min(self._rows_per_rank, budget.max_rows or self._rows_per_rank)
-        worst = self._worst_packed(max_rows) if pack else self._worst_padded(max_rows)
-        self.bound, self.shapes = step_cutting.Bound(worst, max_rows), Shapes.of([worst])
+        worst, *others = [self._worst_packed(max_rows)] if pack else self._worst_padded(max_rows)
+        self.bound = step_cutting.Bound(worst, max_rows, tuple(others))
+        self.shapes = Shapes.of(self.bound.shapes)
 
-    def _worst_padded(self, max_rows: int) -> BatchShape:
+    @property
+    def cuts_steps(self) -> bool:
+        """Whether the budget may make a step several batches on a rank."""
+        return self._rows_per_rank > self.bound.worst.rows
+
+    def _worst_padded(self, max_rows: int) -> list[BatchShape]:
         length, target = map(int, self.budget.pad(self.lengths.max(), self.targets.max()))
-        if (needed := batch_cost(1, length, target)) > self.budget.max_tokens:
-            raise DataprepError(
-                "With --rows-per-step, the budget must hold the longest source beside the longest "
-                f"target. Raise --max-tokens to at least {needed}."
-            )
-        return BatchShape(min(self.budget.rows_that_fit(length, target), max_rows), length, target)
+        if rows := self.budget.rows_that_fit(length, target):
+            return [BatchShape(min(rows, max_rows), length, target)]
+        return outermost_rows(*self.budget.pad(self.lengths, self.targets))
 
     def _worst_packed(self, max_rows: int) -> BatchShape:
         longest = np.partition(self.lengths, -self._rows_per_rank)[-self._rows_per_rank :]
@@ -90,6 +99,14 @@ class StepSchedule:
                 edges = self.epoch(seed, number, 1, worst_first).step_edges
                 found = max(found, int(np.diff(edges).max()) // self.world_size)
         return found
+
+    def batch_of(self, shape: BatchShape) -> PlannedBatch:
+        """A batch that has one of the bound's shapes."""
+        if shape == self.bound.worst and not self.bound.others:
+            return self._first_epoch[0]
+        lengths, targets = self.budget.pad(self.lengths, self.targets)
+        is_same = (lengths == shape.length) & (targets == shape.target_length)
+        return PlannedBatch([int(is_same.argmax())])
 
     @cached_property
     def _first_epoch(self) -> "StepEpoch":
@@ -182,9 +199,14 @@ class StepEpoch:
         # Dealt out back and forth, so that the ranks get like amounts of work.
         for turn in range(ranks, len(groups), 2 * ranks):
             groups[turn : turn + ranks] = reversed(groups[turn : turn + ranks])
-        pad_to = worst.length, worst.target_length
-        first = [self._batch(rows, longest[rank::ranks], pad_to) for rank in range(opening)]
+        first = [self._padded_up(self._batch(rows, longest[r::ranks])) for r in range(opening)]
         return first + [self._batch(rows, group) for group in groups]
+
+    def _padded_up(self, batch: PlannedBatch) -> PlannedBatch:
+        schedule = self._schedule
+        lengths, targets = schedule.row_lengths(batch.rows if schedule.pack else zip(batch.rows))
+        shape = self._bound.costliest_around(lengths.max(), targets.max())
+        return batch._replace(pad_to=(shape.length, shape.target_length))
 
     def _packed(self, examples: Ints, at_least: int) -> list[list[int]]:
         """Packed rows. The fullest are halved until there are enough to give each batch one."""
@@ -198,10 +220,8 @@ class StepEpoch:
             del fullest[1::2]
         return rows
 
-    def _batch(
-        self, rows: list[list[int]], chosen: Ints, pad_to: tuple[int, int] = (0, 0)
-    ) -> PlannedBatch:
+    def _batch(self, rows: list[list[int]], chosen: Ints) -> PlannedBatch:
         batch: list[Any] = [rows[place] for place in chosen] or [[self._schedule.shortest_row]]
         if not self._schedule.pack:
             batch = [example for [example] in batch]
-        return PlannedBatch(batch, pad_to, is_filler=not len(chosen))
+        return PlannedBatch(batch, is_filler=not len(chosen))

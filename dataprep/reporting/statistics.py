@@ -149,7 +149,7 @@ class Statistics:
             for name, shapes in strategies.items():
                 padding = 1 - real / int(shapes.tokens.sum())
                 steps = -(-len(shapes) // self._batching.world_size)
-                found.append(_strategy(name, is_truncated, shapes.worst, padding, steps))
+                found.append(_strategy(name, is_truncated, shapes.worst, padding, steps, steps))
         return found
 
     def _fixed_batch(self, rows: int, lengths: Iterable[int], limit: int | None = None) -> Json:
@@ -206,14 +206,20 @@ class Statistics:
 
 
 def _planned(name: str, plan: BatchPlan) -> Json:
-    return _strategy(name, True, plan.worst_batch, plan.train.padding_fraction, plan.train.steps)
+    train = plan.train
+    batches = len(train) // train.world_size
+    return _strategy(name, True, plan.worst_batch, train.padding_fraction, train.steps, batches)
 
 
-def _strategy(name: str, truncated: bool, worst: BatchShape, padding: float, steps: int) -> Json:
+def _strategy(
+    name: str, truncated: bool, worst: BatchShape, padding: float, steps: int, batches: int
+) -> Json:
+    """`batches` are one rank's in an epoch. They are its `steps` too, but under rows_per_step."""
     return {
         "name": name,
         "truncated": truncated,
         "worst_batch": worst.to_dict(),
         "padding_fraction": padding,
         "steps": steps,
+        "batches": batches,
     }

@@ -1,37 +1,47 @@
 """Set a trainer's arguments so that it serves the plan."""
 
+import math
+from dataclasses import fields
 from typing import Any
 
 import torch
 
 from dataprep.core.aliases import Json
-from dataprep.core.wording import counted
 from dataprep.errors import DataprepError
 from dataprep.memory import losses
+from dataprep.planning.schedule import Schedule
 from dataprep.planning.shapes import ceil_div
-from dataprep.training.feed import Feed
+from dataprep.planning.steps import StepSchedule
+from dataprep.training import overrides
 from dataprep.training.parallelism import is_model_parallel, shared_batches
 
-# The value that each training argument must have, if the arguments class has it.
-_REQUIRED: dict[str, Any] = {
-    "per_device_train_batch_size": 1,  # an item is a batch, so 8 would be 8 budgets
-    "per_device_eval_batch_size": 1,
-    "train_sampling_strategy": "sequential",  # the plan has shuffled, with the worst batch first
-    "remove_unused_columns": False,
-    "auto_find_batch_size": False,
-    "dataloader_drop_last": False,
-    "dataloader_in_order": True,
-    "dataloader_persistent_workers": False,  # `set_epoch` doesn't reach persistent workers
-    "ignore_data_skip": False,
-    "average_tokens_across_devices": True,
-    "sortish_sampler": False,
-    "packing": False,
-    "eval_packing": None,
-    "padding_free": False,
-    "max_length": None,
-    "assistant_only_loss": False,  # the labels are masked already
+_PACK = "pass pack=True to trainer_kwargs"
+_ORDER = "the plan orders the rows"
+_SIZE = "the token budget sizes the batches"
+# The value that each training argument must have, if the arguments class has it, and what to tell
+# a user who chose another. None is for an argument whose purpose still holds.
+_REQUIRED: dict[str, tuple[Any, str | None]] = {
+    "per_device_eval_batch_size": (1, _SIZE),  # an item is a batch, so 8 would be 8 budgets
+    "train_sampling_strategy": ("sequential", _ORDER),
+    "remove_unused_columns": (False, None),
+    "auto_find_batch_size": (False, 'pass max_tokens="auto" to trainer_kwargs'),
+    "dataloader_drop_last": (False, "every row is trained"),
+    "dataloader_in_order": (True, _ORDER),
+    "dataloader_persistent_workers": (False, "they would repeat the first epoch's order"),
+    "ignore_data_skip": (False, "a resumed run goes on where it stopped"),
+    "average_tokens_across_devices": (True, "the loss is a mean over the tokens of all ranks"),
+    "sortish_sampler": (False, _ORDER),
+    "packing": (False, _PACK),
+    "eval_packing": (False, "validation rows are never packed"),
+    "padding_free": (False, _PACK),
+    "max_length": (None, "build's --max-len cuts the rows"),
+    "assistant_only_loss": (False, "build's --train-on chooses the trained tokens"),
+    "completion_only_loss": (None, "build's --train-on chooses the trained tokens"),
 }
-_REQUIRED_OF_ACCELERATE = {"split_batches": False, "dispatch_batches": None}
+_REQUIRED_OF_ACCELERATE: dict[str, tuple[Any, str | None]] = {
+    "split_batches": (False, _SIZE),
+    "dispatch_batches": (False, "each rank reads its own batches"),
+}
 _AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -83,11 +93,35 @@ def loss_of(model: Any, args: Any) -> losses.Loss:
     return losses.trainers_loss(model, label_smoothing(args))
 
 
-def epochs_of(args: Any, steps_per_epoch: int) -> int:
-    """How many epochs the run begins."""
+def asked_accumulation(args: Any) -> int:
+    """The user's own, even after `trainer_kwargs` has raised it."""
+    of_accelerate = args.accelerator_config.gradient_accumulation_kwargs or {}
+    return int(
+        of_accelerate.get("num_steps") or overrides.asked(args, "gradient_accumulation_steps")
+    )
+
+
+def rows_on_a_rank(args: Any, accumulation: int | None = None) -> int:
+    """The rows that a stock Trainer would give each rank in an optimizer step."""
+    batch_size = overrides.asked(args, "per_device_train_batch_size")
+    return batch_size * (accumulation or asked_accumulation(args))
+
+
+def steps_of(args: Any, steps_per_epoch: int) -> int:
+    """The run's optimizer steps, as Trainer counts them."""
     if args.max_steps > 0:
-        return int(ceil_div(args.max_steps, steps_per_epoch))
-    return int(ceil_div(args.num_train_epochs, 1))
+        return int(args.max_steps)
+    return math.ceil(float(args.num_train_epochs) * steps_per_epoch)
+
+
+def accumulation_for(
+    schedule: Schedule | StepSchedule, args: Any, seed: int, least: int, worst_first: bool
+) -> int:
+    """Trainer gives every step as many batches, so it needs as many as the run's hardest step."""
+    if not isinstance(schedule, StepSchedule):
+        return least
+    epochs = ceil_div(steps_of(args, schedule.steps), schedule.steps)
+    return schedule.fixed_accumulation(seed, epochs, least, worst_first)
 
 
 def check_arguments(model: Any, args: Any, has_validation: bool, has_random_steps: bool) -> None:
@@ -106,47 +140,43 @@ def check_arguments(model: Any, args: Any, has_validation: bool, has_random_step
         )
     if has_random_steps and (kinds := shared_batches(model, args)):
         raise DataprepError(
-            f"Under {kinds[0]}, ranks share their batches, so a step would not have "
-            "rows_per_step rows. Leave out rows_per_step."
+            f"Under {kinds[0]}, ranks share their batches, so a step would not have the rows that "
+            'you asked for. Pass rows_per_step="fill" to trainer_kwargs, and the budget sets the '
+            "steps."
         )
 
 
-def adjust_arguments(args: Any, feed: Feed) -> list[str]:
-    """Change, in place, the arguments that would break the cap or the order. Returns sentences
-    that say what has changed."""
-    required = {**_REQUIRED, "gradient_accumulation_steps": feed.accumulation}
+def adjust_arguments(args: Any, accumulation: int) -> list[str]:
+    """Change, in place, the arguments that would break the cap or the order. Returns a sentence for
+    each change that overrules a choice of the user's."""
+    if "num_steps" in (args.accelerator_config.gradient_accumulation_kwargs or {}):
+        # Trainer would put this number in the place of the accumulation that is set below.
+        settings = args.accelerator_config.gradient_accumulation_kwargs
+        args.gradient_accumulation_steps = settings.pop("num_steps")
+    overrides.override(args, "per_device_train_batch_size", 1)
+    set_accumulation(args, accumulation)
     if is_for_sft(args):
-        required["dataset_kwargs"] = {**(args.dataset_kwargs or {}), "skip_prepare_dataset": True}
-    notes, changes = [] if feed.has_random_steps else _step_counts(args, feed), []
-    for owner, values in ((args, required), (args.accelerator_config, _REQUIRED_OF_ACCELERATE)):
-        for name, value in values.items():
-            if (old := getattr(owner, name, value)) != value:
-                setattr(owner, name, value)
-                changes.append(f"{name}={value!r} (was {old!r})")
+        args.dataset_kwargs = {**(args.dataset_kwargs or {}), "skip_prepare_dataset": True}
+    return _require(args, _REQUIRED) + _require(args.accelerator_config, _REQUIRED_OF_ACCELERATE)
+
+
+def _require(owner: Any, required: dict[str, tuple[Any, str | None]]) -> list[str]:
+    defaults, overruled = {field.name: field.default for field in fields(owner)}, []
+    for name, (value, reason) in required.items():
+        if (old := getattr(owner, name, value)) == value:
+            continue
+        setattr(owner, name, value)
+        if reason and old != defaults.get(name):
+            overruled.append(f"{name}={old!r} has no effect: {reason}.")
+    return overruled
+
+
+def set_accumulation(args: Any, accumulation: int) -> None:
+    overrides.override(args, "gradient_accumulation_steps", accumulation)
     if deepspeed := getattr(args, "hf_deepspeed_config", None):
         # TrainingArguments filled these in when it was made, from the values that have now changed.
         deepspeed.config.update(
             train_micro_batch_size_per_gpu=1,
-            gradient_accumulation_steps=feed.accumulation,
-            train_batch_size=feed.accumulation * args.world_size,
+            gradient_accumulation_steps=accumulation,
+            train_batch_size=accumulation * args.world_size,
         )
-    said = f"So that the token budget and the order hold, dataprep set {', '.join(changes)}."
-    return [said] * bool(changes) + notes
-
-
-def _step_counts(args: Any, feed: Feed) -> list[str]:
-    """A sentence on how the budget changes the run's length, if it does."""
-    rows = args.per_device_train_batch_size * feed.accumulation * args.world_size
-    ours = ceil_div(feed.schedule.steps, feed.accumulation)
-    theirs = ceil_div(feed.schedule.examples, rows)
-    if ours == theirs:
-        return []
-    if args.max_steps > 0:
-        subject = "An epoch"
-    else:
-        subject = "The run"
-        ours, theirs = (int(ceil_div(args.num_train_epochs * n, 1)) for n in (ours, theirs))
-    return [
-        f"{subject} has {counted(ours, 'optimizer step')}, where your batch size makes "
-        f"{theirs:,}. Pass rows_per_step={rows} to keep those steps under any budget."
-    ]

@@ -1,7 +1,7 @@
 """The dataset and the collator that Trainer gets: each item of the dataset is one whole batch."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 import datasets
@@ -10,17 +10,34 @@ import pyarrow as pa
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.errors import DataprepError
 from dataprep.planning.epoch import PlannedBatch
-from dataprep.training.feed import BatchMaker, Feed
+from dataprep.store.folder import PreparedFolder
+from dataprep.training.answer_ends import AnswerEnd
+from dataprep.training.feed import Feed
 from dataprep.training.padding import Batch
+from dataprep.training.saved_tokenizer import load_tokenizer
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a trainer needs to know of the call of `trainer_kwargs`, beside the batches."""
+
+    # Whether the user gave dataprep no seed, so that `args.seed` decides the order.
+    follows_args_seed: bool
+    # The user's own `gradient_accumulation_steps`.
+    least_accumulation: int
+    answer_ends: list[AnswerEnd]
+    # Under max_tokens="auto", a fingerprint by which a resumed run knows to keep the budget.
+    budget_chosen_for: str
 
 
 class BatchDataset(datasets.Dataset):
     """Item i names the rows of batch i. A `datasets.Dataset`, since SFTTrainer takes no other."""
 
-    def __init__(self, split: str, feed: Feed) -> None:
+    def __init__(self, feed: Feed, run: Run | None = None) -> None:
+        """`run` is None for evaluation."""
         batches = feed.batches_in(0)
         super().__init__(pa.table({"rows": pa.nulls(batches)}), fingerprint=feed.fingerprint)
-        self._split_name, self.feed, self._epoch = split, feed, 0
+        self.feed, self.run, self._epoch = feed, run, 0
         # accelerate drops predictions past this count. They come from batches repeated as filler.
         self.total_dataset_length = batches - feed.schedule.repeated
 
@@ -31,7 +48,8 @@ class BatchDataset(datasets.Dataset):
         return self.feed.epoch(self._epoch)[index]
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        return {"split": self._split_name, **self.batch(index)._asdict()}
+        # An item brings the reader of its own folder, since a trainer has only one collator.
+        return {"maker": self.feed.maker, **self.batch(index)._asdict()}
 
     def __getitems__(self, indexes: list[int]) -> list[dict[str, Any]]:
         return [self[index] for index in indexes]
@@ -50,9 +68,14 @@ class BatchDataset(datasets.Dataset):
 
 @dataclass(frozen=True)
 class ItemCollator:
-    """Makes the tensors for one item of a `BatchDataset`."""
+    """Makes the tensors for one item of any `BatchDataset`."""
 
-    makers: Mapping[str, BatchMaker]
+    folder: PreparedFolder
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """A trainer that has no `processing_class` saves this with the model."""
+        return load_tokenizer(self.folder)
 
     def __call__(self, items: list[dict[str, Any]]) -> Batch:
         if len(items) != 1 or "rows" not in items[0]:
@@ -62,7 +85,7 @@ class ItemCollator:
                 "to the trainer, don't change them in between, and use its own datasets."
             )
         fields = dict(items[0])
-        maker, planned = self.makers[fields.pop("split")], PlannedBatch(**fields)
+        maker, planned = fields.pop("maker"), PlannedBatch(**fields)
         batch = maker[planned]
         if planned.is_filler:
             batch["labels"][:] = IGNORED_LABEL

@@ -6,6 +6,7 @@ from typing import Any
 
 from dataprep.core.loaded_model import text_config, unwrapped
 from dataprep.core.model_config import position_limit
+from dataprep.core.shell import shell_word
 from dataprep.core.tokenizer_facts import TokenizerFacts, vocabulary_fingerprint
 from dataprep.errors import DataprepError, DataprepWarning
 from dataprep.planning.shapes import BatchShape
@@ -64,12 +65,12 @@ def _local_tokenizer(model: Any) -> Any:
 
 
 def check_tokenizer(facts: TokenizerFacts, model: Any, tokenizer: Any) -> None:
-    """Raise if the vocabulary differs from the rows'. Warn if it may, but can't be checked."""
+    """Raise if the vocabulary differs from the rows', or probably does and can't be checked. With
+    no model, or with one that was made from a bare config, there is nothing to check: warn."""
     if tokenizer is None and model is not None:
         if unwrapped(model).name_or_path == facts.name:
             return
         tokenizer = _local_tokenizer(model)
-    warning = None
     if hasattr(tokenizer, "backend_tokenizer"):
         if vocabulary_fingerprint(tokenizer) != facts.vocabulary_fingerprint:
             name = tokenizer.name_or_path or "the given one"
@@ -77,15 +78,22 @@ def check_tokenizer(facts: TokenizerFacts, model: Any, tokenizer: Any) -> None:
                 f"The rows were made by the tokenizer {facts.name}, whose vocabulary differs "
                 f"from that of {name}, so the model would read noise. Build again with --model."
             )
-    elif facts.is_default:
-        warning = (
-            f"These rows were made by the default tokenizer, {facts.name}, and suit only its "
-            "model. Build with --model, or pass model= or tokenizer= to have that checked."
+        return
+    if facts.is_default:
+        doubt = (
+            f"These rows were made by the default tokenizer, {facts.name}, and suit only its model"
         )
     elif model is not None and embedding_rows(model) > 1.25 * facts.vocabulary_size + 1024:
-        warning = (
+        doubt = (
             f"The model embeds {embedding_rows(model):,} tokens, but the tokenizer of these rows, "
-            f"{facts.name}, has {facts.vocabulary_size:,}. Pass tokenizer= to check it."
+            f"{facts.name}, has {facts.vocabulary_size:,}"
         )
-    if warning:
-        warnings.warn(warning, DataprepWarning, stacklevel=5)  # the caller of `Prepared`
+    else:
+        return
+    if model is not None and (name := unwrapped(model).name_or_path):
+        raise DataprepError(
+            f"{doubt}. No tokenizer lies beside {name} to show that it can read them. Build again "
+            f"with --model {shell_word(name)}, or pass the model's own tokenizer as tokenizer=."
+        )
+    warning = f"{doubt}. Build with --model, or pass tokenizer= to have that checked."
+    warnings.warn(warning, DataprepWarning, stacklevel=5)  # the caller of `Prepared`

@@ -1,5 +1,6 @@
 """One split of a prepared folder as batches of tensors, for the DataLoader and for Trainer."""
 
+from copy import copy
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -44,8 +45,8 @@ class BatchMaker:
 
 
 class Feed:
-    """The batches of one split, epoch by epoch. `model` may be None. `schedule` is for a split of
-    another folder than the plan's."""
+    """The batches of one split, epoch by epoch. `model` may be None. `schedule` takes the place of
+    the plan's own, as for a split of another folder."""
 
     def __init__(
         self,
@@ -55,7 +56,7 @@ class Feed:
         model: Any,
         accumulation: int = 1,
         worst_first: bool = True,
-        schedule: Schedule | None = None,
+        schedule: Schedule | StepSchedule | None = None,
     ) -> None:
         self.schedule = plan.schedules[split] if schedule is None else schedule
         self.options = replace(plan.options, max_tokens=plan.budget.max_tokens)
@@ -65,20 +66,36 @@ class Feed:
         # Now, so that damage stops a run before it starts, and no worker hashes the shards again.
         folder.check_shards(split)
         self.maker = BatchMaker(folder.shard_reader(split), padder, flatten)
-        # A saved loader state carries this, and is refused under other data or another order.
         files = folder.manifest.files
         shards = {name: files[name] for name in files if name.endswith(".arrow")}
-        options = self.options.non_defaults()
-        order = [ORDER_VERSION, [*shards.values()], split, options, accumulation, worst_first]
-        self.fingerprint = fingerprint(order)
+        self._shards, self._split = list(shards.values()), split
         self._rows = fingerprint([shards[name] for name in shards if name.startswith(split)])
         self._latest: tuple[int, Epoch] | None = None
-        # Under max_tokens="auto", a fingerprint by which a resumed run knows to keep the budget.
-        self.budget_chosen_for = ""
+
+    def reordered(self, seed: int, accumulation: int) -> "Feed":
+        other = copy(self)
+        vars(other).update(
+            options=replace(self.options, seed=seed), accumulation=accumulation, _latest=None
+        )
+        return other
+
+    @property
+    def fingerprint(self) -> str:
+        """A saved loader state carries this, and is refused under other data or another order."""
+        order = [ORDER_VERSION, self._shards, self._split, self.options.non_defaults()]
+        return fingerprint([*order, self.accumulation, self.worst_first])
 
     @property
     def has_random_steps(self) -> bool:
         return isinstance(self.schedule, StepSchedule)
+
+    @property
+    def may_step_after_each_batch(self) -> bool:
+        """False where a random step may be several batches, on one rank or over the ranks."""
+        if not isinstance(self.schedule, StepSchedule):
+            return True
+        is_whole = not self.schedule.cuts_steps and self.accumulation == 1
+        return is_whole and self.schedule.world_size == 1
 
     @property
     def step_order(self) -> Json:
@@ -88,6 +105,15 @@ class Feed:
         if self.has_random_steps:
             options = {name: options[name] for name in ("rows_per_step", "seed")}
         return {"rows": self._rows, "order_version": ORDER_VERSION, **options}
+
+    def keeps_its_steps(self, accumulation: int, epochs: int) -> bool:
+        """Whether a trainer that steps after every `accumulation` batches has the plan's steps."""
+        if accumulation != self.accumulation or not isinstance(self.schedule, StepSchedule):
+            return accumulation == self.accumulation
+        seed, worst_first = self.options.seed, self.worst_first
+        return accumulation == self.schedule.fixed_accumulation(
+            seed, epochs, accumulation, worst_first
+        )
 
     def epoch(self, number: int) -> Epoch:
         if self._latest is None or self._latest[0] != number:
@@ -103,14 +129,16 @@ class Feed:
     def worst_batches(self) -> list[tuple[BatchShape, Batch]]:
         """The heaviest and the longest batch. For seq2seq also those with the heaviest and the
         longest targets, since the logits grow with the targets alone."""
-        shapes, seed = self.schedule.shapes, self.options.seed
-        if isinstance(self.schedule, StepSchedule):
-            return [(shapes.worst, self.maker[self.schedule.epoch(seed, 0)[0]])]
+        shapes = self.schedule.shapes
         targets = Shapes(shapes.rows, shapes.target_lengths, np.zeros_like(shapes.rows))
         views = [shapes, targets] if self.maker.padder.is_seq2seq else [shapes]
         chosen = dict.fromkeys(
             int(top(1)[0]) for view in views for top in (view.heaviest, view.longest)
         )
-        epoch = self.schedule.epoch(seed, 0, worst_first=False)
-        places = np.argsort(epoch.order)
-        return [(shapes[batch], self.maker[epoch[places[batch]]]) for batch in chosen]
+        if isinstance(self.schedule, StepSchedule):
+            planned = [self.schedule.batch_of(shapes[batch]) for batch in chosen]
+        else:
+            epoch = self.schedule.epoch(self.options.seed, 0, worst_first=False)
+            places = np.argsort(epoch.order)
+            planned = [epoch[places[batch]] for batch in chosen]
+        return [(shapes[n], self.maker[batch]) for n, batch in zip(chosen, planned, strict=True)]

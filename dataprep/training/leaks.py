@@ -8,8 +8,9 @@ from dataprep.core.loaded_model import text_config, unwrapped
 from dataprep.core.model_config import layer_kinds, recurrent_layers
 from dataprep.errors import DataprepError
 from dataprep.planning.plan import check_packable
-from dataprep.training.compatibility import embedding_rows, uses_flash_attention
-from dataprep.training.parallelism import is_sharded, shared_batches
+from dataprep.training import trial
+from dataprep.training.compatibility import embedding_rows
+from dataprep.training.parallelism import shared_batches
 
 _PROBE_TOKENS = 8
 _ATTENTION = ("attention", "full_attention", "sliding_attention", "chunked_attention")
@@ -29,13 +30,10 @@ def check_packing(model: Any, args: Any = None) -> bool:
         return True
     check_packable(text_config(model).model_type, is_seq2seq=False)
     _check_adapters(model)
-    inner = unwrapped(model)
-    device = inner.get_input_embeddings().weight.device
-    needs_gpu = device.type == "cpu" and uses_flash_attention(model)
-    can_run = not (device.type == "meta" or needs_gpu or is_sharded(model))
+    can_run = trial.can_run(model)
     _check_layers(model, is_strict=not can_run)
     if can_run:
-        _probe(inner, device)
+        _probe(unwrapped(model), trial.input_device(model))
     return can_run
 
 
@@ -73,15 +71,9 @@ def _probe(inner: Any, device: Any) -> None:
         output = inner(input_ids=row, position_ids=places, use_cache=False)
         return output.logits[0, -_PROBE_TOKENS:].float()
 
-    modes = {module: module.training for module in inner.modules()}
-    try:
-        inner.eval()
-        with torch.no_grad():
-            packed, after_other = logits(first, second), logits(other, second)
-            alone = logits(second)
-    finally:
-        for module, training in modes.items():
-            module.training = training
+    with trial.evaluating(inner):
+        packed, after_other = logits(first, second), logits(other, second)
+        alone = logits(second)
     is_exact = inner.dtype == torch.float32 and device.type == "cpu"
     noise = (1e-4 if is_exact else 0.05) * alone.abs().max()
     if max((packed - after_other).abs().max(), (packed - alone).abs().max()) > noise:

@@ -43,7 +43,7 @@ def read_recipe(model: Any, args: Any, given: Json) -> Json:
         "gradient_checkpointing": is_checkpointed(inner) or arguments.checkpoints(args),
         "is_reentrant": bool(of_torch.get("use_reentrant")),
         "autocast": _PRECISIONS.get(arguments.autocast_dtype(args), "none"),
-        "accumulation": getattr(args, "gradient_accumulation_steps", 1),
+        "accumulation": 1 if args is None else arguments.asked_accumulation(args),
         "label_smoothing": arguments.label_smoothing(args),
         "loss": _loss(model, args),
         **_weights(model, args),

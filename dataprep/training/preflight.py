@@ -123,7 +123,7 @@ def run_preflight(
     device = inner.get_input_embeddings().weight.device
     loss, dtype = arguments.loss_of(model, args), arguments.autocast_dtype(args)
     optimizer = optimizer or arguments.optimizer_of(args) or "adamw"
-    accumulates = may_accumulate or getattr(args, "gradient_accumulation_steps", 2) > 1
+    accumulates = may_accumulate or args is None or arguments.asked_accumulation(args) > 1
     if getattr(args, "use_liger_kernel", False) and not isinstance(loss, TiledLoss):
         from transformers.integrations.liger import apply_liger_kernel
 

@@ -8,7 +8,7 @@ import numpy as np
 from dataprep.core.arguments import checked
 from dataprep.core.launcher import launcher_rank
 from dataprep.core.ragged import Ints
-from dataprep.errors import UsageError
+from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions
 from dataprep.planning.epoch import batches_of
 from dataprep.planning.plan import budget_for
@@ -31,6 +31,17 @@ def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     return rank, world_size
 
 
+def check_launched_as(rank: int, world_size: int) -> None:
+    """For ranks that were taken from the launcher. Lightning starts its processes only in `fit`, so
+    an earlier loader would give every process the same rows."""
+    if (launched := launcher_rank()) != (rank, world_size):
+        raise DataprepError(
+            f"The loader was made as rank {rank} of {world_size}, but this process is now rank "
+            f"{launched[0]} of {launched[1]}. Make the loader after the processes have started: "
+            "in Lightning, in train_dataloader(). Or pass rank and world_size."
+        )
+
+
 def _as_lengths(values: Any, name: str) -> Ints:
     lengths = np.asarray(values)
     if lengths.ndim != 1 or not len(lengths) or lengths.dtype.kind not in "iu" or lengths.min() < 1:
@@ -44,9 +55,10 @@ class TokenBudgetSampler:
     """Yields lists of row indexes, such that rows × padded length is never over `max_tokens`.
 
     Pass it to a `DataLoader` as `batch_sampler`, with a `Collator` that has the same `max_tokens`,
-    `pad_to_multiple_of` and `max_len`. Call `set_epoch` for a new order. With `target_lengths`,
-    a row costs its padded source and target together. `rank` and `world_size` default to the
-    launcher's; under `accelerator.prepare`, which shards for itself, pass `world_size=1`.
+    `pad_to_multiple_of` and `max_len`. Call `set_epoch` for a new order, as Lightning and
+    accelerate do. With `target_lengths`, a row costs its padded source and target together. `rank`
+    and `world_size` default to the launcher's; under `accelerator.prepare`, which shards for
+    itself, pass `world_size=1`.
 
     Attributes:
         worst_batch: The costliest batch, the same for every seed and epoch.
@@ -89,6 +101,11 @@ class TokenBudgetSampler:
     @checked
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
+
+    @property
+    def sampler(self) -> "TokenBudgetSampler":
+        """Lightning calls `set_epoch` on a batch sampler's `sampler`, and never on itself."""
+        return self
 
     def __len__(self) -> int:
         return len(self._schedule) // self._schedule.world_size

@@ -1,4 +1,4 @@
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 
 import numpy as np
 import pytest
@@ -72,14 +72,18 @@ def test_steps_are_plain_random_batches_under_the_reported_worst(
         for step in free + of_trainer:
             assert len(step) % ranks == 0
             for each in map(shape, step):
-                assert each.rows * each.length <= worst.rows * worst.length
-                assert each.rows * each.target_length <= worst.rows * worst.target_length
-                assert each.length <= worst.length
+                assert any(
+                    each.rows * each.length <= bound.rows * bound.length
+                    and each.rows * each.target_length <= bound.rows * bound.target_length
+                    and each.length <= bound.length
+                    for bound in plan.train.bound.shapes
+                )
                 assert each.rows <= (batch_size or size)
         assert ranks > 1 or not any(batch.is_filler for step in free for batch in step)
         run += free
-    assert shape(run[0][0]) == worst
-    assert {shape(batch).length for step in run[:2] for batch in step[:ranks]} == {worst.length}
+    assert shape(run[0][0]) in plan.train.bound.shapes
+    if not plan.train.bound.others:
+        assert {shape(batch).length for step in run[:2] for batch in step[:ranks]} == {worst.length}
     first = [batch for step in run[: len(plain)] for batch in step]
     real = lengths.sum() + (0 if targets is None else targets.sum())
     assert figures["batches"] == len(first)
@@ -120,11 +124,59 @@ def test_a_long_run_allows_for_any_draw_and_a_short_one_for_its_own():
     assert schedule.fixed_accumulation(0, 10**6, 1, True) == 8
 
 
-def test_a_budget_below_the_longest_source_and_target_is_refused():
-    options = BatchOptions(max_tokens=120, rows_per_step=2)
-    lengths = np.array([96, 8]), np.array([8, 96])
-    with pytest.raises(DataprepError, match="Raise --max-tokens to at least 192"):
-        BatchPlan({"train": lengths}, options, budget_for(options, MAX_LEN, MAX_LEN))
+@settings(max_examples=400)
+@given(
+    pairs=st.lists(
+        st.tuples(st.integers(1, MAX_LEN), st.integers(1, MAX_LEN)), min_size=1, max_size=40
+    ),
+    held_out=st.integers(0, 9),
+    mode=st.sampled_from(["causal", "packed", "seq2seq", "opposed"]),
+    size=st.integers(1, 50),
+    spare=st.integers(0, 20) | st.integers(0, 900),
+    ranks=st.integers(1, 4),
+    accumulation=st.integers(1, 4),
+)
+def test_steps_of_any_size_stay_within_the_report_that_knows_no_size(
+    pairs, held_out, mode, size, spare, ranks, accumulation
+):
+    lengths, targets = np.array(pairs, np.int32).T
+    if mode == "opposed":  # a long source has a short target
+        targets = MAX_LEN + 1 - lengths
+    elif mode != "seq2seq":
+        targets = None
+    splits = {"train": (lengths, targets)}
+    if 0 < held_out < len(pairs):
+        splits = {
+            split: tuple(None if side is None else side[part] for side in (lengths, targets))
+            for split, part in (("train", np.s_[held_out:]), ("validation", np.s_[:held_out]))
+        }
+    costliest = max(shape_of([row], lengths, targets, 8).tokens for row in range(len(pairs)))
+
+    def plan_for(**batching):
+        options = BatchOptions(max_tokens=costliest + spare, pack=mode == "packed", **batching)
+        target_limit = None if targets is None else MAX_LEN
+        return BatchPlan(splits, options, budget_for(options, MAX_LEN, target_limit))
+
+    report, plan = plan_for(world_size=ranks), plan_for(world_size=ranks, rows_per_step=size)
+    limit = min(report.worst_batch.tokens, plan_for().worst_batch.tokens, plan.worst_batch.tokens)
+    traced = report.widest_steps().bound.shapes  # by `fit`, where it knows no size either
+    fixed = plan.train.fixed_accumulation(0, 2, accumulation, True)
+    for (split, sides), number in product(splits.items(), range(2)):
+        epoch = plan.schedules[split].epoch(0, number, fixed)
+        batches = [epoch[index] for index in range(len(epoch))]
+        assert set(trained(batches)) == set(range(len(sides[0])))
+        for batch in batches:
+            own = shape_of(batch.rows, *sides, 8)
+            length, target = map(max, (own.length, own.target_length), batch.pad_to)
+            assert own.rows * (length + target) <= limit
+            assert split != "train" or any(
+                own.rows * length <= shape.rows * shape.length
+                and own.rows * target <= shape.rows * shape.target_length
+                and length <= shape.length
+                for shape in traced
+            )
+        if split == "train":
+            assert set(np.diff(epoch.step_edges)[:-1]) <= {fixed * ranks}
 
 
 def test_an_unknown_split_is_named():

@@ -1,6 +1,7 @@
 import json
 import shutil
 import warnings
+from dataclasses import replace
 from itertools import islice, product
 
 import pytest
@@ -10,6 +11,7 @@ from accelerate import Accelerator
 
 import dataprep
 from dataprep import DataprepError
+from dataprep.training.compatibility import check_tokenizer
 from tests import tiny
 from tests.helpers import random_pairs, stored
 from tests.training.oracle import (
@@ -114,8 +116,41 @@ def test_with_rows_per_step_the_steps_are_plain_random_batches(kind, pack, prepa
         assert_same_training(weights(model), expected, start)
         assert costs[0] == max(costs) == data.plan(**batching).worst_batch.tokens
         assert dataprep.preflight(model, data, **batching).batches[0].tokens == costs[0]
-    with pytest.warns(dataprep.DataprepWarning, match=r"loader\.steps\(\)"):
-        assert len(loader) == len(list(iter(loader)))
+
+
+def test_a_step_after_each_batch_is_refused_where_a_step_is_several(build):
+    data = build(random_pairs(20, longest=25), max_len=90, rows_per_step=4)
+    with pytest.raises(DataprepError, match=r'loader\.steps\(\).*rows_per_step="fill"'):
+        iter(data.loader())
+    assert sum(len(batch["input_ids"]) for batch in data.loader(rows_per_step="fill")) == 20
+    assert [len(batch["input_ids"]) for batch in data.loader(max_tokens=999)] == [4] * 5
+
+
+def test_a_loop_that_counts_its_batches_gets_each_epoch(prepared):
+    data = prepared("qwen2")
+    counting, plain = data.loader(), data.loader()
+    epochs = [as_lists(islice(counting, len(counting))) for _ in range(3)]
+    assert epochs == [as_lists(plain) for _ in range(3)]
+    assert epochs[0] != epochs[1] != epochs[2]
+    loader = data.loader(rows_per_step=8)
+    for epoch in range(3):
+        steps = islice(loader.steps(), loader.steps_per_epoch)
+        sizes = [len(batch["input_ids"]) for step in steps for batch, _ in step]
+        assert sizes == [len(rows) for rows in data.plan(rows_per_step=8).rows(epoch=epoch)]
+    assert loader.epoch == 3
+    held = iter(plain)
+    fourth = [next(held) for _ in range(len(plain))]
+    assert as_lists(fourth) == as_lists(counting)
+    assert as_lists(plain) == as_lists(counting)
+
+
+def test_a_loader_from_before_the_processes_started_is_refused(prepared, monkeypatch):
+    loader, alone = prepared("qwen2").loader(), prepared("qwen2").loader(world_size=1)
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(DataprepError, match=r"now rank 1 of 2.*train_dataloader"):
+        next(iter(loader))
+    assert len(list(alone)) == len(loader)
 
 
 def test_with_rows_per_step_any_budget_resumes_at_any_step(prepared):
@@ -234,3 +269,17 @@ def test_a_model_that_does_not_match_is_refused(prepared, tokenizers):
     with warnings.catch_warnings(action="error"):
         data.loader(model=other)
         data.loader(tokenizer=data.tokenizer())
+
+
+def test_rows_that_a_pretrained_model_probably_cannot_read_are_refused(prepared):
+    data, model = prepared("qwen2"), tiny.model("qwen2", vocab_size=30_000)
+    with pytest.warns(dataprep.DataprepWarning, match="embeds 30,000 tokens"):
+        data.loader(model=model)
+    model.name_or_path = "some/model"
+    with pytest.raises(DataprepError, match="Build again with --model some/model"):
+        data.loader(model=model)
+    data.loader(model=model, tokenizer=data.tokenizer())
+    by_default = replace(data.__wrapped__.folder.manifest.tokenizer, is_default=True)
+    model.resize_token_embeddings(1000)
+    with pytest.raises(DataprepError, match=r"default tokenizer.*tokenizer="):
+        check_tokenizer(by_default, model, None)

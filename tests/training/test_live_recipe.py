@@ -6,7 +6,6 @@ from unittest.mock import PropertyMock, patch
 import peft
 import pytest
 import torch
-import transformers
 import trl
 
 import dataprep
@@ -16,13 +15,9 @@ from dataprep.memory import losses
 from dataprep.memory.cards import GIB
 from dataprep.training.live_recipe import read_recipe
 from tests import tiny
-from tests.training.harness import make_trainer
+from tests.training.harness import arguments, make_trainer
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
-
-
-def arguments(kind=transformers.TrainingArguments, **values):
-    return kind("run", **{"use_cpu": True, "bf16": False, **values})
 
 
 def test_a_loaded_model_gets_the_answer_of_its_flags(prepared):
@@ -35,6 +30,7 @@ def test_a_loaded_model_gets_the_answer_of_its_flags(prepared):
     live = dataprep.fit(data, model=peft.get_peft_model(base, lora), args=args, gpu="1GiB")
     flags = {"method": "lora", "lora_rank": 4, "lora_targets": "k_proj,up_proj"}
     flags |= {"lora_dropout": 0.1, "precision": "bf16", "autocast": "bf16", "accumulation": 3}
+    flags |= {"rows_per_step": 24}
     flags |= {"gradient_checkpointing": True, "optimizer": "adafactor", "gpu": "1GiB"}
     typed = dataprep.fit(data.path, model="model", **flags)
     for key in ("recipe", "parts", "allocated_bytes", "trainable_parameters", "max_tokens"):
@@ -104,7 +100,7 @@ def test_auto_without_a_gpu_takes_the_default(prepared):
     data, args = prepared("qwen2"), arguments()
     with pytest.warns(DataprepWarning, match=f"no GPU.* {data.plan().max_tokens:,} tokens") as said:
         keywords = data.trainer_kwargs(tiny.model("qwen2"), args, max_tokens="auto")
-    assert len(keywords["train_dataset"]) == data.plan().batches
+    assert keywords["train_dataset"].feed.options.max_tokens == data.plan().max_tokens
     assert {warning.filename for warning in said} == {__file__}
 
 
@@ -149,3 +145,32 @@ def test_auto_fits_the_fullest_rank_and_keeps_its_budget_on_resuming(prepared, f
     assert 90 < budget == dataprep.fit(data, model=model, args=args, gpu="1GiB").max_tokens
     assert budget < dataprep.fit(data, model=model, args=args, gpu="8GiB").max_tokens
     assert run([8, 8], 2, resume=True)[0] == budget
+
+
+def test_fit_and_preflight_cover_the_accumulation_that_trainer_kwargs_makes(prepared):
+    data, model = prepared("qwen2"), tiny.model("qwen2", vocab_size=30_000)
+
+    def read(args, **batching):
+        figures = dataprep.fit(data, model=model, args=args, gpu="1GiB", **batching).to_dict()
+        peak = dataprep.preflight(model, data, args, **batching).peak_bytes
+        return figures["recipe"]["accumulation"], figures["batch"], peak
+
+    args = arguments(per_device_train_batch_size=4)
+    cut, whole, filled = read(args), read(args, max_tokens=999), read(args, rows_per_step="fill")
+    assert [found[0] for found in (cut, whole, filled)] == [2, 1, 1]
+    assert whole[1] == {"rows": 4, "length": 90, "tokens": 360}
+    assert cut[2] > filled[2]  # the same batch, with the gradients held
+    data.trainer_kwargs(model, args)
+    assert args.gradient_accumulation_steps > 2
+    assert (read(args), read(args, max_tokens=999)) == (cut, whole)
+    without_args = dataprep.fit(data, model=model, gpu="1GiB")
+    assert without_args.to_dict()["recipe"]["accumulation"] == 2
+
+
+def test_the_advised_budget_allows_for_the_accumulation_that_it_causes(prepared):
+    data, model = prepared("qwen2"), tiny.model("qwen2", vocab_size=200_000)
+    asked = {"model": model, "args": arguments(per_device_train_batch_size=8), "gpu": "2GiB"}
+    too_large = dataprep.fit(data, max_tokens=9999, **asked)
+    assert (too_large.verdict, too_large.to_dict()["recipe"]["accumulation"]) == ("does not fit", 1)
+    assert dataprep.fit(data, max_tokens=too_large.max_tokens, **asked).verdict == "fits"
+    assert too_large.max_tokens == dataprep.fit(data, **asked).max_tokens

@@ -5,10 +5,18 @@ import pytest
 import torch
 import transformers
 
+from dataprep import DataprepError
 from tests import tiny
 from tests.helpers import random_pairs
-from tests.training.harness import first_step
-from tests.training.oracle import assert_same_gradient, gradient, mean_loss, one_big_batch_gradient
+from tests.training import custom_losses as custom
+from tests.training.harness import Recorder, arguments, first_step, make_trainer
+from tests.training.oracle import (
+    assert_same_gradient,
+    gradient,
+    mean_loss,
+    one_big_batch_gradient,
+    weights,
+)
 
 DENSE = ["qwen2", "llama", "phi3", "gpt_neox", "xglm", "bloom"]
 EXPERTS = ["mixtral", "qwen3_moe"]
@@ -43,9 +51,9 @@ def test_the_auxiliary_loss_counts_once_a_step(kind, name, prepared):
     without = one_big_batch_gradient(model, data, rows)
     gradients = []
     # trl's newer releases take the plain mean over the batches themselves.
-    for weights in (shares / shares.sum(), torch.full([4], 0.25))[: 1 + (name == "SFTTrainer")]:
+    for each in (shares / shares.sum(), torch.full([4], 0.25))[: 1 + (name == "SFTTrainer")]:
         model.zero_grad()
-        (mean_loss(model, data, rows) + 0.5 * auxiliary @ weights).backward(retain_graph=True)
+        (mean_loss(model, data, rows) + 0.5 * auxiliary @ each).backward(retain_graph=True)
         gradients.append(gradient(model))
     assert (got - without).norm() > 0.01 * without.norm()
     assert_same_gradient(got, min(gradients, key=lambda expected: (got - expected).norm()))
@@ -102,3 +110,61 @@ def test_outside_the_trainer_the_models_loss_stays_its_mean(prepared):
     batch = data.collator()(list(data.dataset().select(range(5))))
     expected = mean_loss(model, data, range(5)).item()
     assert copy.deepcopy(model)(**batch).loss.item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        custom.ModelsMean,
+        custom.OwnMean,
+        custom.SuperWithoutCount,
+        custom.OwnSum,
+        custom.SaysItIgnoresTheCount,
+        custom.DividesByTheAccumulation,
+        custom.mean_function,
+        custom.sum_function,
+    ],
+)
+def test_a_users_own_loss_is_weighed_whether_it_uses_the_count_or_not(way, prepared):
+    data, model = prepared("qwen2"), tiny.model("qwen2")
+    keywords, mixin = (None, way) if isinstance(way, type) else ({"compute_loss_func": way}, None)
+    trainer, rows, got = first_step(
+        data, model, "Trainer", {"max_tokens": 400}, keywords, mixin=mixin, learning_rate=0.0
+    )
+    assert_same_gradient(got, one_big_batch_gradient(model, data, rows))
+    logged = trainer.state.log_history[-1]["train_loss"]
+    assert logged == pytest.approx(mean_loss(model, data, rows).item(), rel=1e-5)
+    expected = mean_loss(model, data, range(len(data.dataset("validation"))), "validation").item()
+    assert trainer.evaluate()["eval_loss"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_training_step_that_bypasses_compute_loss_is_refused_before_any_update(prepared):
+    class OwnStep:
+        def training_step(self, model, inputs, num_items_in_batch=None):
+            self.accelerator.backward(loss := model(**inputs).loss)
+            return loss.detach()
+
+    trainer, _ = make_trainer(prepared("qwen2"), tiny.model("qwen2"), mixin=OwnStep)
+    with pytest.raises(DataprepError, match="Compute your loss in compute_loss"):
+        trainer.train()
+    assert torch.equal(weights(trainer.model), weights(tiny.model("qwen2")))
+
+
+@pytest.mark.parametrize("kind", ["gemma4", "t5"])
+def test_under_model_init(kind, prepared):
+    data, recorder = prepared(kind), Recorder(tiny.model(kind))
+    args = arguments(max_steps=1, max_grad_norm=0, learning_rate=0.0)
+    trainer = transformers.Trainer(
+        model_init=lambda: tiny.model(kind),
+        args=args,
+        callbacks=[recorder],
+        **data.trainer_kwargs(tiny.model(kind), args),
+    )
+    trainer.train()
+    batches = map(trainer.train_dataset.batch, range(args.gradient_accumulation_steps))
+    rows = [row for batch in batches if not batch.is_filler for row in batch.examples]
+    assert_same_gradient(recorder.gradients[0], one_big_batch_gradient(trainer.model, data, rows))
+    held_out = range(len(data.dataset("validation")))
+    expected = pytest.approx(mean_loss(trainer.model, data, held_out, "validation").item())
+    metrics = trainer.evaluate()
+    assert (metrics["eval_loss"], metrics["eval_token_loss"]) == (expected, expected)

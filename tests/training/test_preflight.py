@@ -11,7 +11,7 @@ from dataprep.training import watch
 from dataprep.training.measuring import measuring
 from tests import tiny
 from tests.helpers import stored
-from tests.training.harness import make_trainer
+from tests.training.harness import FILL, make_trainer
 from tests.training.oracle import BUDGET, examples_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")
@@ -26,7 +26,11 @@ def test_it_runs_the_worst_batches_and_leaves_no_trace(kind, prepared):
     args = transformers.TrainingArguments("run", use_cpu=True, gradient_checkpointing=True)
     result = dataprep.preflight(model, data, args, max_tokens=BUDGET)
     assert result.ok
-    assert result.batches[0].tokens == data.plan(max_tokens=BUDGET).worst_batch.tokens
+    assert (
+        result.batches[0].tokens == data.plan(max_tokens=BUDGET, rows_per_step=8).worst_batch.tokens
+    )
+    filled = dataprep.preflight(model, data, args, max_tokens=BUDGET, rows_per_step="fill")
+    assert filled.batches[0].tokens == data.plan(max_tokens=BUDGET).worst_batch.tokens
     assert max(s.length for s in result.batches) == data.plan().longest_batch.length
     assert torch.equal(random_state, torch.get_rng_state())
     assert not model.training
@@ -115,7 +119,7 @@ def test_the_watch_warns_of_memory_that_keeps_rising(leak, prepared, monkeypatch
 
 def test_the_watch_names_the_batch_that_ran_out_of_memory(prepared):
     data, model = prepared("qwen2"), tiny.model("qwen2")
-    trainer, recorder = make_trainer(data, model, gradient_accumulation_steps=3)
+    trainer, recorder = make_trainer(data, model, batching=FILL, gradient_accumulation_steps=3)
     trainer.add_callback(dataprep.MemoryWatch(trainer))
 
     def run_out(gradient):

@@ -51,11 +51,11 @@ def test_evaluation_counts_each_row_once(kind, ranks, prepared):
     data = prepared(kind)
     held_out = sorted([n for n in labels if n > 0] for _, labels in stored(data, "validation"))
     predicted = [[n for n in labels if n > 0] for labels in ranks[kind][0]["predicted labels"]]
-    assert sorted(predicted[: len(held_out)]) == held_out
-    # Seq2SeqTrainer keeps the row that fills up the last step, as it does with any dataset.
-    assert len(predicted) == len(held_out) + (kind == "t5")
+    assert len(held_out) % 2, "one rank must repeat a row"
+    assert sorted(predicted) == held_out
     expected = mean_loss(tiny.model(kind), data, range(len(held_out)), "validation").item()
-    assert [seen["token loss"] for seen in ranks[kind]] == pytest.approx([expected] * 2, rel=1e-5)
+    for seen in ranks[kind]:
+        assert seen["losses"] == pytest.approx([expected] * 3, rel=1e-5)
 
 
 @pytest.mark.parametrize("kind", KINDS)

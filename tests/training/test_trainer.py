@@ -5,10 +5,10 @@ import pytest
 import transformers
 import trl
 
-from dataprep import DataprepError, DataprepWarning
+from dataprep import DataprepError
 from tests import tiny
 from tests.helpers import random_pairs, stored
-from tests.training.harness import PLAIN_SGD, RATE, make_trainer
+from tests.training.harness import FILL, PLAIN_SGD, RATE, make_trainer
 from tests.training.oracle import (
     BUDGET,
     assert_same_training,
@@ -38,7 +38,7 @@ def test_the_cap_and_the_order_hold(name, kind, with_peft, prepared):
         model = peft.get_peft_model(
             model, peft.LoraConfig(task_type="SEQ_2_SEQ_LM" if is_seq2seq else "CAUSAL_LM")
         )
-    trainer, recorder = make_trainer(data, model, name, eval_strategy="epoch")
+    trainer, recorder = make_trainer(data, model, name, FILL, eval_strategy="epoch")
     trainer.train()
     plan = data.plan(max_tokens=BUDGET)
     costs = [cost(batch, is_seq2seq) for batch in recorder.batches + recorder.evaluated]
@@ -88,40 +88,26 @@ def test_arguments_that_change_after_the_call_would_break_the_steps(prepared):
         trainer.train()
 
 
-def test_it_says_how_the_budget_changes_the_steps(prepared):
-    data = prepared("qwen2")
-    args = transformers.TrainingArguments("run", use_cpu=True, gradient_accumulation_steps=2)
-    ours = 3 * -(-data.plan().batches // 2)
-    theirs = 3 * -(-len(stored(data)) // 16)
-    said = (
-        f"has {ours} optimizer steps, where your batch size makes {theirs}. Pass rows_per_step=16"
-    )
-    with pytest.warns(DataprepWarning, match=said):
-        data.trainer_kwargs(tiny.model("qwen2"), args)
-    steps = -(-len(stored(data)) // 8)
-    assert f"of 8 make {steps}; --rows-per-step 8" in " ".join(data.report().to_text().split())
-    assert f"{steps} steps, 8 random rows a step" in data.report(rows_per_step=8).to_text()
-
-
 @pytest.mark.parametrize(
     ("name", "kind"),
     [("Trainer", "qwen2"), ("SFTTrainer", "qwen2"), ("Trainer", "mixtral"), ("Trainer", "t5")],
 )
-def test_the_token_loss_does_not_move_with_the_budget(name, kind, prepared):
+def test_the_evaluation_loss_does_not_move_with_the_budget(name, kind, prepared):
     data, changes = prepared(kind), {"output_router_logits": True} if kind == "mixtral" else {}
     rows = range(len(stored(data, "validation")))
     expected = pytest.approx(mean_loss(tiny.model(kind), data, rows, "validation").item(), rel=1e-6)
     for budget in (200, 800):
         trainer, _ = make_trainer(data, tiny.model(kind, **changes), name, {"max_tokens": budget})
-        assert trainer.evaluate()["eval_token_loss"] == expected
-        assert trainer.state.log_history[-1]["eval_token_loss"] == expected
-    assert trainer.predict(trainer.eval_dataset).metrics["test_token_loss"] == expected
+        for metrics in (trainer.evaluate(), trainer.state.log_history[-1]):
+            assert (metrics["eval_loss"], metrics["eval_token_loss"]) == (expected, expected)
+    metrics = trainer.predict(trainer.eval_dataset).metrics
+    assert (metrics["test_loss"], metrics["test_token_loss"]) == (expected, expected)
 
 
 def test_another_folder_is_evaluated_under_the_cap(prepared, build):
     other = build(random_pairs(30, seed=5, longest=60), max_len=200)
     options = {"eval_strategy": "steps", "save_strategy": "steps", "eval_steps": 1, "max_steps": 1}
-    options |= {"metric_for_best_model": "token_loss", "learning_rate": 0.0}
+    options |= {"load_best_model_at_end": True, "learning_rate": 0.0}
     for given in (other, other.path):
         model, batching = tiny.model("qwen2"), {"eval_data": given}
         trainer, recorder = make_trainer(prepared("qwen2"), model, batching=batching, **options)
@@ -143,20 +129,13 @@ def test_predict_with_generate(kind, prepared):
     options = {"predict_with_generate": True, "generation_max_length": 5}
     trainer, _ = make_trainer(data, tiny.model(kind), "Seq2SeqTrainer", **options)
     predicted, rows = trainer.predict(trainer.eval_dataset), stored(data, "validation")
-    order = flat(data.plan(max_tokens=BUDGET).rows("validation"))
+    order = flat(data.plan().rows("validation"))  # the same under any budget
+    expected = mean_loss(trainer.model, data, order, "validation").item()
+    assert predicted.metrics["test_loss"] == pytest.approx(expected, rel=1e-6)
     assert len(predicted.predictions) == len(rows)
     assert predicted.predictions.ndim == 2  # ids, and not logits
     for index, labels in zip(order, predicted.label_ids.tolist(), strict=True):
         assert labels[: len(rows[index][1])] == rows[index][1]
-
-
-def test_it_says_what_it_changed(prepared):
-    args = trl.SFTConfig("run", use_cpu=True, packing=True)
-    with pytest.warns(
-        DataprepWarning,
-        match=r"per_device_train_batch_size=1 \(was 8\).*packing=False \(was True\)",
-    ):
-        prepared("qwen2").trainer_kwargs(tiny.model("qwen2"), args)
 
 
 @pytest.mark.filterwarnings("ignore::dataprep.DataprepWarning")
@@ -181,8 +160,12 @@ def test_set_ups_that_would_break_the_cap_are_refused(prepared):
 
 def test_ranks_that_share_their_batches_are_refused_rows_per_step(prepared, monkeypatch):
     monkeypatch.setenv("PARALLELISM_CONFIG_TP_SIZE", "2")
-    with pytest.raises(DataprepError, match="Under tensor parallelism"):
-        make_trainer(prepared("qwen2"), tiny.model("qwen2"), batching={"rows_per_step": 8})
+    with pytest.raises(DataprepError, match=r'Under tensor parallelism.*rows_per_step="fill"'):
+        make_trainer(
+            prepared("qwen2"),
+            tiny.model("qwen2"),
+        )
+    make_trainer(prepared("qwen2"), tiny.model("qwen2"), batching=FILL)
 
 
 @pytest.mark.filterwarnings("ignore::dataprep.DataprepWarning")

@@ -8,7 +8,8 @@ from accelerate import Accelerator
 
 import dataprep
 from tests import tiny
-from tests.training.harness import PLAIN_SGD, RATE, make_trainer
+from tests.training import custom_losses as custom
+from tests.training.harness import FILL, PLAIN_SGD, RATE, make_trainer
 from tests.training.oracle import BUDGET, examples_of, gradient, weights
 
 # Odd, so that one rank must take a filler.
@@ -21,9 +22,12 @@ def by_budget(data, kind):
     if kind in tiny.SEQ2SEQ:
         name = "Seq2SeqTrainer"
         options |= {"predict_with_generate": True, "generation_max_length": 4}
-    trainer, recorder = make_trainer(data, tiny.model(kind), name, num_train_epochs=2, **options)
+    trainer, recorder = make_trainer(
+        data, tiny.model(kind), name, FILL, num_train_epochs=2, **options
+    )
     untrained, _ = make_trainer(data, tiny.model(kind), name, **options)
-    seen = {"token loss": untrained.evaluate()["eval_token_loss"]}
+    metrics = untrained.evaluate() | untrained.predict(untrained.eval_dataset).metrics
+    seen = {"losses": [metrics[key] for key in ("eval_loss", "eval_token_loss", "test_loss")]}
     trainer.train()
     seen["trainer"] = [examples_of(batch) for batch in recorder.batches]
     seen["trainer gradient"] = recorder.gradients[0]
@@ -38,10 +42,10 @@ def by_budget(data, kind):
     return {**seen, "loop gradient": gradient(model)}
 
 
-def trainer_by_step(data, kind, name, **batching):
+def trainer_by_step(data, kind, name, keywords=None, mixin=None, **batching):
     batching["rows_per_step"] = ROWS_PER_STEP
     options = {**PLAIN_SGD, "num_train_epochs": 1, "ddp_backend": "gloo"}
-    trainer, _ = make_trainer(data, tiny.model(kind), name, batching, **options)
+    trainer, _ = make_trainer(data, tiny.model(kind), name, batching, keywords, mixin, **options)
     trainer.train()
     return weights(trainer.model)
 
@@ -73,6 +77,11 @@ def run_rank(kind, data):
     if kind not in tiny.SEQ2SEQ:
         seen["by step"]["SFTTrainer"] = trainer_by_step(data, kind, "SFTTrainer", max_tokens=None)
         seen["by step"]["packed"] = trainer_by_step(data, kind, "Trainer", pack=True)
+        for mixin in (custom.OwnMean, custom.SuperWithoutCount, custom.OwnSum):
+            seen["by step"][mixin.__name__] = trainer_by_step(data, kind, "Trainer", mixin=mixin)
+        for function in (custom.mean_function, custom.sum_function):
+            keywords = {"compute_loss_func": function}
+            seen["by step"][function.__name__] = trainer_by_step(data, kind, "Trainer", keywords)
     torch.save(seen, f"{kind}-{torch.distributed.get_rank()}.pt")
 
 

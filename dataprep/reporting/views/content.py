@@ -13,7 +13,7 @@ _STRATEGIES = {
     "whole_dataset": "Pad whole dataset",
     "random": "Random batches",
     "length_grouped": "Length-grouped",
-    "budget": "dataprep's budget",
+    "budget": "dataprep's loader",
     "packed": "dataprep, packed",
 }
 
@@ -87,17 +87,17 @@ def facts(figures: Json, most_inputs: int) -> list[tuple[str, str]]:
 
 def _epoch(plan: Json) -> str:
     ranks = f" on each of {plan['world_size']} ranks" if plan["world_size"] > 1 else ""
-    steps = f"{counted(plan['steps_per_epoch'], 'step')}{ranks}"
     if plan["random_steps"]:
+        steps = f"{counted(plan['steps_per_epoch'], 'step')}{ranks}"
         rows = counted(plan["rows_per_step"], "random row")
         return f"{steps}, {rows} a step, in {plan['batches']:,} batches in all."
-    text = f"{steps}, {plan['rows_per_step']:,.1f} rows a step"
+    step_rows = plan["fixed_batch_bound"]["rows"] * plan["world_size"]
+    filled = f"{counted(plan['steps_per_epoch'], 'batch', 'batches')}{ranks}"
     if plan["repeated_rows"]:
-        text += f"; {counted(plan['repeated_rows'], 'row')} repeated to fill the last"
-    size = plan["fixed_batch_bound"]["rows"]
+        filled += f", with {counted(plan['repeated_rows'], 'row')} repeated"
     return (
-        f"{text}. Random batches of {size} make {plan['fixed_batch_steps']:,}; "
-        f"--rows-per-step {size * plan['world_size']} keeps those."
+        f"Trainer keeps your steps: {plan['fixed_batch_steps']:,} at {counted(step_rows, 'row')} "
+        f"a step. The loader fills {filled}."
     )
 
 
@@ -129,9 +129,9 @@ def strategies(figures: Json) -> Table:
             _STRATEGIES[name] + ("" if strategy["truncated"] else ", uncut"),
             strategy["worst_batch"],
         )
-        padding, steps = percent(strategy["padding_fraction"]), f"{strategy['steps']:,}"
-        rows.append([title, f"{worst['tokens']:,}", shape(worst), padding, steps])
-    return Table(["Batching", "Worst batch", "Shape", "Padding", "Steps"], "<>>>>", rows, chosen)
+        padding, batches = percent(strategy["padding_fraction"]), f"{strategy['batches']:,}"
+        rows.append([title, f"{worst['tokens']:,}", shape(worst), padding, batches])
+    return Table(["Batching", "Worst batch", "Shape", "Padding", "Batches"], "<>>>>", rows, chosen)
 
 
 def curation(figures: Json) -> list[Table]:

@@ -1,0 +1,93 @@
+"""Make a trainer's evaluation count each token, and each prediction, once."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate.utils import recursively_apply
+
+from dataprep.core.loaded_model import text_config
+from dataprep.training import weighing
+from dataprep.training.batch_dataset import BatchDataset
+from dataprep.training.patching import around, replaced
+
+
+def evaluation_loop(
+    trainer: Any, method: Callable[..., Any], dataloader: Any, *args: Any, **keywords: Any
+) -> Any:
+    """Trainer's own loop gives a mean over batches, which would move with the budget."""
+    if not isinstance(getattr(dataloader, "dataset", None), BatchDataset):
+        return method(dataloader, *args, **keywords)
+    losses = _Losses(trainer)
+    trainer.gather_function = partial(_gather_without_repeats, trainer.accelerator)
+    with replaced(
+        trainer,
+        compute_loss=around(trainer.compute_loss, partial(weighing.batch_mean, trainer)),
+        prediction_step=around(trainer.prediction_step, losses.prediction_step),
+    ):
+        output = method(dataloader, *args, **keywords)
+    prefix = keywords.get("metric_key_prefix", "eval")
+    output.metrics.update({f"{prefix}_{name}": mean for name, mean in losses.means().items()})
+    return output
+
+
+def _gather_without_repeats(accelerator: Any, values: Any) -> Any:
+    """Where the rows run out, the last ranks of the last step repeat a row. Seq2SeqTrainer would
+    keep those predictions. A row may have several, as under `num_return_sequences`."""
+    state, ranks = accelerator.gradient_state, accelerator.num_processes
+    if not (state.end_of_dataloader and state.remainder > 0):
+        return accelerator.gather_for_metrics(values)
+    return recursively_apply(
+        lambda tensor: tensor[: len(tensor) * state.remainder // ranks], accelerator.gather(values)
+    )
+
+
+class _Losses:
+    """The mean losses of each evaluated batch, of all ranks."""
+
+    def __init__(self, trainer: Any) -> None:
+        self._trainer = trainer
+        # For each batch: the trainer's loss, the model's own loss, and the trained tokens.
+        self._batches: list[list[float]] = []
+
+    def prediction_step(
+        self, method: Callable[..., Any], model: Any, inputs: Any, *args: Any, **keywords: Any
+    ) -> Any:
+        trainer, seen = self._trainer, {}
+        tokens = weighing.tokens_in(inputs, trainer.model)
+
+        def see(module: Any, args: Any, given: Mapping[str, Any], outputs: Any) -> None:
+            if isinstance(outputs, Mapping) and outputs.get("loss") is not None:
+                seen["loss"] = outputs["loss"].detach().clone()
+                if outputs.get("aux_loss") is not None:
+                    seen["auxiliary"] = outputs["aux_loss"]
+                if given.get("shift_labels") is not None:  # this rank's part of the rows
+                    seen["tokens"] = weighing.tokens_in(given, trainer.model)
+
+        with model.register_forward_hook(see, with_kwargs=True):
+            result = method(model, inputs, *args, **keywords)
+        if result[0] is not None and tokens is not None:
+            loss, auxiliary = float(result[0]), float(seen.get("auxiliary", 0))
+            # An auxiliary loss is no sum over tokens, and so would move with the budget too.
+            of_model = getattr(text_config(trainer.model), "router_aux_loss_coef", None) or 0
+            if trainer.compute_loss_func is None:
+                loss -= getattr(trainer, "router_aux_loss_coef", of_model) * auxiliary
+            own = float(seen["loss"]) - of_model * auxiliary if seen else loss
+            batch = [loss, own, float(seen.get("tokens", tokens))]
+            gathered = _gather_without_repeats(
+                trainer.accelerator, torch.tensor([batch], device=trainer.args.device)
+            )
+            self._batches += gathered.tolist()
+        return result
+
+    def means(self) -> dict[str, float]:
+        batches = [batch for batch in self._batches if batch[2]]
+        if not batches:
+            return {}
+        loss, own, tokens = np.array(batches).T
+        return {
+            "loss": float(np.average(loss, weights=tokens)),
+            "token_loss": float(np.average(own, weights=tokens)),
+        }

@@ -1,0 +1,36 @@
+"""Tell the user what a run will be."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from dataprep.core.launcher import launcher_rank
+from dataprep.core.wording import counted, printable
+from dataprep.planning.shapes import Shapes, ceil_div
+from dataprep.planning.steps import StepSchedule
+from dataprep.training import arguments
+from dataprep.training.feed import Feed
+
+
+def say(sentence: str) -> None:
+    """On stderr, and on the first rank alone."""
+    if launcher_rank()[0] == 0:
+        print(f"dataprep: {printable(sentence)}", file=sys.stderr)
+
+
+def describe_run(args: Any, feeds: Mapping[str, Feed]) -> str:
+    """One sentence: the steps, their rows, and the worst batch."""
+    train, asked_rows = feeds["train"], arguments.rows_on_a_rank(args) * args.world_size
+    schedule = train.schedule
+    if isinstance(schedule, StepSchedule):
+        per_epoch, rows = schedule.steps, counted(schedule.rows_per_step, "random row")
+    else:
+        per_epoch = ceil_div(schedule.steps, train.accumulation)
+        rows = f"{schedule.examples / per_epoch:,.1f} rows on average"
+    if train.options.rows_per_step != asked_rows:
+        rows += f" (by rows_per_step, in the place of your batch size's {asked_rows:,})"
+    steps = counted(arguments.steps_of(args, per_epoch), "optimizer step")
+    worst = Shapes.joined([feed.schedule.shapes for feed in feeds.values()]).worst
+    return (
+        f"The run has {steps} of {rows}, and its worst batch is {worst} = {worst.tokens:,} tokens."
+    )
