@@ -35,7 +35,7 @@ WAYS: dict[str, Any] = {
     "random, in our order": "sequential",
     "group_by_length": "group_by_length",
     "batch_rebalance": "batch_rebalance",
-    "dataprep": {"max_tokens": CAP // 2},
+    "fill": {"max_tokens": CAP // 2, "rows_per_step": "fill"},
     "rows_per_step": {"max_tokens": CAP, "rows_per_step": STEP},
     "rows_per_step, half the cap": {"max_tokens": CAP // 2, "rows_per_step": STEP},
     "rows_per_step, packed": {"max_tokens": CAP, "rows_per_step": STEP, "pack": True},

@@ -19,6 +19,10 @@ data = dataprep.build(path, model=name, batch_size=2, **limits)
 
 model = AutoModelForSeq2SeqLM.from_pretrained(name)
 args = Seq2SeqTrainingArguments(
-    "five-million", num_train_epochs=1, optim="adafactor", gradient_accumulation_steps=3
+    "five-million",
+    num_train_epochs=1,
+    optim="adafactor",
+    per_device_train_batch_size=2,
+    gradient_accumulation_steps=3,
 )
 Seq2SeqTrainer(model, args, **data.trainer_kwargs(model, args)).train()
