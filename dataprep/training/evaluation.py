@@ -21,7 +21,8 @@ def evaluation_loop(
     if not isinstance(getattr(dataloader, "dataset", None), BatchDataset):
         return method(dataloader, *args, **keywords)
     losses = _Losses(trainer)
-    trainer.gather_function = partial(_gather_without_repeats, trainer.accelerator)
+    if trainer.gather_function == trainer.accelerator.gather:  # as Seq2SeqTrainer sets it
+        trainer.gather_function = partial(_gather_without_repeats, trainer.accelerator)
     with replaced(
         trainer,
         compute_loss=around(trainer.compute_loss, partial(weighing.batch_mean, trainer)),

@@ -28,8 +28,8 @@ def describe_run(args: Any, feeds: Mapping[str, Feed]) -> str:
         per_epoch = ceil_div(schedule.steps, train.accumulation)
         rows = f"{schedule.examples / per_epoch:,.1f} rows on average"
     if train.options.rows_per_step != asked_rows:
-        setting = f"rows_per_step={train.options.rows_per_step or 'fill'!r}"
-        rows += f" (by {setting}, in the place of your batch size's {asked_rows:,})"
+        setting = train.options.rows_per_step or '"fill"'
+        rows += f" (by rows_per_step={setting}, in the place of your batch size's {asked_rows:,})"
     steps = counted(arguments.steps_of(args, per_epoch), "optimizer step")
     worst = Shapes.joined([feed.schedule.shapes for feed in feeds.values()]).worst
     return (
