@@ -13,7 +13,9 @@ def prepared(build):
     def prepared(architecture):
         kind = TOKENIZERS.get(architecture, "chatml")
         if kind not in built:
-            built[kind] = build(random_pairs(60, longest=25), kind, max_len=90, val_size=0.2)
+            # The tiny T5 tokenizer lacks some of these rows' letters.
+            options = {"max_len": 90, "val_size": 0.2, "max_unknown": 1}
+            built[kind] = build(random_pairs(60, longest=25), kind, **options)
         return built[kind]
 
     return prepared

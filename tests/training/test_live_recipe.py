@@ -168,8 +168,10 @@ def test_fit_and_preflight_cover_the_accumulation_that_trainer_kwargs_makes(prep
 
 
 def test_the_advised_budget_allows_for_the_accumulation_that_it_causes(prepared):
-    data, model = prepared("qwen2"), tiny.model("qwen2", vocab_size=200_000)
-    asked = {"model": model, "args": arguments(per_device_train_batch_size=8), "gpu": "2GiB"}
+    data = prepared("qwen2")
+    with torch.device("meta"):  # its gradients take as much as several rows do
+        model = tiny.model("qwen2", vocab_size=200_000, hidden_size=1024)
+    asked = {"model": model, "args": arguments(per_device_train_batch_size=40), "gpu": "9GiB"}
     too_large = dataprep.fit(data, max_tokens=9999, **asked)
     assert (too_large.verdict, too_large.to_dict()["recipe"]["accumulation"]) == ("does not fit", 1)
     assert dataprep.fit(data, max_tokens=too_large.max_tokens, **asked).verdict == "fits"
