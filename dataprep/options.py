@@ -423,7 +423,13 @@ class BatchOptions(Options):
     pad_to_multiple_of: int = option(8, "Pad lengths up to a multiple of this.", minimum=1)
     pack: bool = option(False, "Pack whole examples into rows of at most --max-len.")
     world_size: int = option(1, "Number of training processes.", minimum=1)
-    seed: int = option(0, "Seed of the shuffle.", minimum=0)
+    seed: int | None = option(
+        None, "Seed of the shuffle. Default: 0, and under Trainer that of its arguments.", minimum=0
+    )
+
+    @property
+    def shuffle_seed(self) -> int:
+        return self.seed or 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -77,7 +77,14 @@ def build_folder(
     if built.resumed_chunks:
         message += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
     assert planner is not None
-    planner.folder = PreparedFolder.open(path)  # the folder has moved, and its plan still holds
+    folder = PreparedFolder.open(path)  # the folder has moved, and its plan still holds
+    # The folder doesn't store a filter, and this build's own advice needs it.
+    reading = ReadOptions.from_stored(
+        {**vars(folder.manifest.reading), "where": spec.sources[0].reading.where}
+    )
+    added = dict(spec.added_by_flags)
+    manifest = replace(folder.manifest, reading=reading, added_by_flags=added)
+    planner.folder = replace(folder, manifest=manifest)
     return BuildResult(planner, spec.gates.non_defaults(), message, page)
 
 

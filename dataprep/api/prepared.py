@@ -210,7 +210,7 @@ class Prepared:
         options = self._planner.trainer_options(
             {**batching, **named, "world_size": args.world_size}, arguments.rows_on_a_rank(args)
         )
-        follows_args_seed = seed is None and "seed" not in self._manifest.batching.non_defaults()
+        follows_args_seed = options.seed is None
         seeded = replace(options, seed=args.seed) if follows_args_seed else options
         self._planner.check_model(seeded, model, tokenizer)
         if options.pack:
@@ -222,7 +222,9 @@ class Prepared:
             budget, purpose = auto_budget.choose(self._planner, model, args, options)
             seeded = replace(seeded, max_tokens=budget)
         plan, least = self._planner.plan(seeded), arguments.asked_accumulation(args)
-        accumulation = arguments.accumulation_for(plan.train, args, seeded.seed, least, worst_first)
+        accumulation = arguments.accumulation_for(
+            plan.train, args, seeded.shuffle_seed, least, worst_first
+        )
         feeds = {"train": Feed(self._folder, plan, "train", model, accumulation, worst_first)}
         if eval_data is not None:
             path = eval_data.path if isinstance(eval_data, OpenedFolder) else eval_data

@@ -46,7 +46,9 @@ class Plan:
             raise UsageError(
                 f"There is no split {quoted([split])}. Use {quoted(self._plan.schedules)}."
             )
-        batches = batches_of(self._plan.schedules[split].epoch(self._plan.options.seed, epoch))
+        batches = batches_of(
+            self._plan.schedules[split].epoch(self._plan.options.shuffle_seed, epoch)
+        )
         return ([] if batch.is_filler else batch.rows for batch in batches)
 
     def to_dict(self) -> Json:
@@ -75,9 +77,10 @@ class Report:
         return deepcopy(self._figures.complete())
 
     @checked
-    def to_html(self, path: PathLike | None = None) -> str:
-        """The page, which is also written to `path` if one is given."""
-        return self._figures.to_html(path)
+    def to_html(self, path: PathLike | None = None, *, overwrite: bool = False) -> str:
+        """The page, which is also written to `path` if one is given. Only with `overwrite` does it
+        replace a page that dataprep didn't write."""
+        return self._figures.to_html(path, overwrite)
 
     @checked
     def to_text(self, *, details: bool = False) -> str:

@@ -79,7 +79,7 @@ class BatchPlan:
             *self._lengths,
             self._step_budget,
             rows_per_step,
-            seed=options.seed,
+            seed=options.shuffle_seed,
             world_size=options.world_size,
             pack=options.pack,
         )

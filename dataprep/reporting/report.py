@@ -19,6 +19,7 @@ class ReportFigures:
     ) -> None:
         self._statistics: Statistics | None = statistics
         self.figures, self._is_audit = statistics.summary(), is_audit
+        self._command_to_share = statistics.command_to_share
         if fit:
             self.figures |= {"fit": fit, "warnings": self.figures["warnings"] + fit["warnings"]}
         unseen = sum(s["set_aside"] for s in self.figures["steps"] if s["name"] == "--sample")
@@ -49,7 +50,8 @@ class ReportFigures:
     def to_html(self, path: PathLike | None, overwrite: bool = False) -> str:
         from dataprep.reporting.views.html import render_page
 
-        page = render_page(self.complete())
+        advised = {**self.figures["recommendation"], "command": self._command_to_share}
+        page = render_page({**self.complete(), "recommendation": advised})
         if path is not None:
             output = Output.page(path, overwrite)
             try:

@@ -137,7 +137,9 @@ class Statistics:
                 padded(side, multiple, limit if is_truncated else None)
                 for side, limit in zip(sides, self._limits, strict=True)
             )
-            order = np.random.default_rng(self._batching.seed).permutation(len(padded_lengths))
+            order = np.random.default_rng(self._batching.shuffle_seed).permutation(
+                len(padded_lengths)
+            )
             strategies = {
                 "whole_dataset": baselines.whole_dataset(padded_lengths, padded_targets, size),
                 "random": baselines.shuffled(padded_lengths, padded_targets, size, order),
@@ -203,6 +205,12 @@ class Statistics:
         reason = "for sources {}; for targets {}".format(*reasons) if reasons[1:] else reasons[0]
         command = advice.build_command(self._manifest, self._batching, limits)
         return {**limits, "reason": reason, "command": command}
+
+    @property
+    def command_to_share(self) -> str:
+        """The recommended command, without the text of any filter."""
+        limits = {k: v for k, v in self._recommendation.items() if k not in ("reason", "command")}
+        return advice.build_command(self._manifest.without_filters(), self._batching, limits)
 
 
 def _planned(name: str, plan: BatchPlan) -> Json:

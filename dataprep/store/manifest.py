@@ -1,7 +1,7 @@
 """The manifest describes a prepared folder. It is written last, so a folder with one is whole."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -172,14 +172,22 @@ class Manifest:
             raise _damaged(folder, "it has no max_len")
         return manifest
 
+    def without_filters(self) -> "Manifest":
+        """As it may be shared: a filter may name the customer whom it takes out."""
+
+        def hidden(reading: ReadOptions) -> ReadOptions:
+            where = reading.where and NOT_STORED
+            return ReadOptions.from_stored({**vars(reading), "where": where})
+
+        added = dict(self.added_by_flags)
+        if "where" in added:
+            added["where"] = [NOT_STORED]
+        sources = [replace(source, reading=hidden(source.reading)) for source in self.sources]
+        return replace(self, reading=hidden(self.reading), sources=sources, added_by_flags=added)
+
     def write(self, folder: Path) -> None:
-        stored: dict[str, Any] = asdict(self) | {"batching": self.batching.non_defaults()}
+        stored = asdict(self.without_filters()) | {"batching": self.batching.non_defaults()}
         del stored["tokenizer"]["templates"]  # the tokenizer's own folder has them
-        # A filter may name what it takes out, as in: customer <> 'ana@example.com'
-        for reading in (stored["reading"], *(source["reading"] for source in stored["sources"])):
-            reading["where"] = reading["where"] and NOT_STORED
-        if "where" in self.added_by_flags:
-            stored["added_by_flags"]["where"] = [NOT_STORED]
         write_json(folder / NAME, stored)
 
     @property

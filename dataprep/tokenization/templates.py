@@ -23,8 +23,8 @@ from dataprep.tokenization.template_code import TemplateCode
 
 # The key of a message whose empty content the template gets as null.
 _NULL_CONTENT = "has_null_content"
-_DEFAULT_FORMAT = "{prompt}\n"
-_PROMPT_FORMAT = (
+DEFAULT_FORMAT = "{prompt}\n"
+PROMPT_FORMAT = (
     "{% for m in messages %}"
     "{% if m.role == 'system' %}{{ m.content + '\\n\\n' }}"
     "{% elif m.role == 'assistant' %}{{ m.content + eos_token }}"
@@ -84,10 +84,10 @@ class Template:
         self._variables = facts.special_tokens | spec.options.template_args
         sources = facts.templates
         if not self.is_chat:
-            prompt_format = spec.options.prompt_format or _DEFAULT_FORMAT
+            prompt_format = spec.options.prompt_format or DEFAULT_FORMAT
             before, _, after = prompt_format.partition("{prompt}")
             self._variables |= {"before": before, "after": after}
-            self.name, sources = f"the prompt format {prompt_format!r}", {"default": _PROMPT_FORMAT}
+            self.name, sources = f"the prompt format {prompt_format!r}", {"default": PROMPT_FORMAT}
             if "eos_token" not in self._variables:
                 raise DataprepError(
                     f"{facts.name} has neither a chat template nor an end token, so a model would "

@@ -51,13 +51,13 @@ class _Attachment:
         dataset = trainer.train_dataset
         if isinstance(dataset, BatchDataset) and dataset.run is not None:
             feed, run = dataset.feed, dataset.run
-            seed = args.seed if run.follows_args_seed else feed.options.seed
+            seed = args.seed if run.follows_args_seed else feed.options.shuffle_seed
             if run.follows_args_seed and self._checkpoint:
                 seed = resuming.seed_to_resume(resuming.record_in(self._checkpoint), args.seed)
             accumulation = arguments.accumulation_for(
                 feed.schedule, args, seed, run.least_accumulation, feed.worst_first
             )
-            if (seed, accumulation) != (feed.options.seed, feed.accumulation):
+            if (seed, accumulation) != (feed.options.shuffle_seed, feed.accumulation):
                 trainer.train_dataset = BatchDataset(feed.reordered(seed, accumulation), run)
             if overrides.is_overridden(args, "gradient_accumulation_steps"):
                 arguments.set_accumulation(args, accumulation)

@@ -11,6 +11,7 @@ from dataprep.core.tokenizer_facts import TokenizerFacts, vocabulary_fingerprint
 from dataprep.errors import DataprepError, DataprepWarning
 from dataprep.planning.shapes import BatchShape
 from dataprep.store.manifest import Manifest
+from dataprep.tokenization.loading import auto_tokenizer
 
 
 def uses_flash_attention(model: Any) -> bool:
@@ -49,16 +50,13 @@ def model_faults(manifest: Manifest, longest: BatchShape, model: Any) -> list[st
 def _local_tokenizer(model: Any) -> Any:
     """The tokenizer that lies beside a model's weights, if it is on this machine."""
     from huggingface_hub import try_to_load_from_cache
-    from transformers import AutoTokenizer
 
     name = unwrapped(model).name_or_path
     try:
         for file in ("tokenizer.json", "tokenizer_config.json") if name else ():
             path = Path(name, file) if Path(name).is_dir() else try_to_load_from_cache(name, file)
             if isinstance(path, str | Path) and Path(path).is_file():
-                return AutoTokenizer.from_pretrained(
-                    name, local_files_only=True, trust_remote_code=False
-                )
+                return auto_tokenizer(name, offline=True)
     except (OSError, ValueError):
         pass
     return None

@@ -67,7 +67,7 @@ class Loader(DataLoader):
         self._device: Any = None
         self._late_checks = late_checks
         # Without its own generator, DataLoader would advance the global one, which dropout uses.
-        options.setdefault("generator", torch.Generator().manual_seed(feed.options.seed))
+        options.setdefault("generator", torch.Generator().manual_seed(feed.options.shuffle_seed))
         super().__init__(
             feed.maker, batch_size=None, sampler=self._row_sampler, collate_fn=_identity, **options
         )

@@ -82,7 +82,8 @@ class Feed:
     @property
     def fingerprint(self) -> str:
         """A saved loader state carries this, and is refused under other data or another order."""
-        order = [ORDER_VERSION, self._shards, self._split, self.options.non_defaults()]
+        options = replace(self.options, seed=self.options.seed or None).non_defaults()
+        order = [ORDER_VERSION, self._shards, self._split, options]
         return fingerprint([*order, self.accumulation, self.worst_first])
 
     @property
@@ -100,7 +101,7 @@ class Feed:
     @property
     def step_order(self) -> Json:
         """All that decides which rows each optimizer step has."""
-        options = asdict(self.options)
+        options = asdict(self.options) | {"seed": self.options.shuffle_seed}
         options |= {"accumulation": self.accumulation, "worst_first": self.worst_first}
         if self.has_random_steps:
             options = {name: options[name] for name in ("rows_per_step", "seed")}
@@ -110,14 +111,14 @@ class Feed:
         """Whether a trainer that steps after every `accumulation` batches has the plan's steps."""
         if accumulation != self.accumulation or not isinstance(self.schedule, StepSchedule):
             return accumulation == self.accumulation
-        seed, worst_first = self.options.seed, self.worst_first
+        seed, worst_first = self.options.shuffle_seed, self.worst_first
         return accumulation == self.schedule.fixed_accumulation(
             seed, epochs, accumulation, worst_first
         )
 
     def epoch(self, number: int) -> Epoch:
         if self._latest is None or self._latest[0] != number:
-            seed = self.options.seed
+            seed = self.options.shuffle_seed
             epoch = self.schedule.epoch(seed, number, self.accumulation, self.worst_first)
             self._latest = number, epoch
         return self._latest[1]
@@ -138,7 +139,7 @@ class Feed:
         if isinstance(self.schedule, StepSchedule):
             planned = [self.schedule.batch_of(shapes[batch]) for batch in chosen]
         else:
-            epoch = self.schedule.epoch(self.options.seed, 0, worst_first=False)
+            epoch = self.schedule.epoch(self.options.shuffle_seed, 0, worst_first=False)
             places = np.argsort(epoch.order)
             planned = [epoch[places[batch]] for batch in chosen]
         return [(shapes[n], self.maker[batch]) for n, batch in zip(chosen, planned, strict=True)]

@@ -5,7 +5,7 @@ from typing import Any
 from dataprep.core.aliases import Json
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
-from dataprep.tokenization.templates import _DEFAULT_FORMAT, _PROMPT_FORMAT
+from dataprep.tokenization.templates import DEFAULT_FORMAT, PROMPT_FORMAT
 
 # A seq2seq source is the messages before the last answer, with line ends between.
 _SOURCE = (
@@ -57,8 +57,8 @@ def _template_of_format(manifest: Manifest, tokenizer: Any) -> str:
     if manifest.is_seq2seq:
         body, values = _SOURCE, {"own_bos": ""}
     else:
-        prompt_format, closing = prompt_format or _DEFAULT_FORMAT, []
-        body, values = _PROMPT_FORMAT, {"own_bos": facts.special_tokens.get("bos_token", "")}
+        prompt_format, closing = prompt_format or DEFAULT_FORMAT, []
+        body, values = PROMPT_FORMAT, {"own_bos": facts.special_tokens.get("bos_token", "")}
         values["eos_token"] = facts.special_tokens["eos_token"]
     values["before"], _, values["after"] = (prompt_format or "").partition("{prompt}")
     for name, ids in (("opening", opening), ("closing", closing)):
