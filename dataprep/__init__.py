@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     )
     from dataprep.api.prepared import Prepared
     from dataprep.api.results import Fit, Plan, Report
-    from dataprep.training.collator import Collator
-    from dataprep.training.preflight_result import Preflight
-    from dataprep.training.sampler import TokenBudgetSampler
-    from dataprep.training.watch import MemoryWatch
+    from dataprep.training.checks.preflight_result import Preflight
+    from dataprep.training.loader.collator import Collator
+    from dataprep.training.loader.sampler import TokenBudgetSampler
+    from dataprep.training.trainer.watch import MemoryWatch
 
 __version__ = "0.3.0"
 __all__ = [
@@ -48,14 +48,14 @@ __all__ = [
 ]
 # Each name is imported on first use, so that `import dataprep` and --help are instant.
 _MODULE_OF = {
-    "Collator": "training.collator",
+    "Collator": "training.loader.collator",
     "Fit": "api.results",
-    "MemoryWatch": "training.watch",
+    "MemoryWatch": "training.trainer.watch",
     "Plan": "api.results",
-    "Preflight": "training.preflight_result",
+    "Preflight": "training.checks.preflight_result",
     "Prepared": "api.prepared",
     "Report": "api.results",
-    "TokenBudgetSampler": "training.sampler",
+    "TokenBudgetSampler": "training.loader.sampler",
 }
 
 

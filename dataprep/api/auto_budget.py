@@ -15,7 +15,8 @@ from dataprep.errors import DataprepError, DataprepWarning
 from dataprep.memory.estimate import gib
 from dataprep.options import BatchOptions
 from dataprep.store.files import fingerprint
-from dataprep.training import live_recipe, resuming
+from dataprep.training.checks import live_recipe
+from dataprep.training.trainer import resuming
 
 
 def choose(

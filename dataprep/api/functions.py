@@ -17,10 +17,10 @@ from dataprep.errors import DataprepWarning, UsageError
 from dataprep.options import NoteName, Optimizer
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest
-from dataprep.training.compatibility import model_faults
+from dataprep.training.checks.compatibility import model_faults
+from dataprep.training.checks.preflight_result import Preflight
 from dataprep.training.extras import require_torch
-from dataprep.training.feed import Feed
-from dataprep.training.preflight_result import Preflight
+from dataprep.training.loader.feed import Feed
 
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures
@@ -202,8 +202,8 @@ def preflight(
         gradient_checkpointing: Report a problem unless checkpointing is active.
     """
     require_torch()
-    from dataprep.training.arguments import rows_on_a_rank
-    from dataprep.training.preflight import obstacle, run_preflight
+    from dataprep.training.checks.preflight import obstacle, run_preflight
+    from dataprep.training.trainer.arguments import rows_on_a_rank
 
     planner = data.__wrapped__
     options = planner.options(batching)

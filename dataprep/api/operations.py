@@ -179,7 +179,7 @@ def fit_gpu(
     )
     world_size = batching.get("world_size")
     if isinstance(model, LoadedModel):
-        from dataprep.training import live_recipe
+        from dataprep.training.checks import live_recipe
 
         chosen = fitting.Model(*live_recipe.name_and_config(model))
         given = live_recipe.read_recipe(model, args, given)
@@ -198,7 +198,7 @@ def fit_gpu(
             return fitting.fit_shape(shape or "", chosen, recipe)
         planned = planner.options(batching)
         if args is not None:
-            from dataprep.training.arguments import rows_on_a_rank
+            from dataprep.training.trainer.arguments import rows_on_a_rank
 
             batching["world_size"] = fitting.with_ranks(planned, recipe).world_size
             planned = planner.trainer_options(batching, rows_on_a_rank(args, recipe.accumulation))

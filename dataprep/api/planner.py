@@ -13,12 +13,12 @@ from dataprep.planning.shapes import BatchShape
 from dataprep.store import ledger
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest
-from dataprep.training import compatibility
-from dataprep.training.feed import Feed
+from dataprep.training.checks import compatibility
+from dataprep.training.loader.feed import Feed
 
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures
-    from dataprep.training.answer_ends import AnswerEnd
+    from dataprep.training.generation.answer_ends import AnswerEnd
 
 FILL = "fill"
 
@@ -43,7 +43,7 @@ class Planner:
 
     @cached_property
     def answer_ends(self) -> "list[AnswerEnd]":
-        from dataprep.training.answer_ends import answer_ends
+        from dataprep.training.generation.answer_ends import answer_ends
 
         return answer_ends(self.folder)
 

@@ -14,16 +14,16 @@ from dataprep.core.aliases import PathLike
 from dataprep.core.arguments import LoadedModel, LoadedTokenizer, OpenedFolder, checked
 from dataprep.errors import UsageError
 from dataprep.store.folder import PreparedFolder
-from dataprep.training.collator import Collator
 from dataprep.training.extras import require_torch
-from dataprep.training.feed import Feed
-from dataprep.training.padding import Padder
-from dataprep.training.sampler import check_launched_as, resolve_rank
+from dataprep.training.loader.collator import Collator
+from dataprep.training.loader.feed import Feed
+from dataprep.training.loader.padding import Padder
+from dataprep.training.loader.sampler import check_launched_as, resolve_rank
 
 if TYPE_CHECKING:
     import datasets
 
-    from dataprep.training.dataloader import Loader
+    from dataprep.training.loader.dataloader import Loader
 
 
 class Prepared:
@@ -59,7 +59,7 @@ class Prepared:
     def tokenizer(self) -> Any:
         """The tokenizer that made the rows, from the folder's own copy. Its chat template gives
         the stored ids, also for rows that were made with a prompt format or template arguments."""
-        from dataprep.training.saved_tokenizer import load_tokenizer
+        from dataprep.training.generation.saved_tokenizer import load_tokenizer
 
         return load_tokenizer(self._folder)
 
@@ -133,8 +133,8 @@ class Prepared:
                 `num_workers`.
         """
         torch = require_torch()
-        from dataprep.training.dataloader import Loader
-        from dataprep.training.leaks import check_packing
+        from dataprep.training.checks.leaks import check_packing
+        from dataprep.training.loader.dataloader import Loader
 
         self._folder.check_split(split)
         if accumulation < 1:
@@ -163,7 +163,7 @@ class Prepared:
 
     def _teach_to_stop(self, model: Any) -> None:
         if model is not None:
-            from dataprep.training import stop_tokens
+            from dataprep.training.generation import stop_tokens
 
             stop_tokens.teach(model, self._planner.answer_ends)
 
@@ -197,8 +197,9 @@ class Prepared:
                 folder's, or else `args.seed`.
         """
         require_torch()
-        from dataprep.training import arguments, leaks, trainer
-        from dataprep.training.batch_dataset import Run
+        from dataprep.training.checks import leaks
+        from dataprep.training.trainer import arguments, keywords
+        from dataprep.training.trainer.batch_dataset import Run
 
         if batching.get("world_size") not in (None, args.world_size):
             raise UsageError(
@@ -233,4 +234,4 @@ class Prepared:
         elif "validation" in self._manifest.splits:
             feeds["validation"] = Feed(self._folder, plan, "validation", model)
         run = Run(follows_args_seed, least, self._planner.answer_ends, purpose)
-        return trainer.trainer_keywords(model, args, self._folder, feeds, run)
+        return keywords.trainer_keywords(model, args, self._folder, feeds, run)

@@ -11,7 +11,7 @@ from accelerate import Accelerator
 
 import dataprep
 from dataprep import DataprepError
-from dataprep.training.compatibility import check_tokenizer
+from dataprep.training.checks.compatibility import check_tokenizer
 from tests import tiny
 from tests.helpers import random_pairs, stored
 from tests.training.oracle import (

@@ -4,7 +4,7 @@ import torch
 from accelerate import ParallelismConfig
 
 from dataprep import DataprepError
-from dataprep.training import leaks
+from dataprep.training.checks import leaks
 from tests import tiny
 from tests.training.harness import make_trainer
 

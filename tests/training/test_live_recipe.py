@@ -13,7 +13,7 @@ from dataprep import DataprepError, DataprepWarning
 from dataprep.api import auto_budget
 from dataprep.memory import losses
 from dataprep.memory.cards import GIB
-from dataprep.training.live_recipe import read_recipe
+from dataprep.training.checks.live_recipe import read_recipe
 from tests import tiny
 from tests.training.harness import arguments, make_trainer
 

@@ -7,8 +7,8 @@ import transformers
 
 import dataprep
 from dataprep import DataprepWarning
-from dataprep.training import watch
-from dataprep.training.measuring import measuring
+from dataprep.training.checks.measuring import measuring
+from dataprep.training.trainer import watch
 from tests import tiny
 from tests.helpers import stored
 from tests.training.harness import FILL, make_trainer

@@ -9,9 +9,9 @@ import torch
 from accelerate.utils import recursively_apply
 
 from dataprep.core.loaded_model import text_config
-from dataprep.training import weighing
-from dataprep.training.batch_dataset import BatchDataset
-from dataprep.training.patching import around, replaced
+from dataprep.training.trainer import weighing
+from dataprep.training.trainer.batch_dataset import BatchDataset
+from dataprep.training.trainer.patching import around, replaced
 
 
 def evaluation_loop(

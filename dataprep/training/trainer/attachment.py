@@ -7,9 +7,10 @@ from typing import Any
 
 from transformers.trainer_utils import get_last_checkpoint
 
-from dataprep.training import arguments, evaluation, overrides, resuming, stop_tokens, weighing
-from dataprep.training.batch_dataset import BatchDataset, ItemCollator
-from dataprep.training.patching import wrap
+from dataprep.training.generation import stop_tokens
+from dataprep.training.trainer import arguments, evaluation, overrides, resuming, weighing
+from dataprep.training.trainer.batch_dataset import BatchDataset, ItemCollator
+from dataprep.training.trainer.patching import wrap
 
 _ATTRIBUTE = "dataprep_attachment"
 

@@ -15,11 +15,11 @@ import torch
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.core.loaded_model import unwrapped
 from dataprep.errors import DataprepError
-from dataprep.training import trial
-from dataprep.training.answer_ends import AnswerEnd
-from dataprep.training.compatibility import uses_flash_attention
+from dataprep.training.checks import trial
+from dataprep.training.checks.compatibility import uses_flash_attention
+from dataprep.training.generation.answer_ends import AnswerEnd
 from dataprep.training.parallelism import is_sharded
-from dataprep.training.saying import say
+from dataprep.training.trainer.saying import say
 
 # A model writes a token if the token has at least this probability at the end of some answer.
 _LEAST_PROBABILITY = 0.05

@@ -16,8 +16,8 @@ from dataprep.planning.steps import StepSchedule
 from dataprep.store.files import fingerprint
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.shards import ShardReader
-from dataprep.training.compatibility import uses_flash_attention
-from dataprep.training.padding import Batch, Padder
+from dataprep.training.checks.compatibility import uses_flash_attention
+from dataprep.training.loader.padding import Batch, Padder
 
 
 @dataclass(frozen=True)

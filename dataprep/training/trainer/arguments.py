@@ -12,8 +12,8 @@ from dataprep.memory import losses
 from dataprep.planning.schedule import Schedule
 from dataprep.planning.shapes import ceil_div
 from dataprep.planning.steps import StepSchedule
-from dataprep.training import overrides
 from dataprep.training.parallelism import is_model_parallel, shared_batches
+from dataprep.training.trainer import overrides
 
 _PACK = "pass pack=True to trainer_kwargs"
 _ORDER = "the plan orders the rows"

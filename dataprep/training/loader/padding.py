@@ -11,7 +11,7 @@ from dataprep.core.loaded_model import text_config
 from dataprep.core.ragged import Example, Ints
 from dataprep.planning.shapes import BatchShape, padded
 from dataprep.store.manifest import Manifest
-from dataprep.training.compatibility import embedding_rows
+from dataprep.training.checks.compatibility import embedding_rows
 from dataprep.training.extras import require_torch
 
 Batch = dict[str, Any]

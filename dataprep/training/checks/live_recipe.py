@@ -12,7 +12,8 @@ from dataprep.core.aliases import Json
 from dataprep.core.loaded_model import is_checkpointed, text_config, unwrapped
 from dataprep.errors import DataprepError
 from dataprep.memory.losses import TiledLoss
-from dataprep.training import arguments, parallelism
+from dataprep.training import parallelism
+from dataprep.training.trainer import arguments
 
 _PRECISIONS = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
 

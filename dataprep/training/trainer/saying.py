@@ -8,8 +8,8 @@ from dataprep.core.launcher import launcher_rank
 from dataprep.core.wording import counted, printable
 from dataprep.planning.shapes import Shapes, ceil_div
 from dataprep.planning.steps import StepSchedule
-from dataprep.training import arguments
-from dataprep.training.feed import Feed
+from dataprep.training.loader.feed import Feed
+from dataprep.training.trainer import arguments
 
 
 def say(sentence: str) -> None:

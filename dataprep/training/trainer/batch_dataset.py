@@ -11,10 +11,10 @@ from dataprep.core.codes import IGNORED_LABEL
 from dataprep.errors import DataprepError
 from dataprep.planning.epoch import PlannedBatch
 from dataprep.store.folder import PreparedFolder
-from dataprep.training.answer_ends import AnswerEnd
-from dataprep.training.feed import Feed
-from dataprep.training.padding import Batch
-from dataprep.training.saved_tokenizer import load_tokenizer
+from dataprep.training.generation.answer_ends import AnswerEnd
+from dataprep.training.generation.saved_tokenizer import load_tokenizer
+from dataprep.training.loader.feed import Feed
+from dataprep.training.loader.padding import Batch
 
 
 @dataclass(frozen=True)

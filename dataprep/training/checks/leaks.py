@@ -8,8 +8,8 @@ from dataprep.core.loaded_model import text_config, unwrapped
 from dataprep.core.model_config import layer_kinds, recurrent_layers
 from dataprep.errors import DataprepError
 from dataprep.planning.plan import check_packable
-from dataprep.training import trial
-from dataprep.training.compatibility import embedding_rows
+from dataprep.training.checks import trial
+from dataprep.training.checks.compatibility import embedding_rows
 from dataprep.training.parallelism import shared_batches
 
 _PROBE_TOKENS = 8

@@ -11,7 +11,7 @@ from dataprep.core.loaded_model import text_config
 from dataprep.core.wording import counted
 from dataprep.errors import DataprepWarning
 from dataprep.planning.shapes import BatchShape
-from dataprep.training.batch_dataset import BatchDataset
+from dataprep.training.trainer.batch_dataset import BatchDataset
 
 _RISES_TO_WARN = 3
 _LEAST_RISE = 2**20

@@ -11,8 +11,8 @@ from torch.utils.data import DataLoader, DistributedSampler
 from dataprep.core.arguments import checked
 from dataprep.errors import DataprepError, UsageError
 from dataprep.planning.epoch import PlannedBatch, batches_of
-from dataprep.training.feed import Feed
-from dataprep.training.padding import Batch
+from dataprep.training.loader.feed import Feed
+from dataprep.training.loader.padding import Batch
 
 _FIXED_BY_THE_PLAN = ("shuffle", "sampler", "batch_sampler", "collate_fn", "drop_last", "in_order")
 

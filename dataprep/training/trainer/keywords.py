@@ -7,9 +7,10 @@ from typing import Any
 from dataprep.errors import DataprepWarning
 from dataprep.memory.losses import LogitsLoss
 from dataprep.store.folder import PreparedFolder
-from dataprep.training import arguments, callback, saying, stop_tokens, weighing
-from dataprep.training.batch_dataset import BatchDataset, ItemCollator, Run
-from dataprep.training.feed import Feed
+from dataprep.training.generation import stop_tokens
+from dataprep.training.loader.feed import Feed
+from dataprep.training.trainer import arguments, callback, saying, weighing
+from dataprep.training.trainer.batch_dataset import BatchDataset, ItemCollator, Run
 
 
 def trainer_keywords(

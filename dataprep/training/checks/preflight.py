@@ -10,10 +10,11 @@ from dataprep.core.loaded_model import checkpointing_switch, is_checkpointed, te
 from dataprep.memory.losses import TiledLoss, as_in_trainer
 from dataprep.memory.optimizers import state_sizes
 from dataprep.planning.shapes import BatchShape
-from dataprep.training import arguments, parallelism
-from dataprep.training.measuring import measuring
-from dataprep.training.padding import Batch
-from dataprep.training.preflight_result import Preflight
+from dataprep.training import parallelism
+from dataprep.training.checks.measuring import measuring
+from dataprep.training.checks.preflight_result import Preflight
+from dataprep.training.loader.padding import Batch
+from dataprep.training.trainer import arguments
 
 
 def _static_mistakes(model: Any, args: Any, wants_checkpointing: bool) -> Iterator[str]:

@@ -13,7 +13,7 @@ from dataprep.core.wording import preview
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import BatchOptions
 from dataprep.planning.shapes import batch_cost
-from dataprep.training.padding import Batch, Padder
+from dataprep.training.loader.padding import Batch, Padder
 
 
 class Collator:

@@ -6,8 +6,10 @@ from typing import Any
 import transformers.trainer
 
 from dataprep.errors import DataprepError
-from dataprep.training import attachment, leaks, resuming, stop_tokens
-from dataprep.training.batch_dataset import BatchDataset
+from dataprep.training.checks import leaks
+from dataprep.training.generation import stop_tokens
+from dataprep.training.trainer import attachment, resuming
+from dataprep.training.trainer.batch_dataset import BatchDataset
 
 
 def install() -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from dataprep.core.loaded_model import unwrapped
-from dataprep.training.compatibility import uses_flash_attention
+from dataprep.training.checks.compatibility import uses_flash_attention
 from dataprep.training.parallelism import is_sharded
 
 

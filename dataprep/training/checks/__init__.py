@@ -1,0 +1,1 @@
+"""What is read from a live model, or tried on it, before training starts."""

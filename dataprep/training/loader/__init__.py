@@ -1,0 +1,1 @@
+"""Batches of tensors for any loop: the collator, the sampler and the DataLoader."""

@@ -1,0 +1,1 @@
+"""The glue to transformers' Trainer and its subclasses."""
