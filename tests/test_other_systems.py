@@ -58,7 +58,7 @@ def test_audit_and_convert_delete_their_temporary_files(cli, on_windows, monkeyp
     given = (SAMPLES / "support_en.csv").read_bytes()
     assert cli("audit", "-", "--tokenizer", "bytes", stdin=given).code == 0
     for _ in range(2):
-        assert cli("convert", "-", "--out", "rows.jsonl", stdin=given).code == 0
+        assert cli("convert", "-", "--out", "rows.jsonl", "--overwrite", stdin=given).code == 0
     assert list(Path("temporary").glob("*dataprep*")) == []
 
 

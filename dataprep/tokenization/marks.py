@@ -52,6 +52,8 @@ class Style(NamedTuple):
     # In a call's arguments, or else in its name, for templates that look an argument up.
     in_arguments: bool = True
     unmarked_roles: tuple[str, ...] = ()
+    # For templates that compare whole messages, as Mistral's do to find the last question.
+    keeps_equality: bool = False
 
 
 STYLES = (
@@ -59,7 +61,22 @@ STYLES = (
     Style(in_arguments=False),
     Style(at_edges=False),
     Style(at_edges=False, in_arguments=False, unmarked_roles=("system", "tool")),
+    Style(keeps_equality=True),
 )
+
+
+class _EqualAsUnmarked(dict[str, object]):
+    """A marked message that equals another wherever the two messages were equal before marking."""
+
+    def __init__(self, marked: Message, unmarked: Message) -> None:
+        super().__init__(marked)
+        self._unmarked = unmarked
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _EqualAsUnmarked) and self._unmarked == other._unmarked
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 class MarkedMessages:
@@ -122,6 +139,8 @@ class MarkedMessages:
             marked["content"] = self._text(index, Kind.TEXT, content, even_empty=role == "tool")
         if calls := message.get("tool_calls"):
             marked["tool_calls"] = [self._call(index, *numbered) for numbered in enumerate(calls)]
+        if self._style.keeps_equality:
+            return _EqualAsUnmarked(marked, message)
         return marked
 
     def _text(self, index: int, kind: Kind, text: str, even_empty: bool = False) -> str:

@@ -44,7 +44,7 @@ def test_one_command_cleans_the_help_desk_export(documented):
     assert report["rows"] == {"read": 24, "kept": 22, "truncated": 0, "dropped": 1, "rejected": 1}
     assert [(step["name"], step["changed"], step["rows_left"]) for step in report["steps"]] == [
         ("reading", 0, 23),
-        ("--where", 11, 23),
+        ("--role", 11, 23),
         ("--clean", 18, 23),
         ("--redact", 6, 23),
         ("--near-duplicates", 0, 22),
