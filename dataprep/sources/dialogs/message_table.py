@@ -20,7 +20,8 @@ from dataprep.sources.dialogs.dates import order_keys
 from dataprep.sources.mapping.by_column import as_texts
 from dataprep.sources.mapping.cells import BadRow
 from dataprep.sources.mapping.messages import MessageReader
-from dataprep.sources.mapping.weights import is_partial_weight, truth
+from dataprep.sources.mapping.truth import truth
+from dataprep.sources.mapping.weights import is_partial_weight
 from dataprep.sources.parts import ParsedPart
 
 # The `dialog` of a row that names none.

@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 from dataprep.core.arrays import Strings
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Extras, Messages
-from dataprep.sources.mapping.by_row import BAD_KTO_LABELS, FALSE_LABELS, SETTINGS
+from dataprep.sources.mapping.by_row import SETTINGS
 from dataprep.sources.mapping.cells import is_blank
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.dialects import CONTENT_KEYS, SPEAKER_KEYS
 from dataprep.sources.mapping.messages import MessageReader
-from dataprep.sources.mapping.weights import is_full_weight
+from dataprep.sources.mapping.weights import is_bad_kto_label, is_false_label, is_full_weight
 from dataprep.sources.mapping.written import WRITTEN
 
 _MESSAGE_KEYS = {*SPEAKER_KEYS, *CONTENT_KEYS}
@@ -57,8 +57,8 @@ def as_table(records: Iterable[Any], columns: Columns) -> pa.Table | None:
     def is_plain(record: Any) -> bool:
         return (
             type(record) is dict
-            and not (columns.label and str(record.get(columns.label)).strip() in FALSE_LABELS)
-            and str(record.get(columns.kto_label)).strip() not in BAD_KTO_LABELS
+            and not (columns.label and is_false_label(record.get(columns.label)))
+            and not (columns.kto_label and is_bad_kto_label(record.get(columns.kto_label)))
             and (columns.weight is None or is_full_weight(record.get(columns.weight)))
             and all(type(record.get(name, "")) is str or record[name] is None for name in names)
             and (columns.messages is None or _is_plain_dialog(record.get(columns.messages)))
@@ -85,9 +85,9 @@ def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system:
     if columns.instances:
         return BulkRows.none_of(len(table))
     taken, cells = np.ones(len(table), bool), {}
-    for name, bad in ((columns.label, FALSE_LABELS), (columns.kto_label, BAD_KTO_LABELS)):
+    for name, is_bad in ((columns.label, is_false_label), (columns.kto_label, is_bad_kto_label)):
         if name in table.column_names:
-            taken &= np.array([str(v).strip() not in bad for v in table[name].to_pylist()], bool)
+            taken &= np.array([not is_bad(label) for label in table[name].to_pylist()], bool)
     if columns.weight in table.column_names:
         taken &= np.array(list(map(is_full_weight, table[columns.weight].to_pylist())), bool)
     for purpose, name in vars(columns).items():

@@ -23,11 +23,9 @@ from dataprep.sources.mapping.columns import Columns, normalized
 from dataprep.sources.mapping.dialects import ROLE_NAMES, SPEAKER_KEYS, is_dialog_item, transcript
 from dataprep.sources.mapping.messages import MessageReader
 from dataprep.sources.mapping.tools import ToolLists
-from dataprep.sources.mapping.weights import is_partial_weight, truth
+from dataprep.sources.mapping.truth import truth
+from dataprep.sources.mapping.weights import is_bad_kto_label, is_false_label, is_partial_weight
 
-# How a row says that its answer is bad. Only in KTO's layout does a 0 say so too.
-FALSE_LABELS = ("false", "False", "FALSE")
-BAD_KTO_LABELS = (*FALSE_LABELS, "0", "0.0")
 # The items of OpenAI's Responses API that have no role, and may open an answer.
 _RESPONSES_ITEMS = ("reasoning", "function_call", "custom_tool_call")
 # Some data has a column "reasoning" that only says whether, or how hard, the model thought.
@@ -67,9 +65,9 @@ class RecordReader:
             )
         if columns.text:
             return Conversation([self._required(TEXT_ROLE, cell(columns.text), "text")])
-        if str(cell(columns.label)).strip() in FALSE_LABELS:
+        if is_false_label(cell(columns.label)):
             raise BadRow(f"{quoted([columns.label])} is false, which marks a bad answer")
-        if str(cell(columns.kto_label)).strip() in BAD_KTO_LABELS:
+        if is_bad_kto_label(cell(columns.kto_label)):
             raise BadRow(f"{quoted([columns.kto_label])} is false or 0, which marks a bad answer")
         if not is_blank(media := cell(columns.media)) and truth(media) is not False:
             raise BadRow(f"the column {quoted([columns.media])} holds what is not text")

@@ -222,6 +222,10 @@ def _find_layout(header: ColumnLookup, options: ReadOptions) -> Columns:
         raise
 
 
+def is_kto_layout(layout: Columns) -> bool:
+    return bool(layout.messages) or normalized(layout.answer or "") == "completion"
+
+
 def with_optional(layout: Columns, header: ColumnLookup, options: ReadOptions) -> Columns:
     """The columns of a pair or of messages, with those that may stand beside them."""
     optional = {
@@ -232,8 +236,8 @@ def with_optional(layout: Columns, header: ColumnLookup, options: ReadOptions) -
         "media": next((name for name in header.names if MEDIA.fullmatch(normalized(name))), None),
     }
     # Beside a question and its answer, a label of 0 is more often the number of a class.
-    is_kto = layout.messages or normalized(layout.answer or "") == "completion"
-    optional["kto_label" if is_kto or "kto_tag" in header else "label"] = header.get(*LABELS)
+    is_kto = is_kto_layout(layout) or "kto_tag" in header
+    optional["kto_label" if is_kto else "label"] = header.get(*LABELS)
     is_request = layout.messages or normalized(layout.prompt or "") == "input"
     if is_request and not options.system_column:
         optional["instructions"] = header.get("instructions")

@@ -21,8 +21,8 @@ from dataprep.sources.mapping.columns import (
     with_optional,
 )
 from dataprep.sources.mapping.dialects import EXCHANGE_KEYS
+from dataprep.sources.mapping.truth import truth
 from dataprep.sources.mapping.unread import check_unread
-from dataprep.sources.mapping.weights import truth
 
 Sample = Sequence[Mapping[str, Any]]
 _KNOWN_NAMES = {*known.PROMPTS, *known.ANSWERS, *known.SPEAKERS, *known.MESSAGES, *known.CONTEXTS}

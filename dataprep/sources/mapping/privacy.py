@@ -5,37 +5,44 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from dataprep.sources.mapping.truth import spelling, truth
+
 # Matched against a name's letters alone, so "is_private", "isPrivate" and "Private?" are one name.
-_MARK = re.compile(r"(?:is)?(public|private|internal)(?:note|comment|message|reply|only)?")
-# Spreadsheets write truth in the user's language: Russian, German, French, Spanish and so on.
-_TRUE = (
-    *("true", "t", "yes", "y", "1", "1.0", "истина", "да", "wahr", "vrai", "verdadero"),
-    *("verdadeiro", "vero", "waar", "prawda", "ja", "oui", "sí", "sim"),
+# An export that flattens its records writes "comment.public".
+_MARK = re.compile(
+    r"(?:(?:note|comment|message|reply)s?)?(?:is)?(public|private|internal|visibility)"
+    r"(?:note|comment|message|reply|only)?"
 )
-_FALSE = (
-    *("false", "f", "no", "n", "0", "0.0", "ложь", "нет", "falsch", "faux", "falso"),
-    *("onwaar", "fałsz", "nein", "nee", "non", "não"),
-)
+_NOTE_WORDS = ("private", "private note", "internal", "internal note")
+# A cross or a tick in a spreadsheet, and Access's spelling of true.
+_TICKS = ("x", "✓", "✔", "-1")
 
 
 @lru_cache(maxsize=2**14)
-def _private_values(name: str) -> tuple[str, ...]:
-    """The values that mark a note under this key. Most keys have none."""
-    mark = _MARK.fullmatch(re.sub(r"[\W_]+", "", name).casefold())
-    if mark is None:
-        return ()
-    return _FALSE if mark[1] == "public" else _TRUE
+def _mark(name: str) -> str | None:
+    """The word by which a key marks a note. Most keys have none."""
+    found = _MARK.fullmatch(re.sub(r"[\W_]+", "", name).casefold())
+    return found[1] if found else None
+
+
+def _marks_a_note(mark: str, value: Any) -> bool:
+    word = spelling(value)
+    if mark == "visibility":  # chat apps call every chat "private" that its user hasn't shared
+        return word in _NOTE_WORDS and word != "private"
+    if mark == "public":
+        return truth(value) is False or word in _NOTE_WORDS
+    return truth(value) is True or word in (*_NOTE_WORDS, *_TICKS)
 
 
 def private_columns(names: Sequence[str]) -> list[str]:
     """The names that can mark a note, such as "public", "is_private" and "isInternal"."""
-    return [name for name in names if _private_values(name)]
+    return [name for name in names if _mark(name)]
 
 
 def is_private(record: Mapping[str, Any]) -> bool:
     """Whether `public` is false, or `private` or `internal` is true. A blank marks nothing."""
     for name, value in record.items():
-        marks = _private_values(str(name))
-        if marks and not isinstance(value, list | dict) and str(value).strip().casefold() in marks:
+        mark = _mark(str(name))
+        if mark and not isinstance(value, list | dict) and _marks_a_note(mark, value):
             return True
     return False

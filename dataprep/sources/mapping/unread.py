@@ -11,12 +11,19 @@ from dataprep.options import ReadOptions
 from dataprep.sources.mapping import names as known
 from dataprep.sources.mapping.by_row import expects_history, is_history
 from dataprep.sources.mapping.cells import is_blank
-from dataprep.sources.mapping.columns import ColumnLookup, Columns, normalized
-from dataprep.sources.mapping.weights import is_full_weight, is_partial_weight, truth
+from dataprep.sources.mapping.columns import ColumnLookup, Columns, is_kto_layout, normalized
+from dataprep.sources.mapping.truth import spelling, truth
+from dataprep.sources.mapping.weights import (
+    is_bad_kto_label,
+    is_false_label,
+    is_full_weight,
+    is_partial_weight,
+)
 
 Sample = Sequence[Mapping[str, Any]]
 # So much of a cell's start is looked for in the row's messages.
 _COMPARED_CHARS = 200
+_MINUS_ONE = ("-1", "-1.0")
 
 
 def check_unread(
@@ -90,23 +97,45 @@ def _check_weights(sample: Sample, columns: Columns, options: ReadOptions) -> No
 
 
 def _check_labels(sample: Sample, columns: Columns, options: ReadOptions) -> None:
-    """A label of 0 or 1 beside a pair is a class, unless one prompt has answers with both."""
-    name = columns.label
-    if not name or not columns.prompt or name.casefold() in (options.where or "").casefold():
+    """Two labels such as 0 and 1, no and yes, or -1 and 1 may be classes, or mark bad and good
+    answers. The labels are taken for classes unless the layout is KTO's, or one prompt has both."""
+    name = columns.label or columns.kto_label
+    if not name or name.casefold() in (options.where or "").casefold():
         return
-    by_prompt: dict[str, set[str]] = {}
+    labels = {str(label).strip() for label in _values(name, sample)}
+    good = sorted(label for label in labels if truth(label))
+    bad = sorted(label for label in labels if truth(label) is False or label in _MINUS_ONE)
+    if not good or len(set(map(spelling, bad))) != 1 or len(good) + len(bad) < len(labels):
+        return
+    if is_false_label(bad[0]) or (columns.kto_label and is_bad_kto_label(bad[0])):
+        return  # those rows are rejected
+    if is_kto_layout(columns):
+        cause = f"{quoted([name])} is {bad[0]} or {good[0]}"
+    elif _has_a_prompt_with_both_labels(name, sample, columns):
+        cause = f"one prompt has answers whose {quoted([name])} is {bad[0]} and {good[0]}"
+    else:
+        return
+    column = name if name.isidentifier() else f'"{name}"'
+    if good[0][0].isdigit() and "," not in good[0]:
+        condition = f"{column} = 1"
+    else:
+        spellings = ", ".join(f"'{label}'" for label in good)
+        condition = f"{column} IN ({spellings})"
+    raise _refusal(
+        f"{cause}, so {bad[0]} may mark a bad answer",
+        name,
+        f"To train on the good ones, add --where {_word(condition)}.",
+        ["--where", condition],
+    )
+
+
+def _has_a_prompt_with_both_labels(name: str, sample: Sample, columns: Columns) -> bool:
+    by_prompt: dict[str, set[bool]] = {}
     for record in sample:
-        if not is_blank(record.get(name)):
-            by_prompt.setdefault(str(record.get(columns.prompt)), set()).add(str(record[name]))
-    labels = set().union(*by_prompt.values())
-    if labels == {"0", "1"} and labels in by_prompt.values():
-        condition = f"{name} = 1"
-        raise _refusal(
-            f"one prompt has answers whose {quoted([name])} is 0 and 1, so 0 may mark a bad answer",
-            name,
-            f"To train on the good ones, add --where {_word(condition)}.",
-            ["--where", condition],
-        )
+        if columns.prompt and not is_blank(record.get(name)):
+            is_good = bool(truth(record[name]))
+            by_prompt.setdefault(str(record.get(columns.prompt)), set()).add(is_good)
+    return {False, True} in by_prompt.values()
 
 
 def _check_prompt_part(name: str, sample: Sample, columns: Columns) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from dataprep.core.aliases import Json
 from dataprep.core.wording import preview
 from dataprep.sources.mapping.cells import BadRow, is_blank
+from dataprep.sources.mapping.truth import FALSE_WORDS, ZEROS, spelling, truth
 
 # The keys of OpenAI, Axolotl, ms-swift, XTuner and LLaMA-Factory. False or 0 means "not trained".
 _SWITCHES = ("train", "training", "trainable", "loss", "loss_mask", "loss_weight")
@@ -16,16 +17,16 @@ _MASKED = "masked"
 # Axolotl's keys for training some characters of a message.
 _PARTIAL = ("train_detail", "training_detail", "message_field_training_detail")
 _KEYS = {*_SWITCHES, *_WEIGHTS, _MASKED, *_PARTIAL}
-_SPELLINGS = {
-    **dict.fromkeys(("true", "yes", "1", "1.0", "1.00"), True),
-    **dict.fromkeys(("false", "no", "0", "0.0", "0.00"), False),
-}
 _NUMBER_OR_LIST = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?|\[.*", re.S)
 
 
-def truth(value: Any) -> bool | None:
-    """True or false, as JSON, Python or a spreadsheet spells it. None if it is neither."""
-    return _SPELLINGS.get(str(value).strip().lower()) if value is not None else None
+def is_false_label(value: Any) -> bool:
+    """Whether a label marks a bad answer in any layout. A 0 or a "no" may name a class."""
+    return spelling(value) in FALSE_WORDS
+
+
+def is_bad_kto_label(value: Any) -> bool:
+    return is_false_label(value) or spelling(value) in ZEROS
 
 
 def is_partial_weight(value: Any) -> bool:

@@ -30,6 +30,8 @@ def outcome(*messages, **options):
     [
         *({"public": False}, {"isPublic": "FALSE"}, {"Public": 0}, {"public": "ЛОЖЬ"}),
         *(PRIVATE, {"is_private": "yes"}, {"isInternal": 1.0}, {"internal": True, "role": "note"}),
+        *({"comment.public": False}, {"Public": "Private"}, {"public": "아니오"}),
+        *({"Private": "x"}, {"private": -1}, {"visibility": "Internal"}),
     ],
 )
 def test_a_note_is_left_out(mark):
@@ -37,7 +39,17 @@ def test_a_note_is_left_out(mark):
 
 
 @pytest.mark.parametrize(
-    "record", [{"public": True}, {"public": ""}, {"public": None}, {"private": "no"}, {"pub": 0}]
+    "record",
+    [
+        {"public": True},
+        {"public": ""},
+        {"public": None},
+        {"private": "no"},
+        {"pub": 0},
+        {"visibility": "private"},
+        {"visibility": 1},
+        {"public": "x"},
+    ],
 )
 def test_what_marks_no_note(record):
     assert not is_private(record)

@@ -65,6 +65,10 @@ def test_the_instructions_of_a_response_join_its_system_message():
         (("instruction", "output", "kto_tag"), (1, 0, 1), "02"),
         (("prompt", "completion", "label"), (0, 1, 2), "012"),
         (("question", "answer", "label"), (0, 1, 0), "012"),
+        (("question", "answer", "label"), ("no", "yes", "no"), "012"),
+        (("prompt", "completion", "label"), (-1, 0, 1), "012"),
+        (("prompt", "completion", "label"), ("ЛОЖЬ", "ИСТИНА", "ЛОЖЬ"), "1"),
+        (("question", "answer", "label"), ("WAHR", "FALSCH", "WAHR"), "02"),
     ],
 )
 def test_a_label_of_0_marks_a_bad_answer_only_in_ktos_layout(names, labels, kept, texts_of):
@@ -112,10 +116,27 @@ def test_a_refusal_prints_a_command_for_each_meaning(more, results, cli):
     assert [[message["content"] for message in row["messages"]] for row in rows] == results
 
 
-def test_answers_of_one_question_that_are_labelled_0_and_1_are_refused(cli):
-    write_csv("t.csv", [("Q?", "Wrong", 0), ("Q?", "Right", 1)], ("question", "answer", "label"))
+@pytest.mark.parametrize(
+    ("names", "other_prompt", "labels"),
+    [
+        (("question", "answer", "label"), "Q?", (0, 1)),
+        (("question", "answer", "Label:"), "Q?", (0.0, 1.0)),
+        (("question", "answer", "label"), "Q?", ("0,0", "1,0")),
+        (("question", "answer", "label"), "Q?", ("No", "Yes")),
+        (("prompt", "completion", "label"), "P?", ("no", "yes")),
+        (("prompt", "completion", "label"), "P?", (-1, 1)),
+    ],
+)
+def test_labels_that_may_mark_bad_answers_are_refused(names, other_prompt, labels, cli):
+    write_csv("t.csv", [("Q?", "Wrong", labels[0]), (other_prompt, "Right", labels[1])], names)
     good, every = (cli(*command).out for command in printed_commands(cli("convert", "t.csv")))
     assert ("Wrong" in good, "Right" in good, "Wrong" in every) == (False, True, True)
+
+
+@pytest.mark.parametrize("cells", [("WAHR", "FALSCH"), ("1,0", "0,0"), ("да", "нет")])
+def test_a_switch_in_the_language_of_a_spreadsheet(cells):
+    rows, _ = read(write_csv("t.csv", [("q", "a", cell) for cell in cells], ("q", "a", "train")))
+    assert [row["messages"][1].get("weight") for row in rows] == [None, 0]
 
 
 SENTENCES = [f"What comes after {n}?" for n in range(6)]
