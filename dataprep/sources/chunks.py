@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dataprep.core.codes import Note
 from dataprep.core.conversation import Rejection
 from dataprep.core.reasons import MERGED_ROWS
 from dataprep.core.rows import Rows
@@ -98,7 +99,9 @@ class Chunk:
     def read(self) -> Rows:
         """A row that can't be read may hold what is to be taken out, so its text isn't kept."""
         rows = self.read_with_text()
-        may_be_private = self.options.takes_text_out or self.side.marks.private
+        # A row that was cut off may have lost the mark that the chunk's other rows have.
+        has_notes = (rows.notes & Note.MESSAGES_LEFT_OUT).any()
+        may_be_private = self.options.takes_text_out or self.side.marks.private or has_notes
         return rows.without_rejected_text() if may_be_private else rows
 
     def read_with_text(self) -> Rows:

@@ -115,3 +115,34 @@ def test_an_error_leaves_out_what_is_redacted(content, flags, command, cli):
     assert "ana@" in cli(command, "t.csv", *flags).err
     run = cli(command, "t.csv", *flags, "--redact", "email")
     assert (run.code, "ana@" in run.err, "[email]" in run.err) == (1, False, True)
+
+
+PUBLIC = json.dumps({"messages": dialog("Refund?", "Yes.")})
+NOTE = {"role": "assistant", "content": "Zelda cheats.", "private": True}
+NOTED = json.dumps({"messages": [NOTE, *dialog("Refund?", "Yes.")]})
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [PUBLIC, NOTED[:-9]],
+        [NOTED, NOTED[: NOTED.index("private")]],
+        [
+            "messages",
+            '"[[""user"", ""a""], [""bot"", ""b""]]"',
+            '"' + NOTED.replace('"', '""') + '",1',
+        ],
+    ],
+)
+def test_a_broken_line_leaves_no_internal_note_in_the_folder(lines, build):
+    Path("t").write_text("\n".join(lines) + "\n")
+    with pytest.warns(dataprep.DataprepWarning, match="REJECTED"):
+        assert "Zelda" not in stored_text(build("t").path)
+
+
+def test_a_reason_holds_no_part_of_a_redacted_address(build):
+    asked, answered = dialog("Refund?", "Yes.")
+    weights = (1, "ask zelda.quill@example.org", "x" * 25 + " zelda.quill@example.org")
+    rows = [{"messages": [asked, answered | {"weight": weight}]} for weight in weights]
+    with pytest.warns(dataprep.DataprepWarning, match="REJECTED"):
+        assert "zelda" not in stored_text(build(rows, redact="email").path)

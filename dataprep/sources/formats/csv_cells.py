@@ -12,8 +12,9 @@ import pyarrow as pa
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import Rejection
 from dataprep.core.ragged import as_sequence
-from dataprep.core.wording import counted, preview
+from dataprep.core.wording import counted
 from dataprep.sources.mapping.columns import normalized
+from dataprep.sources.mapping.privacy import preview_without_notes
 from dataprep.sources.parts import LazyRecords, ParsedPart, too_large
 from dataprep.sources.streams import CR, LF, FileRange, after_last_line, load, with_lf
 
@@ -272,7 +273,10 @@ class TablePart:
                     if len(raw) > table.max_row_bytes:
                         yield first, end, too_large(raw, table.max_row_bytes)
                         continue
-                yield first, end, Rejection(reason, preview(lines[first])) if reason else picked
+                if reason:
+                    yield first, end, Rejection(reason, preview_without_notes(lines[first]))
+                else:
+                    yield first, end, picked
                 if resume is not None:
                     break
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from dataprep.core.wording import preview
 from dataprep.sources.mapping.truth import spelling, truth
 
 # Matched against a name's letters alone, so "is_private", "isPrivate" and "Private?" are one name.
@@ -16,6 +17,8 @@ _MARK = re.compile(
 _NOTE_WORDS = ("private", "private note", "internal", "internal note")
 # A cross or a tick in a spreadsheet, and Access's spelling of true.
 _TICKS = ("x", "✓", "✔", "-1")
+# A key of JSON, also inside a cell that spells JSON or Python. CSV doubles a cell's quotes.
+_KEY = re.compile(r"""["']([\w .?-]{1,32})\\?["']{1,2}\s*:""")
 
 
 @lru_cache(maxsize=2**14)
@@ -46,3 +49,8 @@ def is_private(record: Mapping[str, Any]) -> bool:
         if mark and not isinstance(value, list | dict) and _marks_a_note(mark, value):
             return True
     return False
+
+
+def preview_without_notes(text: str) -> str:
+    """The start of a record that can't be read, or nothing if a note may stand in the record."""
+    return "" if private_columns(_KEY.findall(text)) else preview(text)

@@ -1,7 +1,6 @@
 """Turn a chunk's records into conversations: in bulk where that is safe, and else row by row."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +11,6 @@ import numpy as np
 from dataprep.core.codes import Note
 from dataprep.core.conversation import Conversation, Rejection
 from dataprep.core.rows import Extras, Messages, Rows, Turns
-from dataprep.core.wording import preview
 from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.mapping import by_column, names, standard
@@ -30,12 +28,10 @@ from dataprep.sources.mapping.columns import (
     with_optional,
 )
 from dataprep.sources.mapping.messages import MessageReader
-from dataprep.sources.mapping.privacy import private_columns
+from dataprep.sources.mapping.privacy import preview_without_notes
 from dataprep.sources.parts import ParsedPart
 
 _SAMPLE_RECORDS = 16
-# A key of JSON, also inside a cell that spells JSON or Python.
-_KEY = re.compile(r"""["']([\w ]{1,24})\\?["']\s*:""")
 
 
 class RecordMapper:
@@ -219,4 +215,4 @@ def _preview(record: Any) -> str:
         text = json.dumps(record, ensure_ascii=False, default=str)
     except (RecursionError, TypeError, ValueError):
         return ""
-    return "" if private_columns(_KEY.findall(text)) else preview(text)
+    return preview_without_notes(text)

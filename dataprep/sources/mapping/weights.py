@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from dataprep.core.aliases import Json
-from dataprep.core.wording import preview
+from dataprep.core.wording import quoted
 from dataprep.sources.mapping.cells import BadRow, is_blank
 from dataprep.sources.mapping.truth import FALSE_WORDS, ZEROS, spelling, truth
 
@@ -45,7 +45,12 @@ def _switch(item: Json, key: str) -> bool | None:
     if is_blank(item.get(key)):
         return None
     if (value := truth(item[key])) is None:
-        shown = "a list" if isinstance(item[key], list) else preview(str(item[key]), 20)
+        if isinstance(item[key], list):
+            shown = "a list"
+        elif isinstance(item[key], int | float):
+            shown = str(item[key])
+        else:  # --redact finds a text that was cut short only in quotes
+            shown = quoted([item[key]])
         raise BadRow(f"{key} is {shown}, but a message is trained in full or not at all")
     return value
 
