@@ -49,6 +49,13 @@ def summarize(
     if not kept:
         raise no_usable_row([file.name for file in corpus.files], read, commonest(reasons))
     if not any("train" in receipt["examples"] for receipt in receipts):
+        is_marked = any(splits.holds_out for source in corpus.sources for splits in source.splits)
+        if is_marked and not job.content.val_size and not job.content.val_file:
+            raise DataprepError(
+                f"{corpus.files[0].name}: the split column gives no usable row to training. To "
+                "train on the rows that it marks for validation, add --dataset-split validation.",
+                ways_out=[["--dataset-split", "validation"]],
+            )
         if not job.content.val_size:
             raise no_usable_row([corpus.files[0].name], read, commonest(reasons), "training row")
         raise DataprepError(

@@ -13,7 +13,7 @@ from dataprep.core.wording import quoted
 from dataprep.options import ALL_SPLITS, ReadOptions
 from dataprep.sources.mapping.columns import ColumnLookup, normalized
 from dataprep.sources.mapping.privacy import is_private, private_columns
-from dataprep.sources.splits import SPLIT_NAMES, standard_name
+from dataprep.sources.splits import split_of_cell, standard_name
 
 _SPLIT_COLUMN = re.compile(r"(data_?|dataset_?|train_test_)?(split|partition)(_?name)?")
 
@@ -58,7 +58,9 @@ class Marks(NamedTuple):
         in_validation = np.zeros(count, bool)
         if self.split and wanted:
             for value, rows in _rows_by_value(cells_of(self.split), _names_a_split):
-                split = standard_name(value)
+                split = split_of_cell(value)
+                if value.casefold() == wanted.casefold():
+                    continue
                 if split == "validation" and holds_out:
                     in_validation[rows] = True
                 elif split != standard_name(wanted):
@@ -71,7 +73,7 @@ class Marks(NamedTuple):
 
 
 def _names_a_split(value: str) -> bool:
-    return standard_name(value) in SPLIT_NAMES
+    return split_of_cell(value) is not None
 
 
 def _rows_by_value(cells: Strings, is_mark: Callable[[str], bool]) -> list[tuple[str, list[int]]]:

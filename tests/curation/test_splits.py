@@ -227,3 +227,33 @@ def test_a_sample_is_exact_even_and_the_same_in_any_chunks(build, monkeypatch):
 def test_an_audit_of_a_sample_says_what_it_has_not_seen(table, chatml):
     with pytest.warns(DataprepWarning, match="has not seen the longest row.*other 150"):
         dataprep.audit(table, tokenizer=chatml, sample=50)
+
+
+def test_a_split_column_may_say_more_than_the_split(build):
+    names = ["train_sft", "test_sft", "test-gen", "validation_matched", "holdout", "testament"]
+    rows = [{"q": name, "a": "Answer", "split": name} for name in names]
+    assert sides_of(build(rows)) == ["train", None, None, "validation", None, "train"]
+    chosen = converted(rows, dataset_split="test_sft")
+    assert [row["messages"][0]["content"] for row in chosen] == ["test_sft", "testament"]
+
+
+@pytest.mark.parametrize(
+    ("names", "trained"),
+    [
+        (["faq", "faq_test"], ["faq"]),
+        (["FAQ", "faq.dev"], ["FAQ"]),
+        (["train", "holdout"], ["train"]),
+        (["faq", "blood_test"], ["faq", "blood_test"]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::dataprep.DataprepWarning")
+def test_a_file_that_is_named_after_another_is_its_test_set(names, trained):
+    files = [write_csv(f"{name}.csv", [(name, "Answer")]) for name in names]
+    assert [row["messages"][0]["content"] for row in converted(files)] == trained
+
+
+def test_rows_that_are_all_marked_for_validation_are_refused(cli):
+    write_csv("t.csv", [("a", "b", "dev")], ("question", "answer", "split"))
+    [command] = printed_commands(cli("build", "t.csv", "--tokenizer", "bytes"))
+    assert cli(*command).code == 0
+    assert len(dataprep.load("t.prepared").dataset()) == 1
