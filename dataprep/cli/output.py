@@ -34,8 +34,11 @@ def warn(messages: Iterable[str]) -> None:
 def refuse(error: DataprepError, arguments: list[str]) -> None:
     """An error, with each of its ways out as a whole command."""
     say(f"error: {error}", "bold red")
+    # Whatever follows "--" is an input, so the flags go before it.
+    end = arguments.index("--") if "--" in arguments else len(arguments)
     for flags in error.ways_out:
-        say("  " + " ".join(map(shell_word, ["dataprep", *arguments, *flags])))
+        words = ["dataprep", *arguments[:end], *flags, *arguments[end:]]
+        say("  " + " ".join(map(shell_word, words)))
 
 
 def print_json(value: Any) -> None:

@@ -244,7 +244,7 @@ def with_optional(layout: Columns, header: ColumnLookup, options: ReadOptions) -
     if layout.prompt and layout.answer:
         inputs = INPUTS.get(normalized(layout.prompt), ())
         optional["input"] = header.optional(options, "input_column", *inputs)
-        if not options.input_column:
+        if options.input_column != "none":
             contexts = (name for name in map(header.get, CONTEXTS) if name != optional["input"])
             optional["context"] = next(filter(None, contexts), None)
         optional["reasoning"] = header.optional(options, "reasoning_column", *REASONING)

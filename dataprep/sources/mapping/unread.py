@@ -23,6 +23,7 @@ from dataprep.sources.mapping.weights import (
 Sample = Sequence[Mapping[str, Any]]
 # So much of a cell's start is looked for in the row's messages.
 _COMPARED_CHARS = 200
+_BY_HAND = "If the answers need it, write it into the prompts."
 _MINUS_ONE = ("-1", "-1.0")
 
 
@@ -44,7 +45,7 @@ def check_unread(
     warnings = []
     for name in unread:
         key, values = normalized(name), _values(name, sample)
-        if key in known.PROMPT_PARTS and not columns.dialog and not options.input_column:
+        if key in known.PROMPT_PARTS and not columns.dialog and options.input_column != "none":
             _check_prompt_part(name, sample, columns)
         is_medium = known.MEDIA.fullmatch(key) and not columns.dialog
         if is_medium and any(truth(value) is not False for value in values):
@@ -150,11 +151,13 @@ def _check_prompt_part(name: str, sample: Sample, columns: Columns) -> None:
         if not isinstance(record[name], str):
             if normalized(name) == "history":  # it holds no turns, so it is a log of the record
                 return
-            raise _refusal(cause, name, "If the answers need it, write it into the prompts.")
+            raise _refusal(cause, name, _BY_HAND)
         if columns.prompt and not columns.input and normalized(name) != "instructions":
             flag, place = "--input-column", "after the prompt"
-        else:
+        elif not _values(columns.system, sample):
             flag, place = "--system-column", "into the system message"
+        else:  # the flag would displace the column that is read there now
+            raise _refusal(cause, name, _BY_HAND)
         raise _refusal(cause, name, f"To put it {place}, add {flag} {_word(name)}.", [flag, name])
 
 

@@ -1,6 +1,8 @@
 """A column that bears on training is read as it is meant, or the input is refused."""
 
 import json
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -103,6 +105,8 @@ def test_a_late_partial_weight_is_rejected_and_a_products_weight_is_none(texts_o
         ({"tool_calls": [{"name": "find"}]}, [["Q?", "A."]]),
         ({"documents": [{"text": "A fact."}]}, [["Q?", "A."]]),
         ({"input": "Text."}, [["Q?\n\nText.", "A."], ["Q?", "A."]]),
+        ({"input": "C", "context": "B"}, [["Q?\n\nC\n\nB", "A."], ["Q?\n\nB", "A."]]),
+        ({"system": "Be kind.", "instructions": "Be brief."}, [["Be kind.", "Q?", "A."]]),
         ({"history": "Had measles."}, [["Q?\n\nHad measles.", "A."], ["Q?", "A."]]),
         ({"instructions": "Be brief."}, [["Be brief.", "Q?", "A."], ["Q?", "A."]]),
     ],
@@ -171,3 +175,13 @@ def test_rows_that_a_stray_quote_merged_are_rejected_and_code_is_not():
     texts, [(line, reason)] = read_texts("t.csv")
     assert (texts, line, "stray quote" in reason) == ([("Code?", "Use:\nprint(a,b)")], 2, True)
     assert len(read_texts("t.csv", quoting="csv")[0]) == 2
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_a_shell_reads_a_printed_command_as_it_was_meant(cli):
+    name, system = "-it's $HOME.jsonl", "Line one.\nIt's\ta \\n."
+    write_jsonl(Path(name), [{"question": "Q?", "answer": "A.", "documents": ["A fact."]}])
+    command = cli("convert", "--system", system, "--", name).err.splitlines()[-1]
+    script = f'dataprep() {{ printf "%s\\0" "$@"; }}; {command}'
+    words = subprocess.check_output(["bash", "-c", script], text=True).split("\0")[:-1]
+    assert json.loads(cli(*words).out)["messages"] == dialog("Q?", "A.", system=system)
