@@ -20,7 +20,10 @@ _TEXT_PART_KEYS = {
     *("type", "annotations", "citations", "cache_control", "prompt_cache_breakpoint"),
     *TEXT_KEYS,
 }
-_DATA_URL = re.compile(r"\s*data:(?!text/)([\w.+-]+/[\w.+-]+)(?:;[\w=-]+)*;base64,")
+# A short stub that breaks off in dots stands for a file, and is ordinary text.
+_DATA_URL = re.compile(
+    r"\s*data:(?!text/)([\w.+-]+/[\w.+-]+)(?:;[\w=-]+)*;base64,(?![\w+/]{0,200}(?:\.\.\.|…))"
+)
 # JSON in a string is parsed only if it has one of these.
 _SIGN_OF_BYTES = re.compile(r'base64|imeType"|ime_type"|"bytes"')
 

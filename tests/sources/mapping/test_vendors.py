@@ -178,6 +178,7 @@ LINKED = [
 ]
 RESULTS = [
     DATA_URL,
+    f"data:image/png;base64,{'A' * 999}...",
     *([*texts("See:"), part] for part in IMAGES + LINKED),
     *({"content": [part]} for part in IMAGES),
     *(json.dumps([part]) for part in IMAGES),
@@ -206,6 +207,7 @@ def test_each_vendors_result_is_checked_for_images(holder):
     ("result", "expected"),
     [
         (texts("1", "2"), "1\n2"),
+        ('{"qr": "data:image/png;base64,iVBO..."}', '{"qr": "data:image/png;base64,iVBO..."}'),
         ([{"text": "Found:"}, {"json": {"at": 6}}], 'Found:\n{"at": 6}'),
         ([{"type": "image", "url": "a.png"}], '[{"type": "image", "url": "a.png"}]'),
         ('{"mimeType": "image/png", "bytes": 7}', '{"mimeType": "image/png", "bytes": 7}'),
