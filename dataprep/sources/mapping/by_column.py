@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from dataprep.core.arrays import Strings
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import ASSISTANT, NO_ROW, ROLE_NAMES, SYSTEM, TEXT, USER, Extras, Messages
-from dataprep.sources.mapping.by_row import SETTINGS
+from dataprep.sources.mapping.by_row import SETTINGS, WRITTEN_PASSAGES
 from dataprep.sources.mapping.cells import is_blank
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.dialects import CONTENT_KEYS, SPEAKER_KEYS
@@ -100,6 +100,8 @@ def plain_rows(table: pa.Table, columns: Columns, reader: MessageReader, system:
         taken &= cells[purpose].byte_counts > 0
     for purpose in cells.keys() & {"prompt", "answer", "system"}:
         taken &= ~_may_spell_a_list(cells[purpose])
+    if "context" in cells:
+        taken &= ~cells["context"].matches(WRITTEN_PASSAGES)
     lacks_system = np.full(len(table), columns.text is None)
     if columns.messages:
         messages, is_plain = _dialogs(table[columns.messages].combine_chunks(), reader.roles)

@@ -30,6 +30,8 @@ from dataprep.sources.mapping.weights import is_bad_kto_label, is_false_label, i
 _RESPONSES_ITEMS = ("reasoning", "function_call", "custom_tool_call")
 # Some data has a column "reasoning" that only says whether, or how hard, the model thought.
 SETTINGS = ("on", "off", "true", "false", "yes", "no", "none", "low", "medium", "high", "0", "1")
+# How a cell starts that spells a list of texts. RE2 reads this pattern too.
+WRITTEN_PASSAGES = r"""^\s*\[\s*["']"""
 _DIALOG_NAMES = ("prompt", "messages", "conversations", "context")
 Cell = Callable[[str | None], Any]
 
@@ -40,6 +42,7 @@ class RecordReader:
     def __init__(self, options: ReadOptions, is_table: bool) -> None:
         """A table's cells may spell lists and objects, which JSON would hold as such."""
         self._parsed = written.parsed if is_table else lambda value: value
+        self._is_table = is_table
         self._reader, self._system = MessageReader(options), options.system
         self._text = self._reader.text
         self._needs_answers, self.tool_lists = options.needs_answers, ToolLists()
@@ -160,6 +163,11 @@ class RecordReader:
         """Retrieved passages come as a list."""
         if is_blank(value):
             return ""
+        if self._is_table and isinstance(value, str) and re.match(WRITTEN_PASSAGES, value):
+            with suppress(BadRow):
+                held = parse_nested(value, "context")
+                if isinstance(held, list) and all(isinstance(text, str) for text in held):
+                    value = held
         is_passages = isinstance(value, list) and all(isinstance(text, str) for text in value)
         try:
             return self._text("\n\n".join(value) if is_passages else value)

@@ -56,11 +56,12 @@ WEIGHTS = _words(
 LABELS = ["label", "kto_tag"]
 MEDIA = re.compile(
     r"image_?ids?|(image|img|picture|photo|screenshot|audio|video)s?"
-    r"(_?(path|url|uri|link|file|file_?name|file_?path|bytes|base64|b64|data)s?)?"
+    r"(_?(path|url|uri|link|name|file|file_?name|file_?path|bytes|base64|b64|data)s?)?(_?\d+)?"
 )
 # The text that a pair's question is about.
 CONTEXTS = _words(
-    "context contexts passage passages contexto contexte kontext контекст 문맥 지문 上下文 文脈"
+    "context contexts passage passages retrieved_context retrieved_contexts "
+    "contexto contexte kontext контекст 문맥 지문 上下文 文脈"
 )
 SPEAKERS = ["role", "speaker", "author", "sender", "from"]
 UTTERANCES = ["text", "content", "message", "body", "value"]

@@ -39,6 +39,13 @@ def test_a_question_gets_its_passage(name, texts_of):
     assert texts_of(records, input_column="none")[0][0] == ("When?", "a")
 
 
+def test_retrieved_passages_are_paragraphs_however_they_were_saved(texts_of):
+    cells = [["One.", "It's two."], "['Not closed"]
+    records = [{"question": "q", "answer": "a", "retrieved_contexts": cell} for cell in cells]
+    prompts = ["q\n\nOne.\n\nIt's two.", "q\n\n['Not closed"]
+    assert texts_of(records) == ([(prompt, "a") for prompt in prompts], [])
+
+
 def test_passages_in_a_list_and_beside_an_input_or_messages():
     records = [
         {"question": "q", "contexts": ["One.", "Two."], "answer": "a"},
@@ -100,6 +107,8 @@ def test_a_late_partial_weight_is_rejected_and_a_products_weight_is_none(texts_o
         ({"sample_weight": 2}, [["Q?", "A."]]),
         ({"weight": 1, "train": False}, [["Q?", "A."]]),
         ({"image_path": "0.jpg"}, [["Q?", "A."]]),
+        ({"img_name": "0.jpg"}, [["Q?", "A."]]),
+        ({"image_1": "0.jpg"}, [["Q?", "A."]]),
         ({"imageUrl": "0.jpg"}, [["Q?", "A."]]),
         ({"image": None, "audio_file": "0.wav"}, [["Q?", "A."]]),
         ({"tool_calls": [{"name": "find"}]}, [["Q?", "A."]]),
