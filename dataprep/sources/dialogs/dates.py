@@ -22,6 +22,26 @@ _MAY_BE_A_DATE = re.compile(r"\b(19|20)\d\d\b|\d:\d\d|\d-[A-Za-z]{3}-\d")
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
 # Korean, Chinese and Japanese put AM or PM before the time.
 _HALF_OF_DAY = re.compile(r"(?:(오전|上午|午前)|오후|下午|午後)\s*([\d:]+)")
+_EAST_ASIAN_DATE = re.compile(r"(\d{4})\s*[年년]\s*(\d\d?)\s*[月월]\s*(\d\d?)\s*[日일]")
+_RUSSIAN_DATE = re.compile(r"(\d\d?) ([а-я]{3})[а-я]*\.? (\d{4})(?:\s?г\.?)?,?(?: в)?", re.I)
+_RUSSIAN_MONTHS = (
+    "янв",
+    "фев",
+    "мар",
+    "апр",
+    "мая",
+    "июн",
+    "июл",
+    "авг",
+    "сен",
+    "окт",
+    "ноя",
+    "дек",
+)
+# A spreadsheet counts days since 1900, and saves that number once a cell has lost its format.
+# These are the years 2000 to 2050.
+_SERIAL_DAYS = (36_526, 54_789)
+_SERIAL_DATE_NAME = re.compile(r"(date|date.?time|timestamp|created|sent|posted)(.?(at|on))?", re.I)
 _DATE_NAME = re.compile(r"date|time|created|sent|posted|^ts$", re.I)
 # These tell when a message was last touched, and not when it was written.
 _LATER_DATE_NAME = re.compile(
@@ -96,6 +116,8 @@ def is_time_of_day(seconds: np.ndarray) -> Mask:
 def order_key(cell: str) -> OrderKey:
     cell = cell.replace(",", "") if _THOUSANDS.fullmatch(cell) else cell
     cell = _HALF_OF_DAY.sub(lambda time: f"{time[2]} {'AM' if time[1] else 'PM'}", cell)
+    cell = _EAST_ASIAN_DATE.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2} ", cell)
+    cell = _RUSSIAN_DATE.sub(_russian_as_iso, cell)
     with suppress(ValueError):
         number = (
             int(cell) if cell.isdigit() and int(cell) < 2**63 else float(cell.replace(",", "."))
@@ -113,6 +135,13 @@ def order_key(cell: str) -> OrderKey:
     elif _MAY_BE_A_DATE.search(cell) and (seconds := _seconds(cell)) is not None:
         return OrderKey(Kind.DATE, seconds, seconds)
     return OrderKey(Kind.TEXT if cell else Kind.NOTHING, None, None)
+
+
+def _russian_as_iso(date: re.Match[str]) -> str:
+    day, month, year = date[1], date[2].lower(), date[3]
+    if month not in _RUSSIAN_MONTHS:
+        return date[0]
+    return f"{year}-{_RUSSIAN_MONTHS.index(month) + 1:02}-{day:0>2}"
 
 
 def _seconds(text: str) -> float | None:
@@ -157,5 +186,9 @@ def date_column(
 
 
 def _is_date(key: OrderKey, column: str) -> bool:
-    is_large = key.kind == Kind.NUMBER and (key.day_first or 0) >= _LEAST_TIMESTAMP
-    return key.kind == Kind.DATE or (is_large and bool(_DATE_NAME.search(column)))
+    if key.kind != Kind.NUMBER:
+        return key.kind == Kind.DATE
+    number = key.day_first or 0
+    if _SERIAL_DAYS[0] <= number <= _SERIAL_DAYS[1]:
+        return bool(_SERIAL_DATE_NAME.fullmatch(column))
+    return number >= _LEAST_TIMESTAMP and bool(_DATE_NAME.search(column))

@@ -81,7 +81,20 @@ def test_a_dialog_with_a_message_that_has_no_place_is_rejected(odd):
 
 
 @pytest.mark.parametrize("order", [(3, 2, 1, 0), (2, 0, 3, 1), (0, 2, 1, 3)])
-@pytest.mark.parametrize("form", ["2026-01-0{} 09:00", "Jan {}, 2026 9:00", "179000000{}"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "2026-01-0{} 09:00",
+        "Jan {}, 2026 9:00",
+        "179000000{}",
+        "46086.{}",
+        "2026年3月{}日 9:05",
+        "2026년 3월 {}일 오후 1:05",
+        "2026年3月{}日",
+        "{} марта 2026 г., 9:05",
+        "5 сент. 2026 в 9:0{}",
+    ],
+)
 def test_dates_give_the_order_with_no_flag(form, order):
     rows = [(1, *TURNS[index], form.format(index + 1)) for index in order]
     path = write_csv("data", rows, ("ticket", "role", "text", "sent"))
