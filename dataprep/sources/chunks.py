@@ -118,6 +118,7 @@ class Chunk:
             )
             side = self.side
             if self.keys_vary:
+                side.check_late_keys(parsed, mapper.keys_seen, self.options)
                 side = side.with_marks(mapper.keys_seen, self.options)
             filtered, in_validation = parsed.filtered, np.zeros(len(rows), bool)
             if not self.options.dialog_column:  # its messages have been judged one by one

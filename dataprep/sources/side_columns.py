@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from dataprep.core.arrays import Strings
@@ -15,12 +16,15 @@ from dataprep.errors import DataprepError, UsageError
 from dataprep.options import ReadOptions
 from dataprep.sources.mapping.cells import BadRow, as_text, parse_nested
 from dataprep.sources.mapping.columns import normalized
+from dataprep.sources.mapping.unread import check_records, may_be_unread
 from dataprep.sources.marks import Marked, Marks
 from dataprep.sources.parts import ParsedPart, Part
 from dataprep.sources.where.condition import BadCondition, CellPath, Condition
 
 # Arrow spells these as `as_text` does.
 _CASTABLE = (pa.string(), pa.large_string(), pa.bool_(), pa.int32(), pa.int64())
+# In each chunk, so many records with a late key are checked.
+_LATE_RECORDS = 32
 
 
 class UnknownSideColumn(UsageError):
@@ -35,6 +39,8 @@ class SideColumns:
     paths: dict[CellPath, CellPath] = field(default_factory=dict)
     group: CellPath | None = None
     marks: Marks = field(default_factory=Marks)
+    # In JSON, the keys that have a value in the first records, which were checked on opening.
+    checked_keys: frozenset[str] = frozenset()
 
     @classmethod
     def among(cls, names: Sequence[str], options: ReadOptions) -> "SideColumns":
@@ -99,6 +105,13 @@ class SideColumns:
         """These columns, and then the side columns."""
         own = (path[0] for path in (*self.paths.values(), self.group) if path)
         return list(dict.fromkeys([*names, *own, *self.marks.names]))
+
+    def check_late_keys(self, parsed: ParsedPart, keys: list[str], options: ReadOptions) -> None:
+        """Refuse a key such as "documents" that the first records lack, as in joined files."""
+        for key in keys:
+            if may_be_unread(key) and key not in self.checked_keys:
+                rows = np.flatnonzero(_cells(parsed, (key,)).byte_counts)[:_LATE_RECORDS]
+                check_records([parsed.records[row] for row in rows.tolist()], options)
 
     def filtered(self, parsed: ParsedPart) -> dict[int, str]:
         """The records that --where leaves out, each with its reason."""

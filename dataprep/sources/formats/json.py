@@ -4,7 +4,8 @@ holds the records."""
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,7 +27,7 @@ from dataprep.sources.mapping.columns import (
 from dataprep.sources.mapping.dialects import is_dialog_item
 from dataprep.sources.mapping.guessing import check_optional_columns, guess_columns, with_sample
 from dataprep.sources.mapping.names import CONTENTS, WEAK_MESSAGES
-from dataprep.sources.mapping.unread import check_unread
+from dataprep.sources.mapping.unread import check_records, filled_keys
 from dataprep.sources.parts import ParsedPart, Part, in_parts
 from dataprep.sources.scratch import scratch_database
 from dataprep.sources.side_columns import SideColumns
@@ -48,8 +49,9 @@ def open_json(file: InputFile, encoding: str, head: bytes, options: ReadOptions)
     else:
         kind, parts = reader.object_layout()
     sample = _sample(parts)
-    columns, warnings = _columns(sample, options)
+    columns, warnings = _columns(parts, sample, options)
     described, unit = ("records", "row") if file.holds_records else (f"{encoding}, {kind}", "line")
+    side = SideColumns.of_records(parts, sample, options)
     return OpenedInput(
         file.name,
         described,
@@ -59,7 +61,7 @@ def open_json(file: InputFile, encoding: str, head: bytes, options: ReadOptions)
         unit,
         keys_vary=True,
         shares_lines=kind != "JSON Lines",
-        side=SideColumns.of_records(parts, sample, options),
+        side=replace(side, checked_keys=filled_keys(sample[:_SAMPLE_RECORDS])),
     )
 
 
@@ -108,7 +110,9 @@ def _sample(parts: Callable[[], Iterator[Part]]) -> list[Any]:
     return sample
 
 
-def _columns(sample: Sequence[Any], options: ReadOptions) -> tuple[Columns, list[str]]:
+def _columns(
+    parts: Callable[[], Iterator[Part]], sample: Sequence[Any], options: ReadOptions
+) -> tuple[Columns, list[str]]:
     records = [record for record in sample if isinstance(record, dict)]
     if not records:
         return Columns(messages="messages"), []  # so that each row is rejected with its reason
@@ -118,25 +122,28 @@ def _columns(sample: Sequence[Any], options: ReadOptions) -> tuple[Columns, list
             columns = find_columns(keys, options)
         except (UnknownColumns, PreferenceColumns):
             continue
-        check_optional_columns(names, options)
+        _check_optional_keys(parts, names, options)
         records = records[:_SAMPLE_RECORDS]
-        return with_sample(names, records, columns, options), _check_unread(records, options)
+        return with_sample(names, records, columns, options), check_records(records, options)
     return guess_columns(names, records[:_SAMPLE_RECORDS], options)
 
 
-def _check_unread(records: list[Json], options: ReadOptions) -> list[str]:
-    """Check each set of keys, since a key that matters may be in few records."""
-    by_keys: dict[tuple[str, ...], list[Json]] = {}
-    for record in records:
-        by_keys.setdefault(tuple(record), []).append(record)
-    warnings: list[str] = []
-    for keys, alike in by_keys.items():
-        try:
-            columns = find_columns(keys, options)
-        except DataprepError:  # these records are rejected when they are read
-            continue
-        warnings += check_unread(keys, alike, columns, options)
-    return list(dict.fromkeys(warnings))
+def _check_optional_keys(
+    parts: Callable[[], Iterator[Part]], first_keys: list[str], options: ReadOptions
+) -> None:
+    """A key that a flag names may first come late. Reads only until all are found."""
+    with suppress(UnknownColumns):
+        check_optional_columns(first_keys, options)
+        return
+    keys = dict.fromkeys(first_keys)
+    with closing(parts()) as stream:  # type: ignore[type-var]
+        for parsed in (part.parse() for part in stream):
+            for record in parsed.quick_records or parsed.records:
+                keys |= dict.fromkeys(record if isinstance(record, dict) else ())
+            with suppress(UnknownColumns):
+                check_optional_columns(list(keys), options)
+                return
+    check_optional_columns(list(keys), options)
 
 
 class _JsonFile:

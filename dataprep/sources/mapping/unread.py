@@ -11,7 +11,13 @@ from dataprep.options import ReadOptions
 from dataprep.sources.mapping import names as known
 from dataprep.sources.mapping.by_row import expects_history, is_history
 from dataprep.sources.mapping.cells import is_blank
-from dataprep.sources.mapping.columns import ColumnLookup, Columns, is_kto_layout, normalized
+from dataprep.sources.mapping.columns import (
+    ColumnLookup,
+    Columns,
+    find_columns,
+    is_kto_layout,
+    normalized,
+)
 from dataprep.sources.mapping.truth import spelling, truth
 from dataprep.sources.mapping.weights import (
     is_bad_kto_label,
@@ -64,6 +70,35 @@ def check_unread(
             f"add --response-column {quoted([columns.chosen])}."
         )
     return warnings
+
+
+def check_records(records: Sample, options: ReadOptions) -> list[str]:
+    """For JSON. Checks each set of keys, since a key that matters may be in few records."""
+    by_keys: dict[tuple[str, ...], list[Mapping[str, Any]]] = {}
+    for record in records:
+        by_keys.setdefault(tuple(record), []).append(record)
+    warnings: list[str] = []
+    for keys, alike in by_keys.items():
+        try:
+            columns = find_columns(keys, options)
+        except DataprepError:  # these records are rejected when they are read
+            continue
+        warnings += check_unread(keys, alike, columns, options)
+    return list(dict.fromkeys(warnings))
+
+
+def filled_keys(records: Sequence[Any]) -> frozenset[str]:
+    """The keys that have a value in some record."""
+    keys: set[str] = set()
+    for record in records:
+        if isinstance(record, dict):
+            keys.update(key for key, value in record.items() if not is_blank(value))
+    return frozenset(keys)
+
+
+def may_be_unread(name: str) -> bool:
+    """Whether a key bears on training, and has no place in some layouts."""
+    return normalized(name) in (*known.PROMPT_PARTS, *known.TRAINING_HINTS)
 
 
 def _values(name: str | None, sample: Sample) -> list[Any]:

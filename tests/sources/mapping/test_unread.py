@@ -194,3 +194,12 @@ def test_a_shell_reads_a_printed_command_as_it_was_meant(cli):
     script = f'dataprep() {{ printf "%s\\0" "$@"; }}; {command}'
     words = subprocess.check_output(["bash", "-c", script], text=True).split("\0")[:-1]
     assert json.loads(cli(*words).out)["messages"] == dialog("Q?", "A.", system=system)
+
+
+@pytest.mark.parametrize("early", [{}, {"input": ""}])
+def test_a_part_of_the_prompt_that_first_comes_late_is_refused_too(early, cli, small_chunks):
+    records = [{"question": str(n), "answer": "A.", **early} for n in range(1200)]
+    write_jsonl(Path("t.jsonl"), [*records, {"question": "Q?", "answer": "A.", "input": "Text."}])
+    commands = printed_commands(cli("convert", "t.jsonl"))
+    lasts = [json.loads(cli(*command).out.splitlines()[-1])["messages"] for command in commands]
+    assert lasts == [dialog("Q?\n\nText.", "A."), dialog("Q?", "A.")]
