@@ -6,7 +6,6 @@ ranks and packing decide only how the step is cut into batches.
 
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,7 @@ import numpy as np
 from dataprep.core.ragged import Ints
 from dataprep.planning import step_cutting
 from dataprep.planning.epoch import PlannedBatch
-from dataprep.planning.shapes import (
-    BatchShape,
-    Budget,
-    Shapes,
-    batch_cost,
-    ceil_div,
-    outermost_rows,
-)
+from dataprep.planning.shapes import BatchShape, Budget, Shapes, batch_cost, ceil_div
 
 # The optimizer's state first exists in the second step, so the worst batch must come in both.
 _OPENING_STEPS = 2
@@ -57,20 +49,16 @@ class StepSchedule:
         self.shortest_row = int(batch_cost(1, lengths, targets).argmin())
         self._seed, self._rows_per_rank = seed, ceil_div(self.rows_per_step, world_size)
         max_rows = min(self._rows_per_rank, budget.max_rows or self._rows_per_rank)
-        worst, *others = [self._worst_packed(max_rows)] if pack else self._worst_padded(max_rows)
-        self.bound = step_cutting.Bound(worst, max_rows, tuple(others))
+        if pack:
+            self.bound = step_cutting.Bound(self._worst_packed(max_rows), max_rows)
+        else:
+            self.bound = step_cutting.Bound.around(lengths, targets, budget, max_rows)
         self.shapes = Shapes.of(self.bound.shapes)
 
     @property
     def cuts_steps(self) -> bool:
         """Whether the budget may make a step several batches on a rank."""
         return self._rows_per_rank > self.bound.worst.rows
-
-    def _worst_padded(self, max_rows: int) -> list[BatchShape]:
-        length, target = map(int, self.budget.pad(self.lengths.max(), self.targets.max()))
-        if rows := self.budget.rows_that_fit(length, target):
-            return [BatchShape(min(rows, max_rows), length, target)]
-        return outermost_rows(*self.budget.pad(self.lengths, self.targets))
 
     def _worst_packed(self, max_rows: int) -> BatchShape:
         longest = np.partition(self.lengths, -self._rows_per_rank)[-self._rows_per_rank :]
@@ -190,11 +178,10 @@ class StepEpoch:
         lengths, targets = schedule.budget.pad(*schedule.row_lengths(rows))
         [order] = step_cutting.longest_first(lengths[None], targets[None])
         longest, rest = order[:taken], order[taken:]
-        edges = step_cutting.best_cut(
-            lengths[rest], targets[rest], self._bound, count - opening, balance=ranks > 1
+        batches = step_cutting.cut(
+            lengths[rest], targets[rest], self._bound, count=count - opening, balance=ranks > 1
         )
-        groups = [rest[start:end] for start, end in pairwise(edges)]
-        groups.sort(key=lambda g: -batch_cost(len(g), lengths[g].max(), targets[g].max()))
+        groups = [rest[places] for places in batches]
         groups += [rest[:0]] * (count - opening - len(groups))
         # Dealt out back and forth, so that the ranks get like amounts of work.
         for turn in range(ranks, len(groups), 2 * ranks):
@@ -209,16 +196,9 @@ class StepEpoch:
         return batch._replace(pad_to=(shape.length, shape.target_length))
 
     def _packed(self, examples: Ints, at_least: int) -> list[list[int]]:
-        """Packed rows. The fullest are halved until there are enough to give each batch one."""
         lengths = self._schedule.lengths[examples].astype(np.int32)
-        order = np.argsort(-lengths, kind="stable")
-        [places], _ = step_cutting.first_fit(lengths[order][None], self._bound.worst.length)
-        rows = [examples[order][places == place].tolist() for place in range(places.max() + 1)]
-        while len(rows) < min(at_least, len(examples)):
-            fullest = max(rows, key=len)
-            rows.append(fullest[1::2])
-            del fullest[1::2]
-        return rows
+        rows = step_cutting.pack(lengths, self._bound.worst.length, at_least)
+        return [examples[places].tolist() for places in rows]
 
     def _batch(self, rows: list[list[int]], chosen: Ints) -> PlannedBatch:
         batch: list[Any] = [rows[place] for place in chosen] or [[self._schedule.shortest_row]]
