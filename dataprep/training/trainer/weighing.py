@@ -1,9 +1,14 @@
-"""Make a trainer's loss the mean over the tokens of the whole optimizer step.
+"""Weigh a batch's loss by the batch's share of the optimizer step.
 
 Trainer hands `compute_loss` the step's token count as `num_items_in_batch`. Many models, subclasses
-and loss functions ignore the count, and nothing shows which. So each batch is presented as a whole
-step, with its own count: the loss is then the batch's mean, whether the count was used or not. That
-mean is scaled by the batch's share of the real step.
+and loss functions ignore the count, and nothing shows which. So a batch gets only its share of the
+count, and its loss is then multiplied by that share. A loss that divides by the count comes out as
+it would have, and a mean that ignores the count gets its weight. `weighted_step` does this for
+`trainer_kwargs` and for `limit`.
+
+Under `trainer_kwargs` the share is the batch's part of the step's trained tokens, and `batch_mean`
+makes every loss a mean over the batch's tokens. Under `limit` the share is whatever gives the stock
+run's loss, which `limiting/loss_check.py` finds out.
 
 Nothing stays on the model between calls, so a model that is saved whole loads without dataprep.
 """
@@ -11,6 +16,7 @@ Nothing stays on the model between calls, so a model that is saved whole loads w
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -42,6 +48,52 @@ def tokens_in(inputs: Mapping[str, Any], model: Any) -> Any:
 def _ranks(trainer: Any) -> int:
     """Gradients are averaged over this many ranks, so Trainer multiplies its loss by as much."""
     return int(trainer.accelerator.num_processes // trainer.get_tp_size())
+
+
+def weighted_step(
+    trainer: Any, training_step: Callable[[], Any], share_of: Callable[[Any], Any]
+) -> Any:
+    """Run a training step whose loss is weighted by `share_of(inputs)`, a number or None for inputs
+    that can't be weighed."""
+    has_weighed = False
+
+    def compute_loss(
+        method: Callable[..., Any], model: Any, inputs: Any, *args: Any, **keywords: Any
+    ) -> Any:
+        nonlocal has_weighed
+        share = share_of(inputs)
+        if share is None:
+            return method(model, inputs, *args, **keywords)
+        has_weighed = True
+        result = with_share_of_count(share, method, model, inputs, *args, **keywords)
+        if isinstance(result, tuple):
+            return (_times(result[0], share), *result[1:])
+        return _times(result, share)
+
+    with replaced(trainer, compute_loss=around(trainer.compute_loss, compute_loss)):
+        loss = training_step()
+    if not has_weighed:
+        raise DataprepError(
+            f"{type(trainer).__name__}.training_step doesn't give the batch and its labels to "
+            "self.compute_loss, so the batches of a step can't be weighed by their tokens. "
+            "Compute your loss in compute_loss(model, inputs, return_outputs, "
+            "num_items_in_batch), as the batch's mean."
+        )
+    return loss
+
+
+def with_share_of_count(
+    share: Any, compute_loss: Callable[..., Any], *args: Any, **keywords: Any
+) -> Any:
+    """Call `compute_loss` with this share of its `num_items_in_batch`. A share of 0 leaves the
+    count whole, since the loss may divide by it."""
+    if keywords.get(_COUNT) is not None and (torch.is_tensor(share) or share > 0):
+        keywords[_COUNT] = _times(torch.as_tensor(keywords[_COUNT]), share)
+    return compute_loss(*args, **keywords)
+
+
+def _times(tensor: Any, share: Any) -> Any:
+    return tensor * (share.to(tensor.device) if torch.is_tensor(share) else share)
 
 
 def batch_mean(
@@ -121,7 +173,6 @@ class StepWeigher:
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
         self._tokens_in_step: Any = None
-        self._has_weighed = False
         wrap(trainer, "get_batch_samples", self._get_batch_samples)
         wrap(trainer, "training_step", self._training_step)
 
@@ -141,39 +192,26 @@ class StepWeigher:
     def _training_step(self, method: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
         if not self._is_active:
             return method(*args, **keywords)
-        trainer, self._has_weighed = self._trainer, False
+        trainer = self._trainer
         if self._tokens_in_step is None:
             raise DataprepError(
                 f"{type(trainer).__name__}.get_batch_samples gives no token count, so the batches "
                 "of a step can't be weighed. Return the count that Trainer's own method gives."
             )
-        compute_loss = around(trainer.compute_loss, self._compute_loss)
+        compute_loss = around(trainer.compute_loss, partial(batch_mean, trainer))
         # Code that divides a mean by the accumulation must see a step of one batch too.
         with (
             replaced(trainer, compute_loss=compute_loss, current_gradient_accumulation_steps=1),
             replaced(trainer.args, gradient_accumulation_steps=1),
         ):
-            loss = method(*args, **keywords)
-        if not self._has_weighed:
-            raise DataprepError(
-                f"{type(trainer).__name__}.training_step doesn't give the batch and its labels to "
-                "self.compute_loss, so the batches of a step can't be weighed by their tokens. "
-                "Compute your loss in compute_loss(model, inputs, return_outputs, "
-                "num_items_in_batch), as the batch's mean."
-            )
-        return loss
+            return weighted_step(trainer, partial(method, *args, **keywords), self._share_of)
 
-    def _compute_loss(
-        self, method: Callable[..., Any], model: Any, inputs: Any, *args: Any, **keywords: Any
-    ) -> Any:
-        trainer = self._trainer
-        result = batch_mean(trainer, method, model, inputs, *args, **keywords)
-        if (tokens := tokens_in(inputs, trainer.model)) is None:
-            return result
-        self._has_weighed = True
-        mean = result[0] if isinstance(result, tuple) else result
-        loss = weighted(mean, tokens * _ranks(trainer), self._tokens_in_step)
-        return (loss, *result[1:]) if isinstance(result, tuple) else loss
+    def _share_of(self, inputs: Mapping[str, Any]) -> Any:
+        tokens = tokens_in(inputs, self._trainer.model)
+        if tokens is None:
+            return None
+        in_step = torch.as_tensor(self._tokens_in_step, device=tokens.device)
+        return tokens * _ranks(self._trainer) / in_step
 
 
 @dataclass(frozen=True)
