@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         show,
         verify,
     )
+    from dataprep.api.limiting import limit
     from dataprep.api.prepared import Prepared
     from dataprep.api.results import Fit, Plan, Report
     from dataprep.training.checks.preflight_result import Preflight
@@ -40,6 +41,7 @@ __all__ = [
     "build",
     "convert",
     "fit",
+    "limit",
     "load",
     "preflight",
     "report",
@@ -56,6 +58,7 @@ _MODULE_OF = {
     "Prepared": "api.prepared",
     "Report": "api.results",
     "TokenBudgetSampler": "training.loader.sampler",
+    "limit": "api.limiting",
 }
 
 
