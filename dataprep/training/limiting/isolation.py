@@ -3,7 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import copy, deepcopy
 from typing import Any
 
@@ -86,12 +86,17 @@ def gathering_nothing(trainer: Any) -> Iterator[None]:
 @contextmanager
 def without_dropout(trainer: Any, model: Any, is_training: bool) -> Iterator[None]:
     """Put the layers into evaluation mode. The outermost modules still say `is_training`, since a
-    trainer asks them which loss to compute."""
+    trainer asks them which loss to compute. So does batch normalization, which couples a batch's
+    rows only in training, but it keeps no statistics of the trial."""
     modes = {module: module.training for module in model.modules()}
     model.eval()
     model.training = trainer.model.training = is_training
     try:
-        with replaced(model, train=lambda mode=True: model):
+        with ExitStack() as stack:
+            stack.enter_context(replaced(model, train=lambda mode=True: model))
+            for module in modes:
+                if is_training and hasattr(module, "track_running_stats"):
+                    stack.enter_context(replaced(module, training=True, track_running_stats=False))
             yield
     finally:
         for module, mode in modes.items():

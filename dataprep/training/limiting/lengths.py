@@ -188,7 +188,7 @@ def _guess(dataset: Any, facts: TrainerFacts) -> tuple[Ints, Ints, Ints, Ints] |
             lengths = _counts(dataset, "attention_mask", leaving_out=0)
     else:
         return None
-    targets = np.zeros(len(lengths), np.int64)
+    targets: Ints = np.zeros(len(lengths), np.int64)
     if facts.is_seq2seq and "labels" in lists:
         targets = _counts(dataset, "labels", leaving_out=IGNORED_LABEL)
     return lengths.astype(np.int64), targets, indexes, stored

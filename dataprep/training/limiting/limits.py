@@ -100,6 +100,6 @@ def _named_rows(piece: Piece, splits: list[SplitRows]) -> str:
 def _say_that_padding_has_labels() -> None:
     say(
         "The labels cover the padding, which trains the model to write pad tokens. They are now "
-        "masked, so the loss differs from that of a run without limit. If the pad token was the "
-        "only EOS after your rows, end each row with an EOS, or the model won't learn to stop."
+        "masked, so the loss differs from that of a run without limit. The first EOS after each "
+        "row is still trained."
     )

@@ -16,6 +16,7 @@ import torch
 from dataprep.core.wording import first_line, percent
 from dataprep.errors import DataprepError
 from dataprep.memory.losses import trained_tokens
+from dataprep.training.checks import leaks
 from dataprep.training.limiting import isolation
 from dataprep.training.limiting.batches import Batch, Row
 from dataprep.training.limiting.cutting import Group, from_every_rank
@@ -44,6 +45,10 @@ _AUXILIARY_WEIGHTS = (
     "router_z_loss_coef",
     "aux_loss_coef",
     "moe_loss_weight",
+)
+_PART_THE_LOSS = (
+    "Make the loss a sum or a mean over the batch's rows or tokens, in which no row's term depends "
+    "on another row"
 )
 
 
@@ -85,7 +90,7 @@ class Weighting:
     is_additive: bool = False
     # Whether the loss changes with the amount of padding.
     keeps_padding: bool = False
-    # Why a batch can't be cut at all. Batches of one row can still pass as they are.
+    # Why a batch can't be cut, and the remedy. Batches of one row can still pass as they are.
     problem: str | None = None
 
     @property
@@ -115,15 +120,20 @@ class Weighting:
         units = [sum(map(self.unit, piece.rows)) for piece in pieces]
         if not any(units):
             units = [len(piece.rows) for piece in pieces]
-        return [batches * count / sum(units) for count in units]
+        shares = [batches * count / sum(units) for count in units]
+        if self.is_additive:
+            # Any share is exact here, unless it takes the count below 1, which trl rounds up.
+            tokens = sum(predicted_tokens(row) for piece in pieces for row in piece.rows)
+            if tokens:
+                shares = [max(share, 1 / tokens) for share in shares]
+        return shares
 
     def refuse_to_cut(self, trainer: Any, rows: int) -> None:
         """Raise if a batch of this many rows can't be cut."""
         if self.problem and rows > 1:
             raise DataprepError(
-                f"limit can't cut the batches of this {type(trainer).__name__}: {self.problem}. "
-                "Make the loss a sum or a mean over the batch's rows or tokens, in which no row's "
-                "term depends on another row. Or lower the batch size, and leave out limit."
+                f"limit can't cut the batches of this {type(trainer).__name__}: {self.problem} "
+                "Or lower the batch size, and leave out limit."
             )
 
 
@@ -138,18 +148,34 @@ def find_weighting(
     has_count: bool,
 ) -> Weighting:
     """`has_count` says whether the trainer counts a step's tokens."""
+    if trial.layout.is_packed and facts.is_causal:
+        try:
+            leaks.check_packing(trainer.model)
+        except DataprepError:
+            return _uncut(
+                "its model lets packed sequences see each other, so each depends on its neighbours",
+                remedy="Turn off packing and padding_free",
+            )
+    # NEFTune divides its noise by the root of the batch's padded length, which must then stay.
+    has_noise = is_training and bool(trainer.args.neftune_noise_alpha)
+    if has_noise and trial.layout.is_packed:
+        return _uncut(
+            "NEFTune scales its noise by the length of the whole packed batch",
+            remedy="Leave out neftune_noise_alpha, or turn off packing and padding_free",
+        )
     check = _Check(trainer, facts, trial, weighted_loss, has_count)
     with trying(trainer, model, is_training), _without_auxiliary_losses(trainer):
         try:
-            return check.weighting()
+            weighting = check.weighting()
         except (DataprepError, torch.OutOfMemoryError):
             raise
         except Exception as error:  # the trainer's own code may raise anything
             return _uncut(f"on a trial batch of two short rows it failed with: {first_line(error)}")
+    return replace(weighting, keeps_padding=True) if has_noise else weighting
 
 
-def _uncut(problem: str) -> Weighting:
-    return Weighting(each_row, keeps_padding=True, problem=problem)
+def _uncut(cause: str, remedy: str = _PART_THE_LOSS) -> Weighting:
+    return Weighting(each_row, keeps_padding=True, problem=f"{cause}. {remedy}.")
 
 
 class _NoLoss(DataprepError):
@@ -236,12 +262,13 @@ class _Check:
         row = self._trial.rows[0]
         once = self._loss(self._trial.padded([row]))
         twice = self._loss(self._trial.padded([row, row]))
-        if abs(twice - 2 * once) < abs(twice - once):
+        if _error([twice], [2 * once]) <= self._other_shape_tolerance:
             # Any share suits a sum that is divided by the count. A share by tokens also keeps the
             # weight of an auxiliary loss, which is not divided by the count.
             with_half = self._loss(self._trial.padded([row, row]), share=0.5)
             heeds_count = _error([with_half], [twice]) <= self._tolerance
             return [Weighting(_tokens_or_one if heeds_count else None, is_additive=True)]
+        # A sum that is divided by the count may have a mean added to it, which then decides.
         units: list[Unit] = [each_row, attended_tokens_but_the_first, attended_tokens]
         if row.labels is not None and self._facts.is_causal:
             units = [predicted_tokens, labelled_tokens, *units]

@@ -1,23 +1,13 @@
-"""Pad rows into a piece, and put the outputs of pieces back into the shape of their batch."""
+"""Pad rows into a piece, which is what goes through the model in the place of a batch."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.planning.shapes import BatchShape
-from dataprep.training.limiting.batches import (
-    BOUNDARY_KEYS,
-    LABEL_KEYS,
-    Batch,
-    Layout,
-    Row,
-    Sequence,
-)
-
-# What a dimension of a model's output runs along. None is for one of a fixed size, as the classes.
-Axis = Literal["source", "target"] | None
+from dataprep.training.limiting.batches import BOUNDARY_KEYS, LABEL_KEYS, Layout, Row, Sequence
 
 
 class Placement(NamedTuple):
@@ -110,45 +100,3 @@ class Piece:
         for key, value in zip(BOUNDARY_KEYS, values, strict=True):
             if key in self.layout.keys:
                 inputs[key] = value
-
-
-def restore(
-    outputs: list[tuple[Piece, Any]], batch: Batch, axes: tuple[Axis, ...], fill: int = 0
-) -> Any:
-    """One output tensor of each piece, as the tensor that the whole batch would have given. `axes`
-    describes the dimensions after the first. Places that were padding get `fill`."""
-    piece, like = outputs[0]
-    # An output may be shorter than the inputs, as one for each predicted token is, or longer.
-    widths = {"source": piece.width, "target": piece.target_width}
-    extras = [
-        size - widths.get(axis or "", 0) for size, axis in zip(like.shape[1:], axes, strict=True)
-    ]
-    widths = {"source": batch.width, "target": batch.target_width}
-    sizes = [widths.get(axis or "", 0) + extra for extra, axis in zip(extras, axes, strict=True)]
-    whole = like.new_full((batch.lines, *sizes), fill)
-    number = batch.rows[0].batch
-    for piece, tensor in outputs:
-        for row, sequence, line, column in piece.placements():
-            if row.batch != number:
-                continue
-            here: list[Any] = [line]
-            there: list[Any] = [sequence.line]
-            for axis, extra in zip(axes, extras, strict=True):
-                if axis == "source":
-                    here.append(slice(column, column + len(sequence) + extra))
-                    there.append(slice(sequence.column, sequence.column + len(sequence) + extra))
-                else:
-                    span = slice(row.target_length + extra if axis else None)
-                    here.append(span)
-                    there.append(span)
-            whole[tuple(there)] = tensor[tuple(here)]
-    return whole
-
-
-def restore_rows(outputs: list[tuple[Piece, Any]]) -> Any:
-    """Outputs with as many items for each row of one batch, in the order of the batch's rows."""
-    items = {}
-    for piece, tensor in outputs:
-        for row, part in zip(piece.rows, tensor.chunk(len(piece.rows)), strict=True):
-            items[row.place] = part
-    return torch.cat([items[place] for place in sorted(items)])

@@ -1,14 +1,16 @@
-"""Put the predictions and the labels of an evaluated batch's pieces together again."""
+"""Put the predictions and the labels of a batch's pieces back into the shape of the batch."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.training.limiting.batches import Batch
-from dataprep.training.limiting.pieces import Axis, Piece, restore, restore_rows
+from dataprep.training.limiting.pieces import Piece
 
+# What a dimension of a model's output runs along. None is for one of a fixed size, as the classes.
+Axis = Literal["source", "target"] | None
 # For finding the axes, a second trial is this much wider in its source and in its target.
 WIDER = {"source": 1, "target": 2}
 
@@ -24,6 +26,48 @@ def map_tensors(function: Callable[..., Any], first: Any, *others: Any) -> Any:
         parts = zip(first, *others, strict=True)
         return type(first)(map_tensors(function, *part) for part in parts)
     return first
+
+
+def restore(
+    outputs: list[tuple[Piece, Any]], batch: Batch, axes: tuple[Axis, ...], fill: int = 0
+) -> Any:
+    """One output tensor of each piece, as the tensor that the whole batch would have given. `axes`
+    describes the dimensions after the first. Places that were padding get `fill`."""
+    piece, like = outputs[0]
+    # An output may be shorter than the inputs, as one for each predicted token is, or longer.
+    widths = {"source": piece.width, "target": piece.target_width}
+    extras = [
+        size - widths.get(axis or "", 0) for size, axis in zip(like.shape[1:], axes, strict=True)
+    ]
+    widths = {"source": batch.width, "target": batch.target_width}
+    sizes = [widths.get(axis or "", 0) + extra for extra, axis in zip(extras, axes, strict=True)]
+    whole = like.new_full((batch.lines, *sizes), fill)
+    number = batch.rows[0].batch
+    for piece, tensor in outputs:
+        for row, sequence, line, column in piece.placements():
+            if row.batch != number:
+                continue
+            here: list[Any] = [line]
+            there: list[Any] = [sequence.line]
+            for axis, extra in zip(axes, extras, strict=True):
+                if axis == "source":
+                    here.append(slice(column, column + len(sequence) + extra))
+                    there.append(slice(sequence.column, sequence.column + len(sequence) + extra))
+                else:
+                    span = slice(row.target_length + extra if axis else None)
+                    here.append(span)
+                    there.append(span)
+            whole[tuple(there)] = tensor[tuple(here)]
+    return whole
+
+
+def restore_rows(outputs: list[tuple[Piece, Any]]) -> Any:
+    """Outputs with as many items for each row of one batch, in the order of the batch's rows."""
+    items = {}
+    for piece, tensor in outputs:
+        for row, part in zip(piece.rows, tensor.chunk(len(piece.rows)), strict=True):
+            items[row.place] = part
+    return torch.cat([items[place] for place in sorted(items)])
 
 
 def axes_of(narrow: Any, wider: Any) -> tuple[Axis, ...]:

@@ -5,8 +5,7 @@ from typing import Any
 
 from dataprep.training.limiting.batches import take_apart
 from dataprep.training.limiting.cutting import Cap, Cutter, Group, cut_on_every_rank, pass_cost
-from dataprep.training.limiting.pieces import restore_rows
-from dataprep.training.limiting.predictions import map_tensors
+from dataprep.training.limiting.predictions import map_tensors, restore_rows
 from dataprep.training.limiting.trainers import TrainerFacts, refuse_what_cannot_be_cut
 
 

@@ -25,7 +25,8 @@ from dataprep.training.limiting import isolation
 from dataprep.training.limiting.batches import Batch, Row, Sequence
 from dataprep.training.limiting.cutting import from_every_rank
 from dataprep.training.limiting.loss_check import attended_tokens, predicted_tokens
-from dataprep.training.limiting.pieces import Piece, restore
+from dataprep.training.limiting.pieces import Piece
+from dataprep.training.limiting.predictions import restore
 from dataprep.training.limiting.trainers import TrainerFacts
 from dataprep.training.trainer.patching import replaced
 

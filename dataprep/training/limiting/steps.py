@@ -160,6 +160,8 @@ class Steps:
         is_only_step = self._steps_planned == 1 and state.global_step + 1 == state.max_steps
         if self._steps_planned != 2 and not is_only_step:
             return []
+        if method.weighting.problem:  # not even a weight of 0 is known to work for such a loss
+            return []
         pieces = []
         if train is not None and method.cutter.bound is not None:
             shapes = {record.piece.shape for of_call in step.records for record in of_call}

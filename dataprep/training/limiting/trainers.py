@@ -55,6 +55,7 @@ class TrainerFacts:
         is_seq2seq = bool(getattr(config, "is_encoder_decoder", False))
         generates = hasattr(model, "can_generate") and model.can_generate()
         owners = config, collator, getattr(collator, "tokenizer", None), trainer.processing_class
+        generation_config = getattr(model, "generation_config", None)
         return cls(
             kind=_kind_of(trainer),
             is_seq2seq=is_seq2seq,
@@ -64,7 +65,7 @@ class TrainerFacts:
             has_library_loss=_has_library_loss(trainer),
             multiple=getattr(collator, "pad_to_multiple_of", None) or _MULTIPLE,
             pad_ids=_token_ids(owners, "pad_token_id"),
-            eos_ids=_token_ids(owners, "eos_token_id"),
+            eos_ids=_token_ids((*owners, generation_config), "eos_token_id"),
         )
 
 

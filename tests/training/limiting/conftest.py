@@ -1,7 +1,9 @@
 import pytest
 
+from tests.training.limiting.runs import quick_and_quiet
+
 
 @pytest.fixture(autouse=True)
-def _without_telemetry(monkeypatch):
-    """trl reports each trainer that is made."""
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+def _quick_and_quiet():
+    with quick_and_quiet():
+        yield

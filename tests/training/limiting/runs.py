@@ -1,6 +1,7 @@
 """Make tiny trainers, run each with and without `limit`, and compare the two runs."""
 
 import random
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
@@ -26,6 +27,16 @@ JOINED = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 8}
 _TIMES = ("runtime", "per_second", "preparation_time")
 
 
+@contextmanager
+def quick_and_quiet():
+    """Each `train` collects garbage, which takes longer than a tiny run. And trl would report each
+    trainer that is made to the Hub."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gc.collect", lambda *args: 0)
+        patch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+        yield
+
+
 @cache
 def tokenizer(side="right"):
     made = tiny.byte_level()
@@ -39,11 +50,12 @@ def model(kind="llama", seed=0, **changes):
     return tiny.model(kind, seed, vocab_size=VOCABULARY, **changes)
 
 
-def classifier(classes, **changes):
+def classifier(classes, kind=transformers.AutoModelForSequenceClassification, **changes):
     torch.manual_seed(0)
     sizes = {"num_hidden_layers": 1, "initializer_range": 0.2, "pad_token_id": 0, **changes}
     config = tiny.config("llama", VOCABULARY, num_labels=classes, **sizes)
-    return transformers.AutoModelForSequenceClassification.from_config(config)
+    config.classifier_dropout = 0.0
+    return kind.from_config(config)
 
 
 def ids_of_unequal_lengths(count=ROWS, seed=0, longest=45):

@@ -11,6 +11,7 @@ from tests.training import custom_losses as custom
 from tests.training.harness import make_trainer
 from tests.training.limiting import runs
 from tests.training.limiting.runs import BUDGET, plain_trainer, trl_trainer
+from tests.training.limiting.test_same_run import MeanOverPaddingToo
 from tests.training.oracle import weights
 
 
@@ -159,9 +160,21 @@ def test_packed_sequences_that_are_not_apart(kind, separator, message):
     assert_refused_before_a_step(plain_trainer(runs.model(kind), keywords=keywords), message)
 
 
-def test_padding_that_must_stay_and_does_not_fit():
-    from tests.training.limiting.test_same_run import MeanOverPaddingToo
+def test_neftune_on_packed_sequences():
+    keywords = {"data_collator": transformers.DataCollatorWithFlattening()}
+    trainer = plain_trainer(keywords=keywords, neftune_noise_alpha=5)
+    assert_refused_before_a_step(trainer, "Leave out neftune_noise_alpha")
 
+
+def test_batch_normalization():
+    model, normalize = runs.model(), torch.nn.BatchNorm1d(32)
+    model.normalize = normalize
+    model.lm_head.register_forward_pre_hook(lambda _, args: normalize(args[0].mT).mT)
+    assert_refused_before_a_step(plain_trainer(model), "couples the rows")
+    assert not normalize.running_mean.any()
+
+
+def test_padding_that_must_stay_and_does_not_fit():
     collator = transformers.DataCollatorForSeq2Seq(runs.tokenizer(), None, "max_length", 128)
     trainer = plain_trainer(
         None, runs.subclass(MeanOverPaddingToo), keywords={"data_collator": collator}

@@ -62,7 +62,7 @@ class CountAndMean:
     def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
         loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
         is_trained = inputs["labels"][:, 1:] >= 0
-        loss = loss + 0.1 * outputs.logits[:, :-1].logsumexp(-1)[is_trained].square().mean()
+        loss = loss + 0.01 * outputs.logits[:, :-1].logsumexp(-1)[is_trained].square().mean()
         return (loss, outputs) if return_outputs else loss
 
 
@@ -226,39 +226,67 @@ def test_the_precompute_pass_is_capped(capsys):
     assert "dataprep.limit(DPOTrainer, max_tokens=96)(...)" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("kind", ["xglm", "mbart"])
-def test_whole_dataset_padding(kind, capsys):
-    """One call of the tokenizer pads all rows with EOS, and the labels are a copy of the ids."""
+@pytest.mark.parametrize(
+    ("kind", "adds_eos", "hides_eos"),
+    [("mbart", True, False), ("xglm", False, False), ("xglm", True, False), ("xglm", True, True)],
+)
+def test_whole_dataset_padding(kind, adds_eos, hides_eos, capsys):
+    """One call of the tokenizer pads all rows with EOS, and the labels are a copy of the ids. The
+    stock run to compare with trains each row up to its first EOS. A mask that is made by
+    `ids != pad` hides that EOS."""
     eos = runs.model(kind).config.eos_token_id
 
     def make(masks):
-        ids = [torch.tensor([*row, eos]) for row in runs.ids_of_unequal_lengths()]
+        ids = [torch.tensor(row + [eos] * adds_eos) for row in runs.ids_of_unequal_lengths()]
         padded = torch.nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=eos)
         rows = []
         for row, line in zip(ids, padded, strict=True):
-            mask = (torch.arange(len(line)) < len(row)).long()
-            labels = line.masked_fill(mask == 0, -100) if masks else line.clone()
-            rows.append({"input_ids": line, "attention_mask": mask, "labels": labels})
+            mask = line != eos if hides_eos else torch.arange(len(line)) < len(row)
+            labels = line.masked_fill((line == eos).cumsum(0) > 1, -100) if masks else line.clone()
+            rows.append({"input_ids": line, "attention_mask": mask.long(), "labels": labels})
         keywords = {"train_dataset": rows, "eval_dataset": rows[:8], "data_collator": None}
         return plain_trainer(runs.model(kind), keywords=keywords)
 
     limited = run(make(masks=False), BUDGET)
     runs.assert_same_run(limited, run(make(masks=True)))
-    assert min(length for _, _, length in limited.passes) < 46
+    assert min(length for _, _, length in limited.passes) < 45
     assert capsys.readouterr().err.count("The labels cover the padding") == 1
 
 
-def test_a_real_eos_behind_the_mask_stays_trained(capsys):
-    """Where pad is EOS, a mask of `ids != pad` hides each row's last token."""
-
+def test_a_class_for_each_token_stays_on_the_padding(capsys):
     def collate(rows):
-        batch = transformers.DataCollatorForSeq2Seq(runs.tokenizer())(rows)
-        last = batch["attention_mask"].sum(1) - 1
-        batch["attention_mask"][torch.arange(len(rows)), last] = 0
-        return batch
+        batch = runs.tokenizer().pad([{"input_ids": row["input_ids"]} for row in rows])
+        batch = batch.convert_to_tensors("pt")
+        return {**batch, "labels": batch["input_ids"] % 3}
 
-    compare(lambda: plain_trainer(keywords={"data_collator": collate}))
+    def make():
+        model = runs.classifier(3, transformers.AutoModelForTokenClassification)
+        return plain_trainer(model, keywords={"data_collator": collate})
+
+    compare(make)
     assert "labels cover" not in capsys.readouterr().err
+
+
+def test_answers_of_one_token_beside_rows_with_none():
+    """trl rounds a token count below 1 up, so no piece's share of the count may be that small."""
+    rows = []
+    for number, ids in enumerate(runs.ids_of_unequal_lengths(8)):
+        answer = [ids[-1] if number % 2 else -100]
+        rows.append({"input_ids": ids, "labels": [-100] * (len(ids) - 1) + answer})
+
+    def make():
+        trainer = trl_trainer("SFT", per_device_train_batch_size=8, eval_strategy="no")
+        trainer.train_dataset = datasets.Dataset.from_list(rows)
+        return trainer
+
+    compare(make, budget=45)
+
+
+def test_neftune_keeps_the_padded_length_by_which_its_noise_is_scaled():
+    stock = run(plain_trainer(neftune_noise_alpha=5))
+    limited = run(plain_trainer(neftune_noise_alpha=5), BUDGET)
+    assert limited.worst <= BUDGET < stock.worst
+    assert {seen[2] for seen in limited.passes} == {seen[2] for seen in stock.passes}
 
 
 def test_a_model_that_takes_one_row_at_a_time():

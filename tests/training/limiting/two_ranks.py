@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 import torch
-from accelerate import DistributedType, FullyShardedDataParallelPlugin
+from accelerate import DistributedType, FullyShardedDataParallelPlugin, PartialState
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 import dataprep
@@ -13,6 +13,8 @@ from tests.training.limiting.test_same_run import LORA, CallsSuper
 
 # Two steps, of which the second is short.
 TWO_RANKS = {"ddp_backend": "gloo", "per_device_eval_batch_size": 4}
+# Both ranks have rows of their own in the last batch. Otherwise trl drops one rank's metrics there.
+FULL_EVALUATION = {**TWO_RANKS, "per_device_eval_batch_size": 5}
 # Tight, so that the ranks need different numbers of pieces.
 CASES = {
     "ddp": (48, lambda: runs.plain_trainer(**TWO_RANKS)),
@@ -21,7 +23,7 @@ CASES = {
         lambda: runs.plain_trainer(None, runs.subclass(custom.OwnMean), **TWO_RANKS),
     ),
     "ddp, dpo": (96, lambda: runs.trl_trainer("DPO", keywords=LORA, **TWO_RANKS)),
-    "ddp, reward subclass": (96, lambda: runs.trl_trainer("Reward", CallsSuper, **TWO_RANKS)),
+    "ddp, reward subclass": (96, lambda: runs.trl_trainer("Reward", CallsSuper, **FULL_EVALUATION)),
     "fsdp": (48, lambda: with_fsdp(runs.plain_trainer(**TWO_RANKS))),
     "fsdp, sft": (48, lambda: with_fsdp(runs.trl_trainer("SFT", **TWO_RANKS))),
 }
@@ -36,7 +38,7 @@ class MeanOfAllRanks:
 def with_fsdp(trainer):
     """accelerate turns FSDP on only for GPUs, though its code for FSDP2 runs on gloo too."""
     state = trainer.accelerator.state
-    state.distributed_type = DistributedType.FSDP
+    state.distributed_type = PartialState().distributed_type = DistributedType.FSDP
     state.fsdp_plugin = FullyShardedDataParallelPlugin(
         fsdp_version=2, auto_wrap_policy="transformer_based_wrap", reshard_after_forward=True
     )
@@ -92,9 +94,10 @@ def refusal():
 
 
 if __name__ == "__main__":
-    seen = {"refusal": refusal()}
-    for name, (budget, make) in CASES.items():
-        seen[name] = run(make, budget), run(make, None)
+    with runs.quick_and_quiet():
+        seen = {"refusal": refusal()}
+        for name, (budget, make) in CASES.items():
+            seen[name] = run(make, budget), run(make, None)
     torch.save(seen, f"{torch.distributed.get_rank()}.pt")
     torch.distributed.barrier()
     torch.distributed.destroy_process_group()
