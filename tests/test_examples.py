@@ -38,9 +38,13 @@ from tests.helpers import ROOT, SAMPLES
         ),
         ("whole_dataset_padding", "xglm", "bos", "support_ru.csv", ["LoRA", "last loss"]),
         ("whole_dataset_padding", "mbart", "mbart", "support_ru.csv", ["LoRA", "last loss"]),
+        ("preference_pairs", "qwen2", "chatml", "support_en.csv", ["train_loss", "rewards/"]),
     ],
 )
 def test_example(script, kind, tokenizer, sample, said, tokenizers, monkeypatch, capsys):
+    if script == "preference_pairs":
+        pytest.importorskip("trl", minversion="1.0")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)  # trl's
     tiny.model(kind).save_pretrained("model")
     tokenizers[tokenizer].save_pretrained("model")
     monkeypatch.setattr(sys, "argv", [script, "model", str(SAMPLES / sample)])
