@@ -101,6 +101,8 @@ def take_apart(
     pads_left = mask is not None and bool(mask[:, -1].all()) and not bool(mask[:, 0].all())
     if not is_packed and not _may_strip(per_token, facts):
         keeps_padding = True
+    if "start_positions" in per_row:  # an answer's span is chosen among all places, padding too
+        keeps_padding = True
 
     if is_packed:
         _check_packed(per_token, per_row, facts)
@@ -153,7 +155,7 @@ def check_token_ids(inputs: Any, facts: TrainerFacts) -> None:
     if ids is None and facts.kind == "dpo" and "prompt_input_ids" in inputs:
         raise DataprepError("limit needs the DPOTrainer of trl 1.0 or later. Upgrade trl.")
     if ids is None and facts.kind == "kto":
-        raise DataprepError("limit doesn't know the batches of this KTOTrainer. Upgrade trl.")
+        raise DataprepError("limit needs the KTOTrainer of trl 1.8 or later. Upgrade trl.")
     if not torch.is_tensor(ids) or ids.ndim != 2:
         _refuse('without "input_ids" of the shape (rows, length)')
     if len(ids) % facts.sequences:

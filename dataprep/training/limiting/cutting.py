@@ -17,6 +17,8 @@ from dataprep.training.limiting.trainers import TrainerFacts, config_of
 from dataprep.training.parallelism import is_sharded
 
 Value = TypeVar("Value")
+# Pieces are padded to this multiple, unless the collator has its own or they are packed.
+_MULTIPLE = 8
 # Without flash attention a packed row costs its length squared, so sequences are packed only up to
 # this length, or that of the longest.
 _LONGEST_DENSE_PACK = 2048
@@ -43,8 +45,9 @@ class Cap:
     def pad(self, lengths: Ints, targets: Ints, widths: tuple[int, int]) -> tuple[Ints, Ints]:
         """Round up to the multiple, but never past the `widths` to which the collator pads, since
         the model may have no more positions. A row that fits only as it is stays so."""
-        rounded = padded(lengths, self.facts.multiple, widths[0])
-        rounded_targets = padded(targets, self.facts.multiple, widths[1])
+        multiple = self.facts.collator_multiple or _MULTIPLE
+        rounded = padded(lengths, multiple, widths[0])
+        rounded_targets = padded(targets, multiple, widths[1])
         fits = rounded + rounded_targets <= self.per_sequence
         return np.where(fits, rounded, lengths), np.where(fits, rounded_targets, targets)
 
@@ -54,7 +57,7 @@ class Cap:
 
     def packed_bound(self, longest: int, most_tokens: int) -> Bound:
         """One line of packed sequences, which have `most_tokens` between them."""
-        multiple, capacity = self.facts.multiple, self.max_tokens
+        multiple, capacity = self.facts.collator_multiple or 1, self.max_tokens
         if not self.facts.has_flash_attention:
             capacity = min(capacity, max(_LONGEST_DENSE_PACK, padded(longest, multiple, None)))
         capacity = min(capacity // multiple * multiple, padded(most_tokens, multiple, None))
@@ -130,7 +133,7 @@ class Cutter:
         if bound is None or lengths.max() > bound.worst.length:
             bound = self.cap.packed_bound(int(lengths.max()), int(lengths.sum()))
         capacity, pieces = bound.worst.length, []
-        multiple = 1 if group.batches[0].keeps_padding else self.cap.facts.multiple
+        multiple = self.cap.facts.collator_multiple or 1
         for places in step_cutting.pack(lengths, capacity, at_least):
             width = int(padded(lengths[places].sum(), multiple, capacity))
             pieces.append(Piece([rows[place] for place in sorted(places)], group.layout, width))

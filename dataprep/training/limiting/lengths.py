@@ -98,8 +98,8 @@ class _Tally:
 
     def add(self, batch: Batch, indexes: list[int]) -> None:
         """`indexes` has an item for each row of the batch."""
-        for row, index in zip(batch.rows, indexes, strict=True):
-            self.rows.append((_unpadded_length(batch, row), row.target_length, index))
+        for row, length, index in zip(batch.rows, _row_lengths(batch), indexes, strict=True):
+            self.rows.append((length, row.target_length, index))
         self.width = max(self.width, batch.width)
         self.target_width = max(self.target_width, batch.target_width)
         self.is_packed |= batch.layout.is_packed
@@ -114,11 +114,17 @@ class _Tally:
         return Lengths(lengths, targets, indexes, self.width, self.target_width, self.is_packed)
 
 
-def _unpadded_length(batch: Batch, row: Any) -> int:
-    """A row that must keep its padding is as long as its batch, which the draw decides."""
-    if batch.keeps_padding and "attention_mask" in batch.inputs:
-        return max(int(sequence.tokens["attention_mask"].sum()) for sequence in row.sequences)
-    return int(row.length)
+def _row_lengths(batch: Batch) -> list[int]:
+    """A row that must keep its padding is as long as its batch, which the draw decides. So the
+    batch's width is put down to its longest row alone."""
+    if not batch.keeps_padding or "attention_mask" not in batch.inputs:
+        return [row.length for row in batch.rows]
+    lengths = [
+        max(int(sequence.tokens["attention_mask"].sum()) for sequence in row.sequences)
+        for row in batch.rows
+    ]
+    lengths[lengths.index(max(lengths))] = batch.width
+    return lengths
 
 
 def from_the_collator(examples: Examples) -> Lengths:

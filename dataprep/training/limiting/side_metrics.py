@@ -11,6 +11,7 @@ what the pieces append is set aside, and one value is made for each of the stock
 trl has no public way to its metrics, so this file alone names two of its private attributes.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -161,6 +162,8 @@ class SideMetrics:
     def _weight(self, name: str, record: Record) -> float:
         """How many rows or tokens a piece's value is a mean over."""
         rows, kind = record.piece.rows, self._facts.kind
+        if kind == "sft" and name == "entropy" and _trl_version() < (1, 3):
+            return sum(map(attended_tokens, rows))  # the prompt counted too
         if kind == "sft" and name in ("entropy", "mean_token_accuracy"):
             return sum(map(predicted_tokens, rows))
         if kind not in ("dpo", "kto", "reward"):
@@ -172,6 +175,11 @@ class SideMetrics:
         if name == "mean_token_accuracy" or name.startswith("logits/"):
             return sum(map(_answer_tokens, side))
         return len(side) if name.endswith(("/chosen", "/rejected")) else len(rows)
+
+
+def _trl_version() -> tuple[int, int]:
+    major, minor, *_ = sys.modules["trl"].__version__.split(".")
+    return int(major), int(minor)
 
 
 def _tokens_seen(batch: Batch) -> int:

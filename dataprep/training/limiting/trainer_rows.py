@@ -54,7 +54,7 @@ class SplitRows:
         measured, facts = self.measured, self.examples.facts
         size = min(self.examples.batch_size, len(self.examples.dataset))
         if measured.is_packed:
-            multiple = getattr(self.examples.collate, "pad_to_multiple_of", None) or 1
+            multiple = facts.collator_multiple or 1
             return [BatchShape(1, int(padded(self._most_tokens(size), multiple, None)))]
         return [BatchShape(size * facts.sequences, measured.width, measured.target_width)]
 

@@ -18,8 +18,6 @@ _KINDS: dict[str, Kind] = {
     "KTOTrainer": "kto",
 }
 _LIBRARIES = ("transformers.", "trl.", "peft.")
-# The multiple to which pieces are padded, unless the collator has its own.
-_MULTIPLE = 8
 _COUPLED_DPO_LOSSES = {
     "aot": "sorts the pairs of a batch",
     "aot_unpaired": "sorts the answers of a batch",
@@ -38,7 +36,8 @@ class TrainerFacts:
     has_flash_attention: bool
     # Whether the code of transformers and trl alone computes the loss.
     has_library_loss: bool
-    multiple: int
+    # The collator's `pad_to_multiple_of`.
+    collator_multiple: int | None
     # The pad tokens that the model, the collator and the tokenizer name, in that order.
     pad_ids: tuple[int, ...]
     eos_ids: tuple[int, ...]
@@ -63,7 +62,7 @@ class TrainerFacts:
             has_relative_positions=bool(getattr(config, "rope_parameters", None)),
             has_flash_attention=config is not None and uses_flash_attention(model),
             has_library_loss=_has_library_loss(trainer),
-            multiple=getattr(collator, "pad_to_multiple_of", None) or _MULTIPLE,
+            collator_multiple=getattr(collator, "pad_to_multiple_of", None),
             pad_ids=_token_ids(owners, "pad_token_id"),
             eos_ids=_token_ids((*owners, generation_config), "eos_token_id"),
         )

@@ -24,6 +24,8 @@ RUN = {**QUIET, **PLAIN_SGD, "num_train_epochs": 1, "logging_steps": 1, "report_
 RUN |= {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 2}
 RUN |= {"per_device_eval_batch_size": 6, "eval_strategy": "epoch"}
 JOINED = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 8}
+# Before these releases, the trainers had batches of another form.
+OLDEST_TRL = {"DPO": "1.0", "KTO": "1.8"}
 _TIMES = ("runtime", "per_second", "preparation_time")
 
 
@@ -128,10 +130,7 @@ def _trl_rows(name, count, seed):
 
 def trl_trainer(name, mixin=None, keywords=None, limited_to=None, **args):
     """`name` is "SFT", "DPO", "Reward" or "KTO". `limited_to` gives `limit` the class."""
-    import trl
-
-    if name in ("DPO", "KTO") and int(trl.__version__.split(".")[0]) < 1:
-        pytest.skip(f"this trl's {name}Trainer has batches of another form")
+    trl = pytest.importorskip("trl", minversion=OLDEST_TRL.get(name))
     kind = getattr(trl, f"{name}Trainer")
     if mixin:
         kind = subclass(mixin, kind)
@@ -208,7 +207,7 @@ def assert_same_run(limited, stock, budget=BUDGET):
     assert (limited.update - stock.update).norm() <= 1e-4 * stock.update.norm()
     assert len(limited.logs) == len(stock.logs)
     for got, expected in zip(limited.logs, stock.logs, strict=True):
-        assert got == pytest.approx(expected, rel=1e-4, abs=1e-5)
+        assert got == pytest.approx(expected, rel=1e-4, abs=1e-5), (got, expected)
 
 
 def compare(make, budget=BUDGET):

@@ -3,7 +3,7 @@ import torch
 
 from tests.helpers import on_two_ranks
 from tests.training.limiting.runs import Run, assert_same_run
-from tests.training.limiting.two_ranks import CASES
+from tests.training.limiting.two_ranks import CASES, can_run
 
 
 @pytest.fixture(scope="module")
@@ -15,6 +15,8 @@ def ranks(tmp_path_factory):
 
 @pytest.mark.parametrize("case", CASES)
 def test_two_ranks_train_as_without_limit_and_sync_no_more(case, ranks):
+    if not can_run(case):
+        pytest.skip("this trl's DPOTrainer has batches of another form")
     for seen in ranks:
         (limited, syncs), (stock, stock_syncs) = seen[case]
         assert_same_run(Run(**limited), Run(**stock), budget=CASES[case][0])

@@ -142,6 +142,13 @@ def test_trls_losses_that_couple_rows(name, loss_type, message):
     assert_refused_before_a_step(trl_trainer(name, loss_type=loss_type), message)
 
 
+@pytest.mark.parametrize("name", ["DPO", "KTO"])
+def test_the_batches_of_an_older_trl(name):
+    trainer = trl_trainer(name, **({"loss_type": "apo_zero_unpaired"} if name == "KTO" else {}))
+    trainer.data_collator = lambda rows: {"prompt_input_ids": torch.ones(len(rows), 4)}
+    assert_refused_before_a_step(trainer, f"needs the {name}Trainer of trl .* Upgrade trl")
+
+
 def test_a_coupling_that_is_zero_while_the_model_equals_its_reference():
     class Sorts:
         def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):

@@ -51,6 +51,13 @@ def test_a_collator_that_disagrees_with_the_columns_decides():
     assert measure_rows(trainer).least_budget == 90
 
 
+def test_padding_that_must_stay_counts_in_the_longest_row():
+    """XGLM's positions count the padding on the left."""
+    collator = transformers.DataCollatorForSeq2Seq(runs.tokenizer("left"), pad_to_multiple_of=16)
+    rows = measure_rows(plain_trainer(runs.model("xglm"), keywords={"data_collator": collator}))
+    assert (rows.train.longest_row, rows.least_budget) == (5, 48)
+
+
 def test_the_shapes_of_pairs():
     rows = measure_rows(trl_trainer("DPO", max_length=24))
     assert (rows.facts.kind, rows.facts.sequences, rows.rows_per_step) == ("dpo", 2, 8)

@@ -191,12 +191,12 @@ class CallsSuper:
 LORA = {"peft_config": peft.LoraConfig(target_modules=["q_proj", "v_proj"], lora_alpha=64)}
 UNPAIRED = {"loss_type": "apo_zero_unpaired"}
 TRL_CASES = {
-    "sft": ("SFT", JOINED),
+    "sft": ("SFT", {}),
     "sft, packed": ("SFT", {"packing": True, "max_length": 48, "gradient_accumulation_steps": 1}),
     "sft, padding-free": ("SFT", {"padding_free": True, "max_length": None}),
     "sft, subclass": ("SFT", {"mixin": CallsSuper}),
     "dpo": ("DPO", {}),
-    "dpo, adapters": ("DPO", {"keywords": LORA, "gradient_checkpointing": True, **JOINED}),
+    "dpo, adapters": ("DPO", {"keywords": LORA, "gradient_checkpointing": True}),
     "dpo, subclass": ("DPO", {"mixin": CallsSuper}),
     "reward": ("Reward", {}),
     "reward, subclass": ("Reward", {"mixin": CallsSuper}),
@@ -212,6 +212,13 @@ def test_trl(case):
     limited, stock = compare(lambda: trl_trainer(name, **options), budget)
     assert limited.passes != stock.passes
     assert len(stock.logs[0]) > 6, "there are side metrics to compare"
+
+
+@pytest.mark.parametrize("name", ["SFT", "DPO"])
+def test_trls_short_rows_are_joined_and_keep_the_metrics_of_their_batches(name):
+    pytest.importorskip("trl", minversion="1.15")
+    limited, stock = compare(lambda: trl_trainer(name, eval_strategy="no", **JOINED), 2 * BUDGET)
+    assert len(limited.passes) < len(stock.passes) * 2 / 3
 
 
 def test_the_precompute_pass_is_capped(capsys):

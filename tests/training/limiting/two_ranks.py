@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 import torch
+import trl
 from accelerate import DistributedType, FullyShardedDataParallelPlugin, PartialState
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
@@ -27,6 +28,10 @@ CASES = {
     "fsdp": (48, lambda: with_fsdp(runs.plain_trainer(**TWO_RANKS))),
     "fsdp, sft": (48, lambda: with_fsdp(runs.trl_trainer("SFT", **TWO_RANKS))),
 }
+
+
+def can_run(case):
+    return "dpo" not in case or not trl.__version__.startswith("0.")
 
 
 class MeanOfAllRanks:
@@ -97,7 +102,8 @@ if __name__ == "__main__":
     with runs.quick_and_quiet():
         seen = {"refusal": refusal()}
         for name, (budget, make) in CASES.items():
-            seen[name] = run(make, budget), run(make, None)
+            if can_run(name):
+                seen[name] = run(make, budget), run(make, None)
     torch.save(seen, f"{torch.distributed.get_rank()}.pt")
     torch.distributed.barrier()
     torch.distributed.destroy_process_group()
