@@ -1,11 +1,12 @@
 """Train a one-layer Llama with and without `dataprep.limit`.
 
-python -m benchmarks.limit [FILE] [--steps N]
+MALLOC_ARENA_MAX=1 python -m benchmarks.limit [FILE] [--steps N]
 
 FILE has questions and answers, and is by default what benchmarks/corpus.py makes. The trainers of
 one comparison take turns step by step, each in a thread of its own, so that a machine whose speed
 drifts slows them alike. A trainer's time includes the call of `limit`, with its scan of the
-lengths, its check of the loss and its pass on the worst shape.
+lengths, its check of the loss and its pass on the worst shape. The variable makes the threads share
+one heap. With a heap each, their page faults differ by more than `limit` costs.
 """
 
 import argparse
@@ -202,7 +203,7 @@ def main(path: str | None, steps: int) -> None:
         ways = [Way("stock", short, batch_size=1), Way("limit", short, BUDGET, batch_size=1)]
         compare(f"Batch 1, accumulation 16, rows of up to {SHORT_ROWS} tokens", ways, data, steps)
         equal = of_one_length(rows)
-        ways = [Way("stock", equal), Way("limit", equal, BUDGET)]
+        ways = [Way("stock", equal), Way("limit", equal, BUDGET), Way("stock again", equal)]
         compare(f"Batch 8, accumulation 2, all rows of {EQUAL_ROWS} tokens", ways, data, steps)
         time_the_parts(rows, data)
 

@@ -178,6 +178,11 @@ def _uncut(cause: str, remedy: str = _PART_THE_LOSS) -> Weighting:
     return Weighting(each_row, keeps_padding=True, problem=f"{cause}. {remedy}.")
 
 
+def _coupled(error: float) -> Weighting:
+    off = percent(error) if error < 0.999 else "far"
+    return _uncut(f"a trial batch's loss was {off} off in pieces. Its loss couples the rows")
+
+
 class _NoLoss(DataprepError):
     """The trainer gave None, as it does in predicting rows that have no labels."""
 
@@ -216,20 +221,16 @@ class _Check:
             return _uncut("its loss depends on the rows of the other ranks")
 
         weighting, error = self._closest_weighting(wholes)
-        in_pieces = self._in_pieces(weighting, lambda row: trial.padded([row]))
-        error_in_pieces = _error(in_pieces, wholes)
-        if error > self._tolerance or error_in_pieces > self._other_shape_tolerance:
-            off = max(error, error_in_pieces)
-            cause = "Its loss couples the rows of a batch"
-            if trial.layout.is_packed:
-                cause += ", or the model lets packed sequences see each other"
-            return _uncut(f"a trial batch's loss was {_spelled(off)} off in pieces. {cause}")
-        if trial.keeps_padding:
-            return replace(weighting, keeps_padding=True)
+        if error > self._tolerance:
+            return _coupled(error)
+        if not trial.keeps_padding:
+            unpadded = self._in_pieces(weighting, trial.unpadded)
+            if _error(unpadded, wholes) <= self._other_shape_tolerance:
+                return weighting
 
-        unpadded = self._in_pieces(weighting, trial.unpadded)
-        if _error(unpadded, in_pieces) <= self._other_shape_tolerance:
-            return weighting
+        error = _error(self._in_pieces(weighting, lambda row: trial.padded([row])), wholes)
+        if error > self._other_shape_tolerance:
+            return _coupled(error)
         if trial.layout.is_packed:
             return _uncut("its loss depends on the padding after the packed sequences")
         return replace(weighting, keeps_padding=True)
@@ -311,10 +312,6 @@ def _error(found: list[float], expected: list[float]) -> float:
         return math.inf
     largest = max(abs(one - other) for one, other in zip(found, expected, strict=True))
     return largest / (max(map(abs, expected)) or 1)
-
-
-def _spelled(error: float) -> str:
-    return percent(error) if error < 0.999 else "far"
 
 
 def _has_16_bits(trainer: Any) -> bool:

@@ -41,7 +41,7 @@ class PaddingLabels:
 
     def _on_padding(self, inputs: Mapping[str, Any]) -> Any:
         ids, labels, mask = inputs["input_ids"], inputs["labels"], inputs.get("attention_mask")
-        if mask is None or mask.shape != labels.shape:
+        if mask is None or mask.shape != labels.shape or mask.all():
             return None
         if not self._facts.is_causal and not torch.equal(labels, ids):
             return None  # a class for each token, which the loss may well expect on padding too
