@@ -19,12 +19,12 @@ import dataprep
 
 name, path = sys.argv[1:]
 with open(path, encoding="utf-8", newline="") as table:
-    _, *rows = csv.reader(table)
+    rows = list(csv.DictReader(table))
 pairs = [
     {
-        "prompt": [{"role": "user", "content": row[0]}],
-        "chosen": [{"role": "assistant", "content": row[1]}],
-        "rejected": [{"role": "assistant", "content": previous[1]}],
+        "prompt": [{"role": "user", "content": row["question"]}],
+        "chosen": [{"role": "assistant", "content": row["answer"]}],
+        "rejected": [{"role": "assistant", "content": previous["answer"]}],
     }
     for previous, row in pairwise(rows)
 ]

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from dataprep.core.arguments import conform
+from dataprep.core.arguments import checked
 from dataprep.errors import DataprepError, UsageError
 from dataprep.training.extras import require_torch
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 MaxTokens = int | Literal["auto"] | None
 
 
+@checked
 def limit(trainer: Any, max_tokens: MaxTokens = None) -> Any:
     """Keep every batch of a trainer under a token budget, and change nothing else about its run.
 
@@ -35,7 +36,6 @@ def limit(trainer: Any, max_tokens: MaxTokens = None) -> Any:
     Returns:
         The trainer. For a class, a function that takes its arguments and makes the trainer.
     """
-    max_tokens = conform("max_tokens", max_tokens, MaxTokens)
     if isinstance(max_tokens, int) and max_tokens < 1:
         raise UsageError(f'max_tokens is {max_tokens}. Give a number from 1 up, or "auto".')
     require_torch()

@@ -286,11 +286,16 @@ class _Check:
         return losses
 
     def _depends_on_other_ranks(self) -> bool:
+        """Whether a row's loss changes when the other ranks have another row, and not the same."""
         accelerator = self._trainer.accelerator
-        if accelerator.num_processes == 1:
+        ranks = accelerator.num_processes
+        if ranks == 1:
             return False
-        piece = self._trial.padded([self._trial.rows[accelerator.process_index % 2]])
-        return _error([self._loss(piece, gathers=True)], [self._loss(piece)]) > self._tolerance
+        pieces = [self._trial.padded([row]) for row in self._pairs[0]]
+        on_all_ranks = [self._loss(piece) for piece in pieces]
+        expected = sum(on_all_ranks[rank % 2] for rank in range(ranks)) / ranks
+        found = self._loss(pieces[accelerator.process_index % 2], gathers=True)
+        return _error([found], [expected]) > self._tolerance
 
     def _loss(self, piece: Piece, share: float = 1.0, gathers: bool = False) -> float:
         """The mean of the ranks, so that each rank takes the same way through the check."""

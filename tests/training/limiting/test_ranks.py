@@ -24,6 +24,6 @@ def test_two_ranks_train_as_without_limit_and_sync_no_more(case, ranks):
         assert syncs == stock_syncs > 0
 
 
-def test_a_loss_that_gathers_from_other_ranks_is_refused(ranks):
+def test_a_loss_that_counts_the_tokens_of_other_ranks_is_refused(ranks):
     for seen in ranks:
         assert "depends on the rows of the other ranks" in seen["refusal"]

@@ -103,6 +103,11 @@ class Fails:
         return model(**inputs).logits.view(4, -1, runs.VOCABULARY)[3, 40].mean()
 
 
+class NotANumber:
+    def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+        return model(**inputs).loss * torch.nan
+
+
 @pytest.mark.parametrize(
     ("mixin", "message"),
     [
@@ -111,6 +116,7 @@ class Fails:
         (CouplesInEvaluation, "off in pieces"),
         (PassesComputeLossBy, "training_step doesn't give the batch .* to self.compute_loss"),
         (Fails, "on a trial batch of two short rows it failed with"),
+        (NotANumber, "its loss was nan, which shows nothing"),
     ],
 )
 def test_a_loss_that_cannot_be_cut(mixin, message):
@@ -165,6 +171,30 @@ def test_a_coupling_that_is_zero_while_the_model_equals_its_reference():
 def test_packed_sequences_that_are_not_apart(kind, separator, message):
     keywords = {"data_collator": transformers.DataCollatorWithFlattening(separator_id=separator)}
     assert_refused_before_a_step(plain_trainer(runs.model(kind), keywords=keywords), message)
+
+
+def test_packed_sequences_with_a_value_for_the_whole_line():
+    def collate(rows):
+        return {**transformers.DataCollatorWithFlattening()(rows), "weight": torch.ones(1)}
+
+    trainer = plain_trainer(keywords={"data_collator": collate})
+    assert_refused_before_a_step(trainer, "inputs that belong to whole rows")
+
+
+def test_packed_sequences_whose_loss_counts_the_padding():
+    class AddsTheWidth(custom.OwnMean):
+        def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+            return super().compute_loss(model, inputs) + inputs["input_ids"].shape[1]
+
+    keywords = {"data_collator": transformers.DataCollatorWithFlattening()}
+    trainer = plain_trainer(kind=runs.subclass(AddsTheWidth), keywords=keywords)
+    assert_refused_before_a_step(trainer, "depends on the padding after the packed sequences")
+
+
+def test_an_odd_number_of_sequences_for_pairs():
+    trainer = trl_trainer("Reward")
+    trainer.data_collator = lambda rows: {"input_ids": torch.ones(3, 4, dtype=torch.long)}
+    assert_refused_before_a_step(trainer, "3 sequences, which are not pairs")
 
 
 def test_neftune_on_packed_sequences():

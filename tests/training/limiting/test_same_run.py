@@ -1,6 +1,8 @@
 """Each trainer under `limit`, against its stock run."""
 
+import csv
 import pickle
+from copy import deepcopy
 from pathlib import Path
 
 import datasets
@@ -10,7 +12,10 @@ import torch
 import transformers
 
 import dataprep
+from tests import tiny
+from tests.helpers import SAMPLES
 from tests.training import custom_losses as custom
+from tests.training.harness import arguments
 from tests.training.limiting import runs
 from tests.training.limiting.runs import BUDGET, JOINED, compare, plain_trainer, run, trl_trainer
 from tests.training.oracle import weights
@@ -258,6 +263,34 @@ def test_whole_dataset_padding(kind, adds_eos, hides_eos, capsys):
     runs.assert_same_run(limited, run(make(masks=True)))
     assert min(length for _, _, length in limited.passes) < 45
     assert capsys.readouterr().err.count("The labels cover the padding") == 1
+
+
+@pytest.mark.parametrize(("kind", "tokenizer"), [("mbart", "mbart"), ("xglm", "bos")])
+def test_a_script_that_pads_its_whole_table_needs_only_the_line(kind, tokenizer, tokenizers):
+    with open(SAMPLES / "support_ru.csv", encoding="utf-8", newline="") as table:
+        rows = list(csv.DictReader(table))[:12]
+    tokenizer = deepcopy(tokenizers[tokenizer])
+    tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "right"
+    texts = [f"{row['Вопрос']} {row['Ответ']}" for row in rows]
+    encodings = tokenizer(texts, padding=True, return_tensors="pt")
+
+    class Table(torch.utils.data.Dataset):
+        def __len__(self):
+            return len(texts)
+
+        def __getitem__(self, index):
+            item = {key: values[index] for key, values in encodings.items()}
+            return {**item, "labels": item["input_ids"].clone()}
+
+    args = arguments(num_train_epochs=1, learning_rate=1e-2, per_device_train_batch_size=4)
+    trainer = transformers.Trainer(tiny.model(kind), args, train_dataset=Table())
+    start, shapes = weights(trainer.model), []
+    trainer.model.register_forward_pre_hook(
+        lambda _, args, batch: shapes.append(batch["input_ids"].shape), with_kwargs=True
+    )
+    dataprep.limit(trainer).train()
+    assert 0 < (weights(trainer.model) - start).norm() < torch.inf
+    assert max(shape.numel() for shape in shapes) == encodings["input_ids"].shape[1]
 
 
 def test_a_class_for_each_token_stays_on_the_padding(capsys):

@@ -36,7 +36,8 @@ def can_run(case):
 
 class MeanOfAllRanks:
     def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
-        tokens = self.accelerator.gather((inputs["labels"][:, 1:] >= 0).sum()).float().mean()
+        tokens = (inputs["labels"][:, 1:] >= 0).sum()
+        torch.distributed.all_reduce(tokens)
         return custom.cross_entropy(model(**inputs), inputs["labels"], "sum") / tokens
 
 
