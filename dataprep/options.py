@@ -37,12 +37,37 @@ Overflow = Literal["auto", "trim", "drop", "split", "error"]
 TrainOn = Literal["answers", "last", "all"]
 EngineChoice = Literal["auto", "reference"]
 Method = Literal["full", "lora", "qlora"]
+# Each of these lists has dataprep's names, and then transformers' spellings of them.
 Optimizer = Literal[
-    "adamw", "adamw-foreach", "adamw-8bit", "paged-adamw", "paged-adamw-8bit", "adafactor"
+    "adamw",
+    "adamw-foreach",
+    "adamw-8bit",
+    "paged-adamw",
+    "paged-adamw-8bit",
+    "adafactor",
+    "sgd",
+    "adamw_torch_fused",
+    "adamw_torch",
+    "adamw_8bit",
+    "adamw_bnb_8bit",
+    "paged_adamw_32bit",
+    "paged_adamw_8bit",
 ]
-Precision = Literal["fp32", "bf16", "fp16"]
-Autocast = Literal["none", "bf16", "fp16"]
-Attention = Literal["sdpa", "eager"]
+Precision = Literal["fp32", "bf16", "fp16", "float32", "bfloat16", "float16"]
+Autocast = Literal["none", "bf16", "fp16", "no", "bfloat16", "float16"]
+# dataprep's name for each of Trainer's `optim` values that it can predict.
+OPTIMIZERS = {
+    "adamw_torch_fused": "adamw",
+    "adamw_torch": "adamw-foreach",
+    "adamw_8bit": "adamw-8bit",
+    "adamw_bnb_8bit": "adamw-8bit",
+    "paged_adamw_32bit": "paged-adamw",
+    "paged_adamw_8bit": "paged-adamw-8bit",
+    "adafactor": "adafactor",
+    "sgd": "sgd",
+}
+DTYPE_NAMES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16", "no": "none"}
+Attention = Literal["sdpa", "eager", "flash_attention_2"]
 LossChoice = Literal["full", "fused", "liger"]
 # The names of `core.codes.Note`.
 NoteName = Literal[
@@ -467,7 +492,7 @@ class FitOptions(Options):
     """The GPU, and the recipe that will train on it. The defaults are Trainer's and PEFT's."""
 
     gpu: str | None = option(
-        None, "GPU memory, like 24GiB, or cards, like 4090 or 2x3090.", metavar="SIZE"
+        None, 'The card, like 4090, "RTX 3060 12GB" or 2x3090, or its memory.', metavar="CARD"
     )
     method: Method = option("full", "What is trained.")
     lora_rank: int = option(8, "LoRA's rank.", minimum=1)
@@ -475,9 +500,18 @@ class FitOptions(Options):
         None, "Layers with commas between, or all-linear. Default: PEFT's, if any.", metavar="NAMES"
     )
     lora_dropout: float = option(0.0, "LoRA's dropout.", minimum=0)
-    optimizer: Optimizer = option("adamw", "adamw is torch's fused one.")
-    precision: Precision = option("fp32", "The dtype that the model loads in.")
-    autocast: Autocast = option("none", "Mixed precision, as Trainer's bf16=.")
+    train_head: bool | None = option(
+        None, "LoRA: the output layer is trained too. Default: if the answers' end needs it."
+    )
+    optimizer: Optimizer = option(
+        "adamw", "As Trainer's optim, like paged_adamw_8bit. adamw is fused.", metavar="NAME"
+    )
+    precision: Precision = option(
+        "fp32", "The dtype that the model loads in.", metavar="fp32|bf16|fp16"
+    )
+    autocast: Autocast = option(
+        "none", "Mixed precision, as Trainer's bf16=.", metavar="none|bf16|fp16"
+    )
     gradient_checkpointing: bool = option(False, "Recompute each layer in the backward pass.")
     attention: Attention = option("sdpa", "The attention implementation.")
     loss: LossChoice = option(
@@ -489,6 +523,13 @@ class FitOptions(Options):
     accumulation: int = option(1, "Batches in an optimizer step.", minimum=1)
     kbit_preparation: bool = option(True, "QLoRA: prepare_model_for_kbit_training is called.")
     double_quantization: bool = option(False, "QLoRA: the scales are quantized too.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "optimizer", OPTIMIZERS.get(self.optimizer, self.optimizer))
+        for name in ("precision", "autocast"):
+            given = getattr(self, name)
+            object.__setattr__(self, name, DTYPE_NAMES.get(given, given))
 
 
 def split_keywords(keywords: Mapping[str, Any], *classes: type[Options]) -> list[dict[str, Any]]:

@@ -2,10 +2,11 @@ import io
 import itertools
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import cache, partial
 from types import SimpleNamespace
 
+import huggingface_hub.constants
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -26,6 +27,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# trl would report each trainer that is made to the Hub.
+huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -106,6 +109,13 @@ def cli(monkeypatch, capsys):
     return run
 
 
+class _OnDemand:
+    """An executor that runs a task when its result is first asked for."""
+
+    def submit(self, function, *arguments):
+        return SimpleNamespace(result=cache(partial(function, *arguments)))
+
+
 @pytest.fixture
 def in_this_process(monkeypatch):
     """Saves each prediction the seconds that a new process takes to import torch."""
@@ -113,12 +123,10 @@ def in_this_process(monkeypatch):
 
     def open_predictor(model):
         if repr(model) not in predictors:
-            predictors[repr(model)] = Predictor(pool, model)
+            predictors[repr(model)] = Predictor(_OnDemand(), model)
         return nullcontext(predictors[repr(model)])
 
-    with ThreadPoolExecutor(1) as pool:
-        monkeypatch.setattr(fitting, "open_predictor", open_predictor)
-        yield
+    monkeypatch.setattr(fitting, "open_predictor", open_predictor)
 
 
 @pytest.fixture

@@ -2,12 +2,15 @@ import csv
 import json
 import os
 import random
+import runpy
 import shlex
 import socket
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -150,6 +153,12 @@ def python(*arguments, env=None, **options):
     return subprocess.run(
         command, capture_output=True, encoding="utf-8", env=environment, timeout=240, **options
     )
+
+
+def run_script(path):
+    """Run a training script in this process, and return its variables."""
+    with patch.dict(os.environ), warnings.catch_warnings(action="ignore"):
+        return runpy.run_path(str(path))
 
 
 def on_two_ranks(module, *arguments, cwd):

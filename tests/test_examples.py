@@ -1,54 +1,52 @@
-"""Each example, with a tiny random model of its architecture."""
+"""Each example, with a tiny random model of its architecture, and in this process."""
 
-import runpy
+import shlex
 import sys
 
 import pytest
 
 from tests import tiny
-from tests.helpers import ROOT, SAMPLES
+from tests.helpers import ROOT, SAMPLES, run_script
 
 
 @pytest.mark.usefixtures("in_this_process")
-@pytest.mark.filterwarnings("ignore::dataprep.DataprepWarning", "ignore:.*pin_memory")
 @pytest.mark.parametrize(
-    ("script", "kind", "tokenizer", "sample", "said"),
+    ("name", "kind", "tokenizer", "said"),
     [
-        (
-            "support_chat",
-            "qwen2",
-            "chatml",
-            "support_ru.csv",
-            ["(1 truncated)", "No problem found.", "train_loss"],
-        ),
-        ("five_million_rows", "t5", "t5", "tasks.json", ["record 9", "First rows", "train_loss"]),
-        (
-            "creeping_memory",
-            "gpt_neox",
-            "plain",
-            "dialogs.jsonl",
-            ["The largest budget", "train_loss"],
-        ),
-        (
-            "checklist",
-            "llama",
-            "chatml",
-            "support_en.csv",
-            ["An 8-bit optimizer", "validation loss"],
-        ),
-        ("whole_dataset_padding", "xglm", "bos", "support_ru.csv", ["LoRA", "last loss"]),
-        ("whole_dataset_padding", "mbart", "mbart", "support_ru.csv", ["LoRA", "last loss"]),
-        ("preference_pairs", "qwen2", "chatml", "support_en.csv", ["train_loss", "rewards/"]),
+        ("support_chat", "qwen2", "chatml", ["(1 truncated)", "each of 2 GPUs"]),
+        ("five_million_rows", "t5", "t5", ["record 9", "First rows"]),
+        ("creeping_memory", "gpt_neox", "plain", ["The largest budget"]),
+        ("checklist", "llama", "chatml", ["An 8-bit optimizer", "eval_loss"]),
+        ("whole_dataset_padding", "xglm", "bos", ["Wrote small.py"]),
     ],
 )
-def test_example(script, kind, tokenizer, sample, said, tokenizers, monkeypatch, capsys):
-    if script == "preference_pairs":
-        pytest.importorskip("trl", minversion="1.0")
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)  # trl's
-    tiny.model(kind).save_pretrained("model")
+def test_example(name, kind, tokenizer, said, tokenizers, cli, capsys):
+    # bitsandbytes quantizes in blocks of 64.
+    sizes = {"hidden_size": 64, "intermediate_size": 128} if kind in ("qwen2", "gpt_neox") else {}
+    tiny.model(kind, eos_token_id=tokenizers[tokenizer].eos_token_id, **sizes).save_pretrained(
+        "model"
+    )
     tokenizers[tokenizer].save_pretrained("model")
-    monkeypatch.setattr(sys, "argv", [script, "model", str(SAMPLES / sample)])
-    trained = runpy.run_path(str(ROOT / "examples" / f"{script}.py"))["model"]
-    printed = " ".join(capsys.readouterr().out.split())
-    assert [text for text in said if text not in printed] == []
+    settings, commands = (ROOT / f"examples/{name}.sh").read_text().split("\n\n")
+    sample = SAMPLES / settings.rpartition("sample_data/")[2].rstrip("}")
+    commands = commands.replace("$MODEL", "model").replace("$DATA", str(sample))
+    lines = commands.replace("\\\n", "").splitlines()
+    build, fit, run = filter(None, (shlex.split(line, comments=True) for line in lines))
+    built, fitted = cli(*build[1:]), cli(*fit[1:])
+    assert (built.code, fitted.code) == (0, 0)
+    assert shlex.join(run) in fitted.out.splitlines()
+    trained = run_script(run[-1])["model"]
+    printed = " ".join((built.out + fitted.out + capsys.readouterr().out).split())
+    assert [text for text in [*said, "train_loss", "Saved in"] if text not in printed] == []
+    assert all(parameter.isfinite().all() for parameter in trained.parameters())
+
+
+def test_preference_pairs(tokenizers, monkeypatch, capsys):
+    pytest.importorskip("trl", minversion="1.0")
+    tiny.model("qwen2").save_pretrained("model")
+    tokenizers["chatml"].save_pretrained("model")
+    monkeypatch.setattr(sys, "argv", ["script", "model", str(SAMPLES / "support_en.csv")])
+    trained = run_script(ROOT / "examples/preference_pairs.py")["model"]
+    printed = capsys.readouterr().out
+    assert [text for text in ("train_loss", "rewards/") if text not in printed] == []
     assert all(parameter.isfinite().all() for parameter in trained.parameters())

@@ -1,6 +1,6 @@
 """`max_tokens="auto"`: the largest budget that the free memory of the GPU allows."""
 
-import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,61 +9,105 @@ import torch
 from accelerate.utils import gather_object
 from transformers.trainer_utils import get_last_checkpoint
 
-from dataprep.api import fitting
+from dataprep.api import fitting, live
 from dataprep.api.planner import Planner
-from dataprep.errors import DataprepError, DataprepWarning
+from dataprep.errors import DataprepError
 from dataprep.memory.estimate import gib
+from dataprep.memory.recipe import Recipe
 from dataprep.options import BatchOptions
 from dataprep.store.files import fingerprint
-from dataprep.training.checks import live_recipe
+from dataprep.training.checks.live_recipe import described_gpu
+from dataprep.training.limiting.trainer_rows import TrainerRows
+from dataprep.training.loader.feed import Feed
 from dataprep.training.trainer import resuming
+from dataprep.training.trainer.saying import say
 
 
-def choose(
-    planner: Planner, model: Any, args: Any, options: BatchOptions
-) -> tuple[int | None, str]:
-    """The budget, and a fingerprint of all but the free memory that it was chosen for."""
-    if args.device.type != "cuda":
-        default = planner.plan(options).budget.max_tokens
-        _say(f"found no GPU, so the budget is the default, {default:,} tokens.")
-        return options.max_tokens, ""
-    room = min(gather_object([_room(model, args.device)]))  # the same figure on every rank
-    chosen = fitting.Model(*live_recipe.name_and_config(model))
-    read = live_recipe.read_recipe(model, args, {"gpu": f"{room // 2**20}MiB"})
-    recipe = fitting.resolve_recipe(read, chosen.name, read["world_size"])
+def has_gpu(args: Any) -> bool:
+    return bool(args.device.type == "cuda")
+
+
+def for_folder(
+    planner: Planner, options: BatchOptions, feed_under: Callable[[int], Feed], trainer: Any
+) -> tuple[Feed, str]:
+    """The training feed, and a fingerprint of all but the free memory that it was chosen for."""
+    model, recipe = _read(trainer)
     # Trainer changes a model's config, so its weights' shapes stand for it.
-    shapes = [tuple(weight.shape) for weight in model.parameters()]
+    shapes = [tuple(weight.shape) for weight in trainer.model.parameters()]
     setting = [vars(replace(recipe, gpu=None, accumulation=1)), shapes, vars(options)]
     purpose = fingerprint([*setting, planner.folder.manifest.identity])
     # Only rank 0 is sure to see the checkpoints.
-    if budget := gather_object([_budget_of_last_checkpoint(args, purpose)])[0]:
-        _say(f"keeps the {budget:,} tokens of the last checkpoint, so that it can resume.")
-        return budget, purpose
-    if not (budget := fitting.largest_budget(planner, chosen, recipe, options)):
-        raise DataprepError(
-            f"Not even the longest row fits the {gib(room)} that the GPU has free. "
-            "print(dataprep.fit(data, model=model, args=args)) shows what would help."
+    if budget := gather_object([_budget_of_last_checkpoint(trainer.args, purpose)])[0]:
+        say(
+            f'max_tokens="auto" keeps the last checkpoint\'s {budget:,} tokens, in order to resume.'
         )
-    _say(f"chose {budget:,} tokens, for the {gib(room)} that the GPU has free.")
-    return budget, purpose
+    else:
+        batches = live.planned_batches(trainer, planner, options, follows_budget=True)
+        budget = _announced(fitting.largest_budget(batches, model, recipe), recipe)
+    return feed_under(budget), purpose
 
 
-def _say(clause: str) -> None:
-    message = f'max_tokens="auto" {clause}'
-    warnings.warn(message, DataprepWarning, stacklevel=5)  # the caller of `Prepared`
+def for_trainer(trainer: Any, rows: TrainerRows, is_asked: bool) -> int:
+    """The budget for `limit`. Unless "auto" `is_asked` for, a run that can't be predicted gets the
+    smallest budget that there is."""
+    if not rows.is_complete:
+        raise DataprepError(
+            "limit chooses a budget from the lengths of the rows, and a stream or a missing "
+            "dataset has none. Pass a number, such as max_tokens=4096."
+        )
+    if not has_gpu(trainer.args):
+        return rows.least_budget
+    try:
+        model, recipe = _read(trainer)
+        budget = fitting.largest_limit(live.own_rows(trainer, rows, None), model, recipe)
+    except DataprepError as error:
+        if is_asked:
+            raise
+        say(f"The memory can't be predicted, so the budget is the longest row. {error}")
+        return rows.least_budget
+    return _announced(budget, recipe)
 
 
-def _room(model: Any, default: Any) -> int:
+def _read(trainer: Any) -> tuple[fitting.Model, Recipe]:
+    room = min(gather_object([_room(trainer)]))  # the same figure on every rank
+    model, fields = live.read(trainer.model, trainer.args, {"gpu": described_gpu(room)}, trainer)
+    return model, fitting.resolve_recipe(fields, model.name, fields["world_size"])
+
+
+def _announced(budget: int, recipe: Recipe) -> int:
+    room = f"the {gib(recipe.card.capacity)} that the GPU has free"
+    if not budget:
+        raise DataprepError(
+            f'max_tokens="auto": not even the longest row fits {room}. Turn gradient checkpointing '
+            "on, train adapters, or cut the rows. To compare those, leave out max_tokens, and call "
+            "print(dataprep.fit(trainer=trainer))."
+        )
+    say(f'max_tokens="auto" chose {budget:,} tokens, for {room}.')
+    return budget
+
+
+def _room(trainer: Any) -> int:
     """The memory that training can have on the model's fullest GPU. That includes what its weights
     and torch's cache hold already, and not what other tensors or processes do."""
-    weights = [weight for weight in model.parameters() if weight.device.type == "cuda"]
+    weights = list(trainer.model.parameters())
+    if (reference := getattr(trainer, "ref_model", None)) is not None:
+        weights += reference.parameters()
+    held = [shard for shard in map(_local_part, weights) if shard.device.type == "cuda"]
     return min(
         torch.cuda.mem_get_info(gpu)[0]
         + torch.cuda.memory_reserved(gpu)
         - torch.cuda.memory_allocated(gpu)
-        + sum(weight.nbytes for weight in weights if weight.device == gpu)
-        for gpu in {weight.device for weight in weights} or {default}
+        + sum(shard.nbytes for shard in held if shard.device == gpu)
+        for gpu in {shard.device for shard in held} or {trainer.args.device}
     )
+
+
+def _local_part(weight: Any) -> Any:
+    """Under ZeRO-3 a weight is empty, and its shard lies beside it. Under FSDP 2 a weight has the
+    size of the whole, and holds only its shard."""
+    if hasattr(weight, "ds_tensor"):
+        return weight.ds_tensor
+    return weight.to_local() if hasattr(weight, "to_local") else weight
 
 
 def _budget_of_last_checkpoint(args: Any, purpose: str) -> int | None:

@@ -1,4 +1,4 @@
-"""Predict GPU memory for the batches of a prepared folder, or for one batch shape."""
+"""Predict GPU memory for the batches of a prepared folder, or for batches of known shapes."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,34 +11,65 @@ import numpy as np
 from dataprep.api.planner import Planner
 from dataprep.core.aliases import Json
 from dataprep.core.model_config import is_seq2seq
+from dataprep.core.shell import shell_word
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory import cards
-from dataprep.memory.estimate import estimate, parse_shape
-from dataprep.memory.predictor import open_predictor
+from dataprep.memory.estimate import Estimate, Subject, parse_shape
+from dataprep.memory.predictor import Predictor, open_predictor
 from dataprep.memory.recipe import Recipe
-from dataprep.memory.verdict import FitChecker, Workload
+from dataprep.memory.verdict import Evaluation, FitChecker, Workload
 from dataprep.options import BatchOptions
 from dataprep.planning.shapes import Shapes, ceil_div, distinct_rows
 
 
 class Model(NamedTuple):
-    """A model's name, with its config if it is loaded."""
+    """A model's name. A loaded one has its config too, and notes on what was read from it."""
 
     name: str
     config: Json | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Batches(NamedTuple):
+    """The batches that a folder gives under these options."""
+
+    planner: Planner
+    options: BatchOptions
+    # Without `rows_per_step`, a prediction covers the filled batches and Trainer's steps at any
+    # batch size, unless this says that the run has only the filled ones.
+    is_filled: bool = False
+    # Whether the budget is to be the largest that fits.
+    chooses_budget: bool = False
+    # Of a trainer. Otherwise the folder's validation rows count as training batches.
+    evaluation: Evaluation | None = None
+
+
+class OwnRows(NamedTuple):
+    """The batches of a trainer that has a dataset and a collator of its own."""
+
+    workload: Workload
+    is_packed: bool
+    # Whether `limit` has given the trainer a budget.
+    is_limited: bool
+    # Whether a batch with no padding may get the math attention kernel.
+    has_stock_attention: bool
+    # The evaluation as it is without `limit`, and under it.
+    stock_evaluation: Evaluation | None
+    limited_evaluation: Evaluation | None
 
 
 def resolve_recipe(given: Mapping[str, Any], model: str | None, world_size: int | None) -> Recipe:
     """`given` has fields of `Recipe`. `world_size` is the one that was asked for, if any."""
     if not given.get("gpu") or not model:
-        raise UsageError("A prediction needs both --model and --gpu, such as --gpu 24GiB.")
-    cards.capacity(given["gpu"])
+        raise UsageError("A prediction needs both --model and --gpu, such as --gpu 3090.")
+    cards.card(given["gpu"])
     count = cards.count(given["gpu"])
     if count and world_size not in (None, count):
         raise UsageError(
             f"--gpu names {count} cards, and --world-size {world_size}. Leave out --world-size."
         )
     recipe = Recipe(**{**given, "world_size": count or world_size or 1})
+    recipe.check()
     if recipe.sharding == "auto":
         return replace(recipe, sharding="ddp" if recipe.world_size > 1 else "none")
     if recipe.world_size == 1 and recipe.sharding != "none" and "world_size" not in given:
@@ -51,8 +82,10 @@ def with_ranks(options: BatchOptions, recipe: Recipe) -> BatchOptions:
     return replace(options, world_size=1 if recipe.sharding == "split" else recipe.world_size)
 
 
-def fit_shape(text: str, model: Model, recipe: Recipe) -> Json:
-    shape = parse_shape(text)
+@contextmanager
+def of_shape(text: str, model: Model, recipe: Recipe) -> Iterator[Estimate]:
+    """Nothing is known of the collator that makes such a batch, so it may have no padding."""
+    shape, recipe = parse_shape(text), replace(recipe, has_stock_attention=True)
     with open_predictor(model.config or model.name) as predictor:
         if is_seq2seq(predictor.config):
             shape = replace(shape, target_length=shape.target_length or shape.length)
@@ -60,46 +93,72 @@ def fit_shape(text: str, model: Model, recipe: Recipe) -> Json:
             raise UsageError(
                 f"{model.name} is causal, and has no target length. Write --shape like 1x2048."
             )
-        checker = FitChecker(predictor, recipe, cards.capacity(recipe.gpu or ""))
-        subject = {"shape": text, **_ranks_flag(recipe)}
-        return estimate(checker, Workload.of_shape(shape), model.name, subject)
+        predictor.masking = "padded"
+        subject = Subject(model.name, {"shape": text, **_ranks_flag(recipe)}, notes=model.notes)
+        yield Estimate(FitChecker(predictor, recipe), Workload.of_shape(shape), subject)
 
 
-def fit_folder(
-    planner: Planner,
-    model: Model,
-    recipe: Recipe,
-    options: BatchOptions,
-    choose_budget: bool = False,
-    is_filled: bool = False,
-) -> tuple[Json, BatchOptions]:
-    """The estimate, and the batching options that it is for. With `choose_budget`, those have the
-    largest budget that fits.
+@contextmanager
+def of_folder(batches: Batches, model: Model, recipe: Recipe) -> Iterator[Estimate]:
+    planner, options = batches.planner, with_ranks(batches.options, recipe)
+    manifest = planner.folder.manifest
 
-    Without `rows_per_step`, the estimate covers the filled batches and Trainer's steps at any batch
-    size, unless `is_filled` says that the run has only the filled batches.
-    """
-    options = with_ranks(options, recipe)
-    with _checker(planner, model, recipe, options) as checker:
-        if choose_budget and (
-            budget := checker.largest_budget(_workload(planner, options, is_filled))
-        ):
-            options = replace(options, max_tokens=budget)
-        workload = _workload(planner, options, is_filled)
+    def rebuild(max_len: int) -> str:
+        from dataprep.reporting.advice import build_command
+
+        limits = {"max_len": min(max_len, manifest.max_len)}
+        if target_limit := manifest.encoding.max_target_len:
+            limits["max_target_len"] = min(max_len, target_limit)
+        command = build_command(manifest, replace(manifest.batching, max_tokens=None), limits)
+        return f"{command} --out {shell_word(str(planner.folder.path))} --overwrite"
+
+    with _checker(batches, model, recipe) as checker:
+        if batches.chooses_budget:
+            budget = checker.largest_budget(_workload(planner, options, batches.is_filled))
+            options = replace(options, max_tokens=budget or options.max_tokens)
+        workload = _workload(planner, options, batches.is_filled)
         if workload.cuts_steps_at(planner.plan(options).budget.max_tokens):
             checker = checker.accumulating()
-        stored = vars(planner.folder.manifest.batching) | {"world_size": options.world_size}
+        stored = vars(manifest.batching) | {"world_size": options.world_size}
         flags = {name: value for name, value in vars(options).items() if value != stored[name]}
         if options.rows_per_step is None:  # the command line has no word for "fill"
             flags.pop("rows_per_step", None)
-        subject = {"path": str(planner.folder.path), **flags, **_ranks_flag(recipe)}
-        return estimate(checker, workload, model.name, subject), options
+        flags = {"path": str(planner.folder.path), **flags, **_ranks_flag(recipe)}
+        subject = Subject(model.name, flags, rebuild if _has_shards(planner) else None, model.notes)
+        yield Estimate(checker, workload, subject)
 
 
-def largest_budget(planner: Planner, model: Model, recipe: Recipe, options: BatchOptions) -> int:
-    """For a run whose `options` are settled. 0 if not even the longest row fits."""
-    with _checker(planner, model, recipe, options) as checker:
-        return checker.largest_budget(_workload(planner, options, is_filled=True))
+def largest_budget(batches: Batches, model: Model, recipe: Recipe) -> int:
+    """0 if not even the longest row fits."""
+    with _checker(batches, model, recipe) as checker:
+        options = with_ranks(batches.options, recipe)
+        return checker.largest_budget(_workload(batches.planner, options, batches.is_filled))
+
+
+@contextmanager
+def of_own_rows(rows: OwnRows, model: Model, recipe: Recipe) -> Iterator[Estimate]:
+    workload, subject = rows.workload, Subject(model.name, None, notes=model.notes)
+    with _limited_checker(rows, model, recipe) as limited:
+        if not rows.is_limited:
+            stock = replace(recipe, has_stock_attention=rows.has_stock_attention)
+            checker = FitChecker(limited.predictor, stock, rows.stock_evaluation)
+            yield Estimate(checker, workload, subject, limited)
+        else:
+            yield Estimate(limited, workload, subject)
+
+
+def largest_limit(rows: OwnRows, model: Model, recipe: Recipe) -> int:
+    """The largest budget for `limit`, or 0 if not even the longest row fits."""
+    with _limited_checker(rows, model, recipe) as checker:
+        return checker.largest_budget(rows.workload)
+
+
+@contextmanager
+def _limited_checker(rows: OwnRows, model: Model, recipe: Recipe) -> Iterator[FitChecker]:
+    """`limit` may cut any step into pieces, so the gradients are always taken to be held."""
+    with open_predictor(model.config or model.name) as predictor:
+        predictor.masking = "packed" if rows.is_packed else "padded"
+        yield FitChecker(predictor, recipe, rows.limited_evaluation).accumulating()
 
 
 def _ranks_flag(recipe: Recipe) -> Json:
@@ -108,10 +167,8 @@ def _ranks_flag(recipe: Recipe) -> Json:
 
 
 @contextmanager
-def _checker(
-    planner: Planner, model: Model, recipe: Recipe, options: BatchOptions
-) -> Iterator[FitChecker]:
-    manifest = planner.folder.manifest
+def _checker(batches: Batches, model: Model, recipe: Recipe) -> Iterator[FitChecker]:
+    manifest = batches.planner.folder.manifest
     with open_predictor(model.config or model.name) as predictor:
         is_same_task = is_seq2seq(predictor.config) == manifest.is_seq2seq
         if not is_same_task or manifest.highest_id >= predictor.config.get("vocab_size", np.inf):
@@ -119,10 +176,27 @@ def _checker(
                 f"{model.name} can't train on these {manifest.encoding.task} rows from the "
                 f"tokenizer {manifest.tokenizer.name}. Build again with --model {model.name}."
             )
-        predictor.masking = "packed" if options.pack else "padded"
+        predictor.masking = "packed" if batches.options.pack else "padded"
+        if recipe.train_head is None and _lacks_a_stop_token(batches.planner, model, predictor):
+            recipe = replace(recipe, train_head=True)
         for one_row in (False, True):
             predictor.start_traces([recipe], one_row)
-        yield FitChecker(predictor, recipe, cards.capacity(recipe.gpu or ""))
+        yield FitChecker(predictor, recipe, batches.evaluation)
+
+
+def _has_shards(planner: Planner) -> bool:
+    """An audit's folder has none."""
+    return any(name.endswith(".arrow") for name in planner.folder.manifest.files)
+
+
+def _lacks_a_stop_token(planner: Planner, model: Model, predictor: Predictor) -> bool:
+    """Adapters can't teach a model to write a new end token, and training would refuse them."""
+    if model.config or not _has_shards(planner):
+        return False
+    ends = {end.id for end in planner.answer_ends}
+    if stops := predictor.stop_ids(model.name):
+        return not ends <= set(stops)
+    return not ends <= {planner.folder.manifest.tokenizer.eos_id}
 
 
 def _workload(planner: Planner, options: BatchOptions, is_filled: bool) -> Workload:
@@ -151,4 +225,4 @@ def _workload(planner: Planner, options: BatchOptions, is_filled: bool) -> Workl
     if options.rows_per_step:
         max_rows = min(max_rows, ceil_div(options.rows_per_step, options.world_size))
     row_shapes = np.concatenate(rows).astype(np.int64)
-    return Workload(shapes, cache(shapes_at), row_shapes, max_rows, cuts_steps_at)
+    return Workload(shapes, cache(shapes_at), row_shapes, max_rows, cache(cuts_steps_at))

@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from dataprep.api import keywords, operations
-from dataprep.api.planner import FILL
+from dataprep.api.fit_request import read_fit_request
 from dataprep.api.prepared import Prepared
 from dataprep.api.results import Fit, Report
 from dataprep.core.aliases import PathLike
 from dataprep.core.arguments import LoadedModel, Off, OpenedFolder, checked
 from dataprep.core.outputs import Output
-from dataprep.errors import DataprepWarning, UsageError
+from dataprep.errors import DataprepError, DataprepWarning, UsageError
 from dataprep.options import NoteName, Optimizer
+from dataprep.reporting.views.fit import NO_SCRIPT
+from dataprep.reporting.views.progress import progress_bar
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest
-from dataprep.training.checks.compatibility import model_faults
 from dataprep.training.checks.preflight_result import Preflight
 from dataprep.training.extras import require_torch
-from dataprep.training.loader.feed import Feed
 
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures
@@ -164,65 +164,71 @@ def fit(
     *,
     model: PathLike | LoadedModel | None = None,
     args: Any = None,
+    trainer: Any = None,
     shape: str | None = None,
+    script: PathLike | None = None,
+    overwrite: bool = False,
     progress: bool = True,
     **options: Unpack[keywords.FitKeywords],
 ) -> Fit:
-    """Predict GPU memory for a prepared folder, or for one `shape` like "1x2048".
+    """Predict GPU memory for a prepared folder, a trainer, or one `shape` like "1x2048".
 
-    Needs only the model's config.json. `options` are `gpu`, the recipe, and batching options.
-    From a loaded `model` and its `TrainingArguments` the recipe is read, and `gpu` defaults to the
-    one at hand. Keywords win over what is read.
+    Args:
+        model: A name, of which only config.json is needed, or a loaded model. From a loaded one
+            and its `TrainingArguments` as `args`, the recipe is read.
+        trainer: Read the recipe and the batches from this trainer, as it stands.
+        script: Write a training script for the recipe that fits, and raise if none does. Only
+            with `overwrite` does it replace a file.
+        **options: `gpu`, the recipe, and batching options. They win over what is read, and `gpu`
+            then defaults to the card at hand.
     """
-    figures = operations.fit_gpu(path, model, shape, options, progress, args)
+    request = read_fit_request(path, model, shape, options, script, overwrite, args, trainer)
+    with progress_bar(progress) as update:
+        update("Tracing the model", 0, 0, 0)
+        with request.estimate() as estimate:
+            figures = request.answer(estimate, everything=False)
     _warn(figures["warnings"])
-    return Fit(figures)
+    if script is not None and not figures["script"]:
+        raise DataprepError(f"{figures['summary']} {NO_SCRIPT}")
+    return Fit(figures, request.every_figure)
 
 
 @checked
 def preflight(
-    model: LoadedModel,
-    data: Prepared,
+    model: LoadedModel | None = None,
+    data: Prepared | None = None,
     args: Any = None,
     *,
+    trainer: Any = None,
     optimizer: Optimizer | None = None,
     gradient_checkpointing: bool = False,
     **batching: Unpack[keywords.PlanKeywords],
 ) -> Preflight:
-    """Run the plan's worst batches forward and backward, measure the peak, and warn of mistakes.
+    """Run the worst batches forward and backward, measure the peak, and warn of mistakes.
 
     Buffers the size of the optimizer's state are held meanwhile, and so are the gradients unless
-    each step is one batch. Weights, gradients and random state stay as they were. Move the
-    model to its device first.
+    each step is one batch. Weights, gradients and random state stay as they were. Give either a
+    `trainer`, or a `model` and `data`.
 
     Args:
         args: `TrainingArguments`, for their batch size, loss, optimizer, precision and
-            checkpointing. Without them, the batches cover the loader and any batch size.
+            checkpointing. The model is moved to their device. Without them, the batches cover the
+            loader and any batch size.
+        trainer: Its own model, batches, loss and optimizer are tried.
         optimizer: As in `fit`. Default: that of `args`, or AdamW.
         gradient_checkpointing: Report a problem unless checkpointing is active.
     """
+    if trainer is not None and (model is not None or args is not None):
+        raise UsageError("The trainer has its model and its args. Leave out model and args.")
+    if trainer is None and (model is None or data is None):
+        raise UsageError("Give a trainer as trainer=, or a model and a prepared folder.")
     require_torch()
-    from dataprep.training.checks.preflight import obstacle, run_preflight
-    from dataprep.training.trainer.arguments import rows_on_a_rank
+    from dataprep.api import preflighting
 
-    planner = data.__wrapped__
-    options = planner.options(batching)
-    if args is not None:
-        given = {**batching, "world_size": batching.get("world_size") or args.world_size}
-        options = planner.trainer_options(given, rows_on_a_rank(args))
-    plan = planner.plan(options)
-    if faults := model_faults(planner.folder.manifest, plan.fixed_batch_bound, model):
-        result = Preflight(problems=faults)  # on a GPU, running would end in a device-side assert
-    elif reason := obstacle(model, args):
-        result = Preflight(problems=[reason])
-    else:
-        batches = Feed(planner.folder, plan, "train", model).worst_batches()
-        if not options.rows_per_step and batching.get("rows_per_step") != FILL:
-            steps = Feed(planner.folder, plan, "train", model, schedule=plan.widest_steps())
-            batches = list(dict(batches + steps.worst_batches()).items())
-        result = run_preflight(
-            model, batches, args, optimizer, gradient_checkpointing, plan.cuts_steps
-        )
+    planner = data.__wrapped__ if data else None
+    result = preflighting.preflight(
+        model, planner, args, trainer, optimizer, gradient_checkpointing, batching
+    )
     _warn(result.problems)
     return result
 

@@ -97,6 +97,7 @@ class RecipeKeywords(TypedDict, total=False):
     lora_rank: int | None
     lora_targets: str | None
     lora_dropout: float | None
+    train_head: bool | None
     optimizer: options.Optimizer | None
     precision: options.Precision | None
     autocast: options.Autocast | None

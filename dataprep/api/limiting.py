@@ -1,14 +1,11 @@
 """`dataprep.limit`: a token budget for a trainer that exists."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from dataprep.core.arguments import checked
-from dataprep.errors import DataprepError, UsageError
+from dataprep.errors import UsageError
 from dataprep.training.extras import require_torch
-
-if TYPE_CHECKING:
-    from dataprep.training.limiting.trainer_rows import TrainerRows
 
 MaxTokens = int | Literal["auto"] | None
 
@@ -71,22 +68,13 @@ def _construct(kind: type, max_tokens: MaxTokens, /, *args: Any, **keywords: Any
 
 
 def _attach(trainer: Any, max_tokens: MaxTokens) -> None:
+    from dataprep.api import auto_budget
+    from dataprep.memory.attention import avoid_math_kernel
     from dataprep.training.limiting import limiter, trainer_rows, trainers
 
     trainers.refuse_what_cannot_be_cut(trainer)
     rows = trainer_rows.measure_rows(trainer)
-    budget = max_tokens if isinstance(max_tokens, int) else _choose_budget(trainer, rows)
-    limiter.attach(trainer, budget, rows)
-
-
-def _choose_budget(trainer: Any, rows: "TrainerRows") -> int:
-    if not rows.is_complete:
-        raise DataprepError(
-            "limit chooses a budget from the lengths of the rows, and a stream or a missing "
-            "dataset has none. Pass a number, such as max_tokens=4096."
-        )
-    if trainer.args.device.type != "cuda":
-        return rows.least_budget
-    from dataprep.api import auto_budget
-
-    return int(auto_budget.for_trainer(trainer, rows))  # type: ignore[attr-defined]
+    if not isinstance(max_tokens, int):
+        max_tokens = auto_budget.for_trainer(trainer, rows, is_asked=max_tokens == "auto")
+    limiter.attach(trainer, max_tokens, rows)
+    avoid_math_kernel()  # a piece has less padding than its batch had, and often none

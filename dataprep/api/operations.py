@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataprep.api import fitting
 from dataprep.api.config import Request, read_request
-from dataprep.api.planner import FILL, Planner
-from dataprep.core.aliases import Json, PathLike, Progress
-from dataprep.core.arguments import LoadedModel, OpenedFolder
+from dataprep.api.planner import Planner
+from dataprep.core.aliases import PathLike, Progress
 from dataprep.core.outputs import Output, local_path
 from dataprep.core.wording import counted, printable_json
-from dataprep.errors import DataprepError, UsageError
-from dataprep.memory import cards
+from dataprep.errors import DataprepError
 from dataprep.memory.recipe import Recipe
-from dataprep.options import BatchOptions, FitOptions, ReadOptions, SelectionOptions, split_keywords
+from dataprep.options import BatchOptions, ReadOptions, SelectionOptions, split_keywords
 from dataprep.pipeline import conversion, driver
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.reporting.views.progress import progress_bar
@@ -157,53 +155,13 @@ def _make_planner(folder: PreparedFolder, spec: BuildSpec, progress: Progress) -
     if isinstance(spec.recipe, Recipe):
         model = fitting.Model(spec.content.model or "")
         progress("Tracing the model", 0, 0, 0)
-        choose_budget = options.max_tokens is None
-        figures, options = fitting.fit_folder(planner, model, spec.recipe, options, choose_budget)
+        batches = fitting.Batches(planner, options, chooses_budget=options.max_tokens is None)
+        with fitting.of_folder(batches, model, spec.recipe) as estimate:
+            figures = estimate.figures()
+        if batches.chooses_budget:
+            options = replace(options, max_tokens=(estimate.subject.flags or {}).get("max_tokens"))
         planner.folder, planner.estimates[options] = folder.with_batching(options), figures
     return planner
-
-
-def fit_gpu(
-    data: PathLike | OpenedFolder | None,
-    model: PathLike | LoadedModel | None,
-    shape: str | None,
-    options: Mapping[str, Any],
-    progress: bool = True,
-    args: Any = None,
-) -> Json:
-    given, batching = split_keywords(options, FitOptions, BatchOptions)
-    if (data is None) == (shape is None) or (shape and batching.keys() - {"world_size"}):
-        raise UsageError("Give either a prepared folder, with any batching flags, or --shape.")
-    planner = (
-        None if data is None else open_folder(data.path if isinstance(data, OpenedFolder) else data)
-    )
-    world_size = batching.get("world_size")
-    if isinstance(model, LoadedModel):
-        from dataprep.training.checks import live_recipe
-
-        chosen = fitting.Model(*live_recipe.name_and_config(model))
-        given = live_recipe.read_recipe(model, args, given)
-        world_size = world_size or given.get("world_size")
-    elif args is not None:
-        raise UsageError("args goes with a loaded model. Pass that as model, or leave out args.")
-    else:
-        stored = planner.folder.manifest.tokenizer.model if planner else None
-        chosen = fitting.Model(os.fspath(model or stored or ""))
-    if planner and not world_size and not cards.count(given.get("gpu", "")):
-        world_size = planner.options({}).world_size
-    recipe = fitting.resolve_recipe(given, chosen.name, world_size)
-    with progress_bar(progress) as update:
-        update("Tracing the model", 0, 0, 0)
-        if planner is None:
-            return fitting.fit_shape(shape or "", chosen, recipe)
-        planned = planner.options(batching)
-        if args is not None:
-            from dataprep.training.trainer.arguments import rows_on_a_rank
-
-            batching["world_size"] = fitting.with_ranks(planned, recipe).world_size
-            planned = planner.trainer_options(batching, rows_on_a_rank(args, recipe.accumulation))
-        is_filled = batching.get("rows_per_step") == FILL
-        return fitting.fit_folder(planner, chosen, recipe, planned, is_filled=is_filled)[0]
 
 
 def convert_inputs(

@@ -9,7 +9,7 @@ from dataprep.core.aliases import Json
 from dataprep.errors import DataprepError
 from dataprep.options import BatchOptions, GateOptions, split_keywords
 from dataprep.planning.plan import BatchPlan, Lengths, budget_for, check_packable
-from dataprep.planning.shapes import BatchShape
+from dataprep.planning.shapes import BatchShape, batch_cost
 from dataprep.store import ledger
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest
@@ -46,6 +46,12 @@ class Planner:
         from dataprep.training.generation.answer_ends import answer_ends
 
         return answer_ends(self.folder)
+
+    @property
+    def row_limit(self) -> int:
+        """The cost of a row that has the most tokens that the build allowed."""
+        manifest = self.folder.manifest
+        return int(batch_cost(1, manifest.max_len, manifest.encoding.max_target_len or 0))
 
     def options(self, keywords: Mapping[str, Any]) -> BatchOptions:
         """The folder's stored batching options, with these keywords laid over them."""

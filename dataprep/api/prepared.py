@@ -1,5 +1,6 @@
 """A prepared folder, opened for training."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from dataprep.api.planner import Planner
 from dataprep.api.results import Plan, Report
 from dataprep.core.aliases import PathLike
 from dataprep.core.arguments import LoadedModel, LoadedTokenizer, OpenedFolder, checked
-from dataprep.errors import UsageError
+from dataprep.errors import DataprepWarning, UsageError
 from dataprep.store.folder import PreparedFolder
 from dataprep.training.extras import require_torch
 from dataprep.training.loader.collator import Collator
@@ -128,7 +129,7 @@ class Prepared:
                 `rows_per_step`, the fewest.
             worst_first: Open the run with the heaviest and the longest batches.
             model, tokenizer: Checked against the rows, if given. The model is made to stop where
-                their answers end.
+                their answers end. Packing needs the model.
             **options: `rows_per_step`, `pad_to_multiple_of`, and DataLoader's own, such as
                 `num_workers`.
         """
@@ -147,6 +148,11 @@ class Prepared:
         others = {name: value for name, value in options.items() if name not in of_torch}
         chosen = self._planner.options({**named, **others, "world_size": world_size})
         self._planner.check_model(chosen, model, tokenizer)
+        if chosen.pack and model is None and split == "train":
+            raise UsageError(
+                "Whether packed examples see each other depends on the model and its attention. "
+                "Pass model=model, so that the loader can keep them apart, or pass pack=False."
+            )
         is_checked = not chosen.pack or check_packing(model)
         plan = self._planner.plan(chosen)
         feed = Feed(self._folder, plan, split, model, accumulation, worst_first)
@@ -188,7 +194,8 @@ class Prepared:
         choice of yours is overruled. The world size is that of `args`.
 
         Args:
-            max_tokens: "auto" takes the largest budget that fits the GPU's free memory.
+            max_tokens: "auto" takes the largest budget that fits the GPU's free memory. It is
+                chosen when the trainer is made, for the trainer's own model and evaluation.
             eval_data: Evaluate on this folder: on its validation split, or on all its rows if it
                 has none.
             **batching: `rows_per_step` defaults to the folder's, or else to the batch size ×
@@ -197,6 +204,7 @@ class Prepared:
                 folder's, or else `args.seed`.
         """
         require_torch()
+        from dataprep.api import auto_budget
         from dataprep.training.checks import leaks
         from dataprep.training.trainer import arguments, keywords
         from dataprep.training.trainer.batch_dataset import Run
@@ -216,22 +224,34 @@ class Prepared:
         self._planner.check_model(seeded, model, tokenizer)
         if options.pack:
             leaks.check_packing(model, args)
-        purpose = ""
-        if max_tokens == "auto":
-            from dataprep.api import auto_budget
-
-            budget, purpose = auto_budget.choose(self._planner, model, args, options)
-            seeded = replace(seeded, max_tokens=budget)
-        plan, least = self._planner.plan(seeded), arguments.asked_accumulation(args)
-        accumulation = arguments.accumulation_for(
-            plan.train, args, seeded.shuffle_seed, least, worst_first
-        )
-        feeds = {"train": Feed(self._folder, plan, "train", model, accumulation, worst_first)}
+        other = None
         if eval_data is not None:
             path = eval_data.path if isinstance(eval_data, OpenedFolder) else eval_data
             other = Planner(PreparedFolder.open(path))
+        run = Run(follows_args_seed, arguments.asked_accumulation(args), self._planner.answer_ends)
+
+        def training_feed(budget: int | None) -> Feed:
+            plan = self._planner.plan(replace(seeded, max_tokens=budget))
+            accumulation = arguments.accumulation_for(
+                plan.train, args, seeded.shuffle_seed, run.least_accumulation, worst_first
+            )
+            return Feed(self._folder, plan, "train", model, accumulation, worst_first)
+
+        budget = seeded.max_tokens
+        if max_tokens == "auto" and auto_budget.has_gpu(args):
+            chooser = partial(auto_budget.for_folder, self._planner, options, training_feed)
+            run = replace(run, choose_budget=chooser)
+            budget = max(planner.row_limit for planner in (self._planner, other or self._planner))
+        elif max_tokens == "auto":
+            default = self._planner.plan(seeded).budget.max_tokens
+            warning = (
+                f'max_tokens="auto" found no GPU, so the budget is the default, {default:,} tokens.'
+            )
+            warnings.warn(warning, DataprepWarning, stacklevel=3)  # the user's line
+        feeds = {"train": training_feed(budget)}
+        plan = self._planner.plan(replace(seeded, max_tokens=budget))
+        if other is not None:
             feeds["validation"] = other.evaluation_feed(self._manifest, plan, model)
         elif "validation" in self._manifest.splits:
             feeds["validation"] = Feed(self._folder, plan, "validation", model)
-        run = Run(follows_args_seed, least, self._planner.answer_ends, purpose)
         return keywords.trainer_keywords(model, args, self._folder, feeds, run)

@@ -1,8 +1,8 @@
 """The objects that public functions return. Each shows only what docs/python.md promises."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
-from functools import partial
+from functools import cached_property, partial
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -106,21 +106,26 @@ class Fit:
         max_tokens: The largest budget that fits, if need be with shorter rows. 0 if none does.
     """
 
-    def __init__(self, figures: Json) -> None:
-        self._figures = figures
+    def __init__(self, figures: Json, every_figure: Callable[[], Json]) -> None:
+        self._figures, self._every_figure = figures, every_figure
         self.verdict: str = figures["verdict"]
         self.allocated_bytes: int = figures["allocated_bytes"]
         self.reserved_bytes: int = figures["reserved_bytes"]
         self.max_tokens: int = figures["max_tokens"]
 
     def to_dict(self) -> Json:
-        """What `--json` prints."""
-        return deepcopy(self._figures)
+        """What `--json` prints. The first call takes seconds, since it tries every remedy."""
+        return deepcopy(self._complete)
+
+    @cached_property
+    def _complete(self) -> Json:
+        return self._figures | self._every_figure()
 
     @checked
     def to_text(self, *, details: bool = False) -> str:
         """What the command prints, with or without `--details`."""
-        return as_text(partial(print_fit, figures=self._figures, details=details))
+        figures = self._complete if details else self._figures
+        return as_text(partial(print_fit, figures=figures, details=details))
 
     def __repr__(self) -> str:
         return self.to_text()

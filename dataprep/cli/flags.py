@@ -12,7 +12,15 @@ from dataprep.options import Options, flag
 
 Command = TypeVar("Command", bound=Callable[..., None])
 # These also get a --no- form, since they may be on by default or by a folder's stored options.
-_NEGATABLE = ("pack", "kbit_preparation", "gradient_checkpointing", "double_quantization")
+_NEGATABLE = (
+    "pack",
+    "kbit_preparation",
+    "gradient_checkpointing",
+    "double_quantization",
+    "train_head",
+)
+# Trainer's own names for flags.
+_ALIASES = {"optimizer": ["--optim"]}
 # These are one text once they are checked, and may be given several times.
 _REPEATABLE = ("where", "val_file")
 
@@ -38,6 +46,7 @@ def _as_parameter(spec: Field[Any], panel: str) -> Parameter:
     negation = f"/{flag(f'no_{spec.name}')}" if spec.name in _NEGATABLE else ""
     option = typer.Option(
         flag(spec.name) + negation,
+        *_ALIASES.get(spec.name, ()),
         help=spec.metadata["help"],
         metavar=spec.metadata["metavar"],
         rich_help_panel=spec.metadata["panel"] or panel,

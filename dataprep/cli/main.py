@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -249,20 +250,38 @@ def fit(
             metavar="ROWSxLENGTH", help="One batch in the place of DIR: 1x2048, 2x512+128."
         ),
     ] = None,
+    script: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Write a training script for the recipe that fits."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the script.")] = False,
     as_json: AsJson = False,
     details: Details = False,
     **options: Any,
 ) -> None:
     """Say whether the worst batch fits a GPU, and the largest budget that does."""
-    from dataprep.api import operations, views
+    from dataprep.api import fit_request, views
 
-    answer = operations.fit_gpu(folder, model, shape, given(options))
+    request = fit_request.read_fit_request(folder, model, shape, given(options), script, overwrite)
+    console = views.make_console()
+    with ExitStack() as tracing:
+        with views.progress_bar(True) as update:
+            update("Tracing the model", 0, 0, 0)
+            estimate = tracing.enter_context(request.estimate())
+        if not as_json:
+            views.print_verdict(console, estimate.summary, estimate.verdict)
+        with views.progress_bar(True) as update:
+            update("Trying remedies", 0, 0, 0)
+            answer = request.answer(estimate, everything=details or as_json)
     if as_json:
         output.print_json(answer)
     else:
-        views.print_fit(views.make_console(), answer, details)
+        views.print_reasons(console, answer, details)
     output.warn(answer["warnings"])
-    if answer["verdict"] == "does not fit":
+    if script and not answer["script"]:
+        output.say(views.NO_SCRIPT, "bold red")
+        raise typer.Exit(output.EXIT_VERDICT)
+    if not script and answer["verdict"] == "does not fit":
         raise typer.Exit(output.EXIT_VERDICT)
 
 

@@ -1,5 +1,6 @@
 """Find the transformers model, and its text config, inside what wraps it."""
 
+import inspect
 from typing import Any, Literal
 
 
@@ -23,3 +24,27 @@ def checkpointing_switch(model: Any, action: Literal["enable", "disable"]) -> An
     """The model's method, which transformers is renaming."""
     renamed = getattr(model, f"activation_checkpointing_{action}", None)
     return renamed or getattr(model, f"gradient_checkpointing_{action}")
+
+
+def head_name(model: Any) -> str:
+    """The output layer as PEFT's `modules_to_save` names it, such as "lm_head"."""
+    inner = unwrapped(model)
+    head = inner.get_output_embeddings()
+    path = next(name for name, module in inner.named_modules() if module is head)
+    return str(path.rpartition(".")[2])
+
+
+def is_saved_module(parameter_name: str) -> bool:
+    """Whether the parameter is of a layer that PEFT trains whole, beside the adapters."""
+    return ".modules_to_save." in parameter_name
+
+
+def forward_library(model: Any) -> str:
+    """The package whose code is the model's forward pass, such as "transformers"."""
+    source = getattr(inspect.unwrap(unwrapped(model).forward), "__module__", None) or ""
+    return source.partition(".")[0]
+
+
+def has_patched_loss(model: Any) -> bool:
+    """Whether a library has given the model a fused loss."""
+    return forward_library(model) in ("liger_kernel", "unsloth", "cut_cross_entropy")

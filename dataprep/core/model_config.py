@@ -24,6 +24,12 @@ def read_config(name: str, offline: bool, file: str = "config.json") -> Json:
     return {**(config.get("text_config") or {}), **config}
 
 
+def stop_ids(name: str, config: Json, offline: bool) -> list[int]:
+    """The ids at which `generate` stops."""
+    ids = (read_config(name, offline, "generation_config.json") or config).get("eos_token_id")
+    return [ids] if isinstance(ids, int) else list(ids or ())
+
+
 def position_limit(config: Json) -> int | None:
     """The most positions that a model has. T5's are relative, and have no end."""
     if "relative_attention_num_buckets" in config:

@@ -29,7 +29,7 @@ def local_path(path: PathLike, flag: str) -> Path:
 
 
 class Output(NamedTuple):
-    """A file that --html or convert's --out names."""
+    """A file that --html, --script or convert's --out names."""
 
     path: Path
     flag: str
@@ -44,6 +44,10 @@ class Output(NamedTuple):
     @classmethod
     def conversations(cls, path: PathLike, overwrite: bool) -> "Output":
         return cls(local_path(path, "--out"), "--out", overwrite)
+
+    @classmethod
+    def script(cls, path: PathLike, overwrite: bool) -> "Output":
+        return cls(local_path(path, "--script"), "--script", overwrite)
 
     def _head(self) -> bytes:
         with self.path.open("rb") as file:

@@ -1,46 +1,112 @@
-"""How many GPUs there are, and how much memory each has."""
+"""The GPUs that `--gpu` names: how many, their memory, and their compute capability."""
 
+import math
 import re
+from functools import cache
+from typing import NamedTuple
 
 from dataprep.errors import UsageError
 
 GIB = 2**30
-# The total that torch reports for each card on Linux, in GiB, from users' published error messages
-# and logs. It moves by up to 0.2 with the driver, and the lowest is taken. A card that none was
-# found for stands with the lowest of its size.
-_CARDS = {
-    3.67: "1650 3050laptop",
-    5.78: "1060 1660 1660ti 1660super 2060",
-    7.5: "1070 1080 2070 2080 2080super 3050 3060ti 3070 3070ti 4060 4060ti 5060 5060ti",
-    9.77: "3080",
-    10.75: "1080ti 2080ti",
-    11.5: "5070 4070super 4070ti",
-    11.61: "3060",
-    11.71: "3080ti 4070",
-    14.56: "t4",
-    15.45: "5060ti16gb 5070ti 5080",
-    15.56: "4060ti16gb 4070tisuper 4080 4080super a4000",
-    15.75: "v100",
-    15.89: "p100",
-    21.99: "a10",
-    22.03: "l4",
-    22.06: "a10g",
-    23.55: "3090 3090ti",
-    23.64: "4090",
-    23.68: "a5000",
-    31.36: "5090",
-    31.73: "v10032gb",
-    39.38: "a100",
-    44.35: "a40 l40 l40s",
-    47.43: "a6000 6000ada",
-    79.15: "a10080gb",
-    79.18: "h100",
-    94.97: "pro6000",
-    139.8: "h200",
-    178.35: "b200",
+# Compute capabilities are written as in CUDA's "sm86", which is 8.6. Ampere's is the first with
+# bf16 and with flash attention.
+AMPERE = 80
+# For each capability, the total that torch reports for its cards on Linux, in GiB, from users'
+# published error messages and logs. It moves by up to 0.2 with the driver, and the lowest is taken.
+# A card that none was found for stands with the lowest of its size. A name may have several sizes.
+_TABLE = {
+    60: {15.89: "p100"},
+    61: {
+        1.95: "1050",
+        2.94: "1060",
+        3.67: "1050ti",
+        5.78: "1060",
+        7.5: "1070 1070ti 1080",
+        10.75: "1080ti",
+        21.99: "p40",
+    },
+    70: {15.75: "v100", 31.73: "v100"},
+    75: {
+        3.67: "1650 1650ti 1650super",
+        5.78: "1660 1660ti 1660super 2060",
+        7.5: "2060super 2070 2070super 2080 2080super",
+        10.75: "2080ti",
+        11.5: "2060",
+        14.56: "t4",
+        21.99: "titan",
+    },
+    80: {39.38: "a100", 79.15: "a100"},
+    86: {
+        3.67: "2050 3050 3050laptop 3050ti",
+        5.78: "3050 3050laptop 3060laptop a2000",
+        7.5: "3050 3060 3060ti 3070 3070ti 3080laptop",
+        9.77: "3080",
+        11.5: "3080 a2000",
+        11.61: "3060",
+        11.71: "3080ti",
+        15.45: "3080laptop 3080tilaptop",
+        15.56: "a4000",
+        21.99: "a10",
+        22.06: "a10g",
+        23.55: "3090 3090ti",
+        23.68: "a5000",
+        44.35: "a40",
+        47.43: "a6000",
+    },
+    89: {
+        5.78: "4050",
+        7.5: "4060 4060ti 4070laptop",
+        11.5: "4070super 4070ti 4080laptop",
+        11.71: "4070",
+        15.45: "4090laptop",
+        15.56: "4060ti 4070tisuper 4080 4080super",
+        22.03: "l4",
+        23.64: "4090",
+        44.35: "l40 l40s",
+        47.43: "6000ada",
+    },
+    90: {79.18: "h100", 139.8: "h200"},
+    100: {178.35: "b200"},
+    120: {
+        7.5: "5050 5060 5060ti 5070laptop",
+        11.5: "5070 5070tilaptop",
+        15.45: "5060ti 5070ti 5080",
+        21.99: "5090laptop",
+        31.36: "5090",
+        94.97: "pro6000",
+    },
 }
-_BY_NAME = {name: size for size, names in _CARDS.items() for name in names.split()}
+# Few people have these old 24 GB cards, so a bare "24GiB" isn't taken for one of them.
+_RARE = ("p40", "titan")
+# A card's total is less than the size on its box, by up to this share.
+_SHORTFALL = 0.1
 _COUNT = re.compile(r"\s*([1-9]\d?)\s*[x×*]\s*(?=\S)", re.I)
+_SIZE = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)\s*([gm])i?b?(?![a-z])")
+_CAPABILITY = re.compile(r"\bsm_?(\d{2,3})\b")
+_FILLER = re.compile(r"nvidia|geforce|tesla|quadro|[rg]tx|gpu|sxm\d?|pcie|hbm\w*|[\W_]")
+
+
+class _Entry(NamedTuple):
+    name: str
+    gibibytes: float
+    capability: int
+
+
+_ENTRIES = [
+    _Entry(name, gibibytes, capability)
+    for capability, sizes in _TABLE.items()
+    for gibibytes, names in sizes.items()
+    for name in names.split()
+]
+
+
+class Card(NamedTuple):
+    """One GPU. Each note is a sentence on what `--gpu` left open, or is empty."""
+
+    capacity: int
+    capability: int
+    size_note: str = ""
+    age_note: str = ""
 
 
 def count(gpu: str) -> int | None:
@@ -49,17 +115,63 @@ def count(gpu: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def capacity(gpu: str) -> int:
-    """One GPU's bytes, from a size or a name. GB means GiB, as on the box. A card that comes in
-    several sizes is taken at its smallest, unless the size is given: "A100 80GB"."""
-    card = _COUNT.sub("", gpu, count=1) if count(gpu) else gpu
-    size = re.search(r"(?<![\w.])(\d+(?:\.\d+)?)\s*([gm])i?b?\s*$", card, re.I)
-    name = re.sub(r"nvidia|geforce|tesla|[rg]tx|[\W_]", "", card[: size and size.start()].lower())
-    if size:
-        gibibytes = float(size[1]) / (1 if size[2] in "gG" else 1024)
-        known = _BY_NAME.get(f"{name}{gibibytes:g}gb") or _BY_NAME.get(name, 0)
-        # The card's own figure, unless the size is that of a variant that the table lacks.
-        return int((known if 0.9 * gibibytes < known <= gibibytes else gibibytes) * GIB)
-    if name in _BY_NAME:
-        return int(_BY_NAME[name] * GIB)
-    raise UsageError(f"--gpu {gpu!r} is no card that dataprep knows. Give its memory, like 24GiB.")
+@cache
+def card(gpu: str) -> Card:
+    """From a name, a size, or both, as in "RTX 3060 12GB". GB means GiB, as on the box. A
+    capability may follow, as in "24GiB sm86". What is left open is taken at its worst."""
+    text = (_COUNT.sub("", gpu, count=1) if count(gpu) else gpu).lower()
+    stated = _CAPABILITY.search(text)
+    text = _CAPABILITY.sub("", text)
+    size = None if _entries_named(text) else _SIZE.search(text)  # an A10G is no size
+    if size is None:
+        found = _smallest_of_its_name(gpu, _entries_named(text))
+    else:
+        gibibytes = float(size[1]) / (1 if size[2] == "g" else 1024)
+        found = _of_size(gibibytes, _entries_named(_SIZE.sub(" ", text)))
+    if stated:
+        return found._replace(capability=int(stated[1]), age_note="")
+    return found
+
+
+def _entries_named(text: str) -> list[_Entry]:
+    """Smallest first. A laptop's card is listed apart only where it has less than its namesake."""
+    name = _FILLER.sub("", text).replace("mobile", "laptop")
+    entries = [entry for entry in _ENTRIES if entry.name == name]
+    if not entries:
+        entries = [entry for entry in _ENTRIES if entry.name == name.removesuffix("laptop")]
+    return sorted(entries, key=lambda entry: entry.gibibytes)
+
+
+def _smallest_of_its_name(gpu: str, entries: list[_Entry]) -> Card:
+    if not entries:
+        raise UsageError(
+            f"--gpu {gpu!r} is no card that dataprep knows. Give its memory and its compute "
+            'capability, like "24GiB sm86".'
+        )
+    name, gibibytes, capability = entries[0]
+    note = ""
+    if len(entries) > 1:
+        note = (
+            f"The {name.upper()} comes in several sizes, and is taken at its smallest, "
+            f'{math.ceil(gibibytes)} GB. For another, write --gpu "{name} '
+            f'{math.ceil(entries[-1].gibibytes)}GB".'
+        )
+    return Card(int(gibibytes * GIB), capability, size_note=note)
+
+
+def _of_size(gibibytes: float, named: list[_Entry]) -> Card:
+    def has_the_size(entry: _Entry) -> bool:
+        return (1 - _SHORTFALL) * gibibytes < entry.gibibytes <= gibibytes
+
+    if named:
+        total = next((entry.gibibytes for entry in named if has_the_size(entry)), gibibytes)
+        return Card(int(total * GIB), named[0].capability)
+    alike = [entry for entry in _ENTRIES if has_the_size(entry) and entry.name not in _RARE]
+    capability = min((entry.capability for entry in alike), default=min(_TABLE))
+    note = ""
+    if capability < AMPERE:
+        note = (
+            f"A card of {gibibytes:.3g} GiB may be too old for bf16 and flash attention, and is "
+            'taken to be. Name yours, as in --gpu "RTX 3060 12GB".'
+        )
+    return Card(int(gibibytes * GIB), capability, age_note=note)

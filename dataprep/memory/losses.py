@@ -70,6 +70,24 @@ class LogitsLoss:
         return total, trained_tokens(labels, shift=False)
 
 
+class HandWrittenLoss:
+    """Stands for a loss of the user's, in the heaviest form that is common: the model computes its
+    own loss, and the user's then takes a shifted copy of the logits."""
+
+    def __call__(self, model: Any, batch: Mapping[str, Any], tokens_in_step: Any = None) -> Any:
+        outputs = model(**batch)
+        logits, labels = outputs.logits[:, :-1].contiguous(), batch["labels"][:, 1:]
+        return functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten())
+
+
+class ScoreLoss:
+    """Stands for the loss of a reward model or a classifier, which has a few numbers a row."""
+
+    def __call__(self, model: Any, batch: Mapping[str, Any], tokens_in_step: Any = None) -> Any:
+        inputs = {name: value for name, value in batch.items() if name != "labels"}
+        return model(**inputs).logits.float().log_softmax(-1).mean()
+
+
 @dataclass(frozen=True)
 class TiledLoss:
     """SFTTrainer's: the head is computed in tiles, and the logits never exist at once."""

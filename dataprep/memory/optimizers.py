@@ -1,4 +1,4 @@
-"""How much state each optimizer keeps for a weight."""
+"""What each optimizer keeps for a weight, and what it allocates during its step."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ def state_sizes(
 ) -> list[int]:
     """The bytes of each state tensor on the GPU. `is_wide` exempts a weight from 8-bit state."""
     elements = math.prod(shape)
+    if optimizer == "sgd":  # Trainer's has no momentum
+        return []
     if optimizer == "adafactor":  # a matrix keeps one value for each row and each column
         sides = (shape[-1], shape[-2]) if len(shape) > 1 else (1,)
         return [4 * elements // side for side in sides]
@@ -22,3 +24,13 @@ def state_sizes(
     is_paged = optimizer.startswith("paged") and elements >= _LEAST_PAGED
     moments = [] if is_paged else [elements * (1 if is_8bit else 4)] * 2
     return moments + [4 * -(-elements // 256)] * 2 * is_8bit
+
+
+def step_temporaries(weights: Sequence[tuple[int, int]], optimizer: str) -> list[list[int]]:
+    """The bytes of the tensors that the step holds for a while, in groups. All but the first of
+    a group live until the next group exists. Each of `weights` is its elements and itemsize."""
+    if optimizer == "adamw-foreach":  # the square roots of all the second moments at once
+        return [[elements * itemsize for elements, itemsize in weights]]
+    if optimizer == "adafactor":  # one weight at a time, in fp32
+        return [[4 * elements] * (2 if itemsize == 4 else 4) for elements, itemsize in weights]
+    return []

@@ -15,7 +15,7 @@ import numpy as np
 
 from dataprep.core import hub
 from dataprep.core.aliases import Json
-from dataprep.core.model_config import read_config
+from dataprep.core.model_config import read_config, stop_ids
 from dataprep.core.processes import local_pool, start_worker_hiding
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
@@ -49,6 +49,11 @@ def _config(name: str) -> Json:
             "and your access, or name a folder that holds the file."
         )
     return config
+
+
+def _stop_ids(name: str, config: Json) -> list[int]:
+    is_file = Path(name).expanduser().is_file()
+    return stop_ids(name, config, is_file or hub.fetch([(name, ["generation_config.json"])]))
 
 
 def _trace(spec: TraceSpec) -> tuple[Trace, str | None]:
@@ -85,7 +90,13 @@ class Predictor:
         self._timelines: dict[tuple[Recipe, bool, str], list[Timeline]] = {}
 
     def _spec(self, recipe: Recipe, one_row: bool) -> TraceSpec:
-        return recipe.trace_spec(self.config, masking=self.masking, one_row=one_row)
+        is_stock = recipe.has_stock_attention and recipe.attention == "sdpa"
+        masking = "any" if is_stock else self.masking
+        return recipe.trace_spec(self.config, masking=masking, one_row=one_row)
+
+    def stop_ids(self, name: str) -> list[int]:
+        """The ids at which the model of this name stops generating."""
+        return list(self._pool.submit(_stop_ids, name, self.config).result())
 
     def start_traces(self, recipes: Iterable[Recipe], one_row: bool) -> None:
         """Begin the traces that will be needed, so that they share the cores."""
@@ -93,15 +104,22 @@ class Predictor:
             if repr(spec) not in self._traces:
                 self._traces[repr(spec)] = self._pool.submit(_trace, spec)
 
+    def _traced(self, recipe: Recipe, one_row: bool) -> Trace:
+        self.start_traces([recipe], one_row)
+        trace, self.version_warning = self._traces[repr(self._spec(recipe, one_row))].result()
+        return trace
+
     def timelines(self, recipe: Recipe, one_row: bool) -> list[Timeline]:
         """One for each GPU of a split model. Otherwise one, which holds for every rank."""
         key = recipe, one_row, self.masking
         if key not in self._timelines:
-            self.start_traces([recipe], one_row)
-            spec = self._spec(recipe, one_row)
-            trace, self.version_warning = self._traces[repr(spec)].result()
+            recipe.check()
+            trace, reference = self._traced(recipe, one_row), None
+            if recipe.has_reference_pass:
+                reference = self._traced(recipe.evaluating(), one_row)
+            spec, loop = self._spec(recipe, one_row), recipe.loop()
             gpus = range(recipe.world_size if recipe.sharding == "split" else 1)
-            self._timelines[key] = [Timeline(trace, spec, recipe.loop(), gpu) for gpu in gpus]
+            self._timelines[key] = [Timeline(trace, spec, loop, gpu, reference) for gpu in gpus]
         return self._timelines[key]
 
     def worst(self, recipe: Recipe, shapes: np.ndarray) -> Worst:

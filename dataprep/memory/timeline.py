@@ -30,15 +30,26 @@ _RANKS = {
 
 
 class Timeline:
-    """The allocations of one GPU. `gpu` matters only for a split model, whose GPUs differ."""
+    """The allocations of one GPU. `gpu` matters only for a split model, whose GPUs differ.
+    `reference` is a pass without gradients, which follows each forward pass."""
 
-    def __init__(self, trace: Trace, spec: TraceSpec, loop: TrainingLoop, gpu: int = 0) -> None:
-        self.trace, self._loop, self._log = trace, loop, AllocationLog()
+    def __init__(
+        self,
+        trace: Trace,
+        spec: TraceSpec,
+        loop: TrainingLoop,
+        gpu: int = 0,
+        reference: Trace | None = None,
+    ) -> None:
+        self.trace, self.spec, self._loop, self._log = trace, spec, loop, AllocationLog()
+        self._reference = reference
         if loop.sharding == "split":
             state: WholeModel = SplitPart(self._log, trace, spec, loop, gpu)
         else:
             state = _RANKS[loop.sharding](self._log, trace, spec, loop)
         state.load()
+        if loop.reference_bytes:
+            self._log.allocate(loop.reference_bytes)
         for _ in range(2 * spec.cuda):
             self._log.allocate(_CUBLAS_WORKSPACE, "activations")
         self._start = len(self._log.events)
@@ -74,9 +85,20 @@ class Timeline:
                 state.leave()
             elif kind is Event.FORWARD_DONE:
                 self._log.free_all(self._kept_outputs)
+                if self._reference is not None:
+                    self._reference_pass(state, self._reference)
             elif kind is Event.BACKWARD_DONE:
                 state.finish_backward()
                 keeps_outputs = self._loop.keeps_outputs_across_steps
+
+    def _reference_pass(self, state: WholeModel, trace: Trace) -> None:
+        block_ids: dict[int, int] = {}
+        for kind, index in trace.events:
+            if kind is Event.ALLOCATE:
+                block_ids[index] = state.allocate(trace.sizes[index])
+            elif kind is Event.FREE:
+                self._log.free(block_ids.pop(index))
+        self._log.free(*block_ids.values())
 
     @cached_property
     def _cached(self) -> set[int]:

@@ -8,12 +8,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dataprep.core.aliases import Json
+from dataprep.memory.cards import AMPERE
 
 Category = Literal["weights", "gradients", "optimizer", "activations", "logits"]
-Masking = Literal["padded", "packed", "none"]
+# "any" is whichever of a padded and an unpadded batch needs more memory.
+Masking = Literal["padded", "packed", "none", "any"]
 # bitsandbytes keeps one scale for this many 4-bit weights.
 QUANTIZATION_BLOCK = 64
-LIGER_LAYERS = ("RMSNorm", "SwiGLU", "RoPE")
 
 
 class Event(IntEnum):
@@ -81,6 +82,7 @@ class TraceSpec:
     lora_rank: int = 8
     lora_targets: str | None = None
     lora_dropout: float = 0.0
+    train_head: bool = False
     precision: str = "fp32"
     autocast: str = "none"
     gradient_checkpointing: bool = False
@@ -88,10 +90,16 @@ class TraceSpec:
     kbit_preparation: bool = True
     double_quantization: bool = False
     loss: str = "full"
-    # The layers that Liger replaces beside the loss.
-    liger_layers: tuple[str, ...] = LIGER_LAYERS
+    # The layers that Liger replaces beside the loss, as `liger.py` names them.
+    liger_layers: tuple[str, ...] = ()
     label_smoothing: float = 0.0
+    # Whether the trainer computes a loss of its own, which no fused one can replace.
+    has_own_loss: bool = False
     adapter_precision: str = "fp32"
+    # Of the layers that are trained beside the adapters. None is that of the other weights.
+    head_precision: str | None = None
+    # The card's compute capability, which decides the attention kernel.
+    capability: int = AMPERE
     # Of a loaded model: its class, its PEFT config as JSON, and the weights that it doesn't train.
     architecture: str | None = None
     adapter_config: str | None = None
@@ -99,6 +107,8 @@ class TraceSpec:
     masking: Masking = "padded"
     # A batch of one row needs a trace of its own, since some of its reshapes make no copy.
     one_row: bool = False
+    # If not 0, a pass without gradients, which gathers the logits of so many ranks.
+    evaluating_ranks: int = 0
     # The fields below let benchmarks and tests describe runs that `fit` has no flag for.
     # Trainer drops the logits before the backward pass, and most hand-written loops keep them.
     keeps_outputs: bool = False
@@ -118,6 +128,13 @@ class Trace:
     attention: str
     stages: int
     is_head_tied: bool
+    # What a training script must name: the class that loads the model, the layers that LoRA
+    # adapts, and the output layer if that is trained too.
+    auto_class: str = ""
+    lora_targets: str | None = None
+    trained_head: str | None = None
+    masking: Masking = "padded"
+    has_math_attention: bool = False
     tile: Tile = field(default_factory=Tile)
     # What the user should know about this model under this recipe.
     warnings: list[str] = field(default_factory=list)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, field, replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from dataprep.core.aliases import Json
 from dataprep.memory.allocator import Peaks
 from dataprep.memory.cards import GIB
-from dataprep.memory.predictor import Predictor
+from dataprep.memory.predictor import Predictor, Worst
 from dataprep.memory.recipe import Recipe
 from dataprep.memory.timeline import Timeline
 from dataprep.planning.shapes import BatchShape, batch_cost
@@ -47,10 +48,12 @@ class Workload:
     max_rows: int
     # Whether a budget cuts a step into several batches, so that gradients are held meanwhile.
     cuts_steps_at: Callable[[int], bool] = field(default=lambda budget: False)
+    # The rows that can't be parted, which are 2 for a preference pair. Shapes count both.
+    sequences: int = 1
 
     @property
     def row_costs(self) -> np.ndarray:
-        return np.asarray(batch_cost(1, *self.row_shapes.T))
+        return np.asarray(batch_cost(self.sequences, *self.row_shapes.T))
 
     @classmethod
     def of_shape(cls, shape: BatchShape) -> "Workload":
@@ -63,20 +66,38 @@ class Workload:
         )
 
 
+class Evaluation(NamedTuple):
+    """The batches of a trainer's evaluation, which must fit as those of its training do."""
+
+    # Takes the cost of the worst training batch, and gives the evaluation's shapes.
+    shapes_beside: Callable[[int], np.ndarray]
+    # Whether the logits go to `compute_metrics`, so that a fused loss must build them after all.
+    keeps_logits: bool
+
+
 @dataclass(frozen=True)
 class FitChecker:
-    """Checks batches against one recipe on a GPU of `capacity` bytes."""
+    """Checks batches against one recipe on its GPU."""
 
     predictor: Predictor
     recipe: Recipe
-    capacity: int
+    evaluation: Evaluation | None = None
 
     @property
     def usable(self) -> int:
-        return self.capacity - CUDA_CONTEXT
+        return self.recipe.card.capacity - CUDA_CONTEXT
+
+    def _worst(self, shapes: np.ndarray) -> Worst:
+        worst = self.predictor.worst(self.recipe, shapes)
+        if self.evaluation is None:
+            return worst
+        evaluated = self.evaluation.shapes_beside(greatest_cost(shapes))
+        recipe = self.recipe.evaluating(self.evaluation.keeps_logits)
+        in_evaluation = self.predictor.worst(recipe, evaluated)
+        return max(worst, in_evaluation, key=attrgetter("live_bytes"))
 
     def assess(self, shapes: np.ndarray) -> Assessment:
-        live_bytes, shape, timeline = self.predictor.worst(self.recipe, shapes)
+        live_bytes, shape, timeline = self._worst(shapes)
         peaks = timeline.replay(shape)
         verdict = "fits"
         if live_bytes > self.usable:  # no allocator could serve it, so spare the second replay
@@ -96,7 +117,7 @@ class FitChecker:
 
     def surely_overflows(self, shapes: np.ndarray) -> bool:
         """A quick test, which spares the allocator's replay."""
-        return self.predictor.worst(self.recipe, shapes).live_bytes * (1 + HEADROOM) > self.usable
+        return self._worst(shapes).live_bytes * (1 + HEADROOM) > self.usable
 
     def _largest(
         self,
@@ -121,7 +142,7 @@ class FitChecker:
         costs = workload.row_costs
 
         def full_batches(budget: int) -> np.ndarray:
-            rows = np.minimum(budget // costs, workload.max_rows)
+            rows = np.minimum(budget // costs * workload.sequences, workload.max_rows)
             return np.column_stack([rows, workload.row_shapes])
 
         least = int(costs.max())
@@ -137,8 +158,11 @@ class FitChecker:
         longest = workload.row_shapes.max(axis=0)
 
         def single_row(limit: int) -> np.ndarray:
-            return np.array([[1, *np.minimum(longest, limit)]])
+            return np.array([[workload.sequences, *np.minimum(longest, limit)]])
 
         if self.recipe.accumulation == 1 and workload.cuts_steps_at(int(workload.row_costs.max())):
             return self.accumulating().largest_max_len(workload)
+        if self.evaluation is not None:  # the limit would cut the evaluated rows too
+            recipes = self.recipe, self.recipe.evaluating(self.evaluation.keeps_logits)
+            return min(FitChecker(self.predictor, r).largest_max_len(workload) for r in recipes)
         return self._largest(_STEP, int(longest.max()), single_row, single_row)

@@ -1,6 +1,6 @@
 """One split's batches: the same shapes in every epoch, filled and ordered anew."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,6 +71,7 @@ class Schedule:
         budget.check_rows_fit(lengths, targets)
         self.world_size, self.for_evaluation = world_size, for_evaluation
         self.examples = len(lengths)
+        self._lengths, self._budget = (lengths, target_lengths), budget
         real_tokens = int(lengths.sum(dtype=np.int64) + targets.sum(dtype=np.int64))
         self._packs: Ragged | None = None
         if pack:
@@ -104,6 +105,15 @@ class Schedule:
         places[_sorted_by(batching.group_by_key(packs.values)[2], None)] = np.arange(len(lengths))
         self._packs = Ragged(places, packs.offsets)
         return np.add.reduceat(packs.values, packs.offsets[:-1])
+
+    def evaluating_under(self, max_tokens: int) -> "Schedule":
+        """The same rows in the same order, under another budget. A budget that the costliest row
+        passes is raised to that row."""
+        lengths, target_lengths = self._lengths
+        targets = np.zeros_like(lengths) if target_lengths is None else target_lengths
+        least = int(self._budget.row_costs(lengths, targets).max())
+        budget = replace(self._budget, max_tokens=max(max_tokens, least))
+        return Schedule(*self._lengths, budget, world_size=self.world_size, for_evaluation=True)
 
     def __len__(self) -> int:
         return len(self.shapes)

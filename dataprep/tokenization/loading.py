@@ -9,11 +9,11 @@ from typing import Any
 import xxhash
 
 from dataprep.core import hub
-from dataprep.core.aliases import Json
 from dataprep.core.model_config import (
     is_seq2seq,
     position_limit,
     read_config,
+    stop_ids,
 )
 from dataprep.core.tokenizer_facts import TokenizerFacts, padding_id, vocabulary_fingerprint
 from dataprep.core.wording import first_line, quoted
@@ -149,15 +149,9 @@ def load_tokenizer(
         is_default=is_default,
         template_name=template_name,
         added_end_token=added_end_token,
-        stop_ids=_stop_ids(options.model or name, config, offline) if config else [],
+        stop_ids=stop_ids(options.model or name, config, offline) if config else [],
         templates=templates if isinstance(templates, dict) else {"default": templates},
     )
-
-
-def _stop_ids(model: str, config: Json, offline: bool) -> list[int]:
-    """The ids at which `generate` stops."""
-    ids = (read_config(model, offline, "generation_config.json") or config).get("eos_token_id")
-    return [ids] if isinstance(ids, int) else list(ids or ())
 
 
 def _check_usable(tokenizer: Any, name: str) -> None:

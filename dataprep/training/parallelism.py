@@ -2,13 +2,18 @@
 
 import os
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from dataprep.core.loaded_model import unwrapped
 
 _KINDS = {"cp": "context", "sp": "sequence", "tp": "tensor"}
+_TRUE = ("true", "1", "yes")
+# accelerate takes FSDP 1's strategies by number too. The launcher writes "true" or "none" for a
+# setting that was left at its default.
+_FSDP1_STRATEGIES = {"2": "shard_grad_op", "3": "no_shard", "4": "hybrid_shard"}
+_FSDP1_STRATEGIES |= dict.fromkeys(("1", "true", "none"), "full_shard")
 
 
 def shared_batches(model: Any, args: Any = None) -> list[str]:
@@ -37,12 +42,52 @@ def zero_settings(args: Any) -> dict[str, Any]:
     return dict(config.get("zero_optimization") or {})
 
 
-def fsdp_version(args: Any) -> int | None:
-    """None unless the arguments or `accelerate launch` ask for FSDP."""
-    if getattr(args, "fsdp", None):
-        return int((args.fsdp_plugin_args or {}).get("fsdp_version", 1))
+class Fsdp(NamedTuple):
+    """How FSDP is set up. Names are accelerate's, in lower case."""
+
+    version: int
+    # FSDP 2's `reshard_after_forward` of False is "shard_grad_op" here, as in FSDP 1.
+    strategy: str
+    wrapping: str
+    wrapped_classes: list[str]
+    offloads: bool
+    has_replicas: bool
+
+
+def fsdp_settings(args: Any) -> Fsdp | None:
+    """None unless the arguments or `accelerate launch` ask for FSDP. As in accelerate, what the
+    arguments leave open comes from the launcher's variables."""
     is_launched = os.environ.get("ACCELERATE_USE_FSDP", "").lower() == "true"
-    return int(os.environ.get("FSDP_VERSION", 1)) if is_launched else None
+    if not is_launched and not getattr(args, "fsdp", None):
+        return None
+    given = getattr(args, "fsdp_plugin_args", None) or {}
+
+    def setting(name: str, variable: str, default: str) -> str:
+        return str(given.get(name, os.environ.get(f"FSDP_{variable}", default)))
+
+    version = int(setting("fsdp_version", "VERSION", "1"))
+    strategy = setting("reshard_after_forward", "RESHARD_AFTER_FORWARD", "true").lower()
+    if version == 1:
+        strategy = _FSDP1_STRATEGIES.get(strategy, strategy)
+        if strategy == "full_shard" and "reshard_after_forward" not in given:
+            older = os.environ.get("FSDP_SHARDING_STRATEGY", "none").lower()
+            strategy = _FSDP1_STRATEGIES.get(older, older)
+    else:
+        strategy = "full_shard" if strategy in _TRUE else "shard_grad_op"
+    classes = setting("transformer_cls_names_to_wrap", "TRANSFORMER_CLS_TO_WRAP", "")
+    offloads = (
+        setting("cpu_offload", "OFFLOAD_PARAMS", "false"),
+        setting("activation_checkpointing_offload", "ACTIVATION_CHECKPOINTING_OFFLOAD", "false"),
+    )
+    replicas = getattr(getattr(args, "parallelism_config", None), "dp_replicate_size", None)
+    return Fsdp(
+        version,
+        strategy,
+        wrapping=setting("auto_wrap_policy", "AUTO_WRAP_POLICY", "no_wrap").lower(),
+        wrapped_classes=[name.strip() for name in classes.split(",") if name],
+        offloads=any(value.lower() in _TRUE for value in offloads),
+        has_replicas=int(replicas or os.environ.get("PARALLELISM_CONFIG_DP_REPLICATE_SIZE", 1)) > 1,
+    )
 
 
 def is_sharded(model: Any) -> bool:

@@ -7,9 +7,11 @@ import pytest
 
 import dataprep
 from dataprep import DataprepError, DataprepWarning
-from dataprep.memory.cards import GIB, capacity
+from dataprep.memory.cards import GIB
 from tests import tiny
 from tests.helpers import ROOT, random_pairs, write_csv
+
+pytestmark = pytest.mark.filterwarnings("ignore:A card of", "ignore:The figures are for a batch")
 
 
 @pytest.fixture
@@ -32,8 +34,10 @@ def test_from_a_config_alone(cli):
     )
     assert figures["parts"]["logits"] == 3 * 4096 * 100_000 * 4
     assert sum(figures["parts"].values()) <= figures["allocated_bytes"] <= figures["reserved_bytes"]
-    savings = [remedy["saved_bytes"] for remedy in figures["remedies"]]
-    assert savings == sorted(savings, reverse=True)
+    ranks = [(remedy["keeps_training"], remedy["saved_bytes"]) for remedy in figures["remedies"]]
+    assert ranks == sorted(ranks, reverse=True)
+    changing = {remedy["name"] for remedy in figures["remedies"] if not remedy["keeps_training"]}
+    assert {"LoRA", "QLoRA"} <= changing
     best = [(remedy["how"], remedy["verdict"]) for remedy in figures["remedies"][:2]]
     assert best == [("--loss fused", "fits"), ("--max-tokens 1024", "fits")]
 
@@ -68,9 +72,15 @@ def test_the_answer_fits_one_screen_and_the_rest_is_under_details(model, cli):
     short, long = cli(*flags), cli(*flags, "--details")
     assert (short.code, short.out[:5]) == (0, "Fits:")
     assert len(short.out.splitlines()) <= 24
-    for words in ("each of 2 GPUs", "logits", "--loss fused", 'device_map="auto": fits'):
+    for words in ("each of 2 GPUs", "logits", 'device_map="auto": fits'):
         assert words in " ".join(short.out.split())
-    for words in ("--optimizer adamw", "under DDP", "Unsloth", "expandable_segments"):
+    for words in (
+        "--loss fused",
+        "--optimizer adamw",
+        "under DDP",
+        "Unsloth",
+        "expandable_segments",
+    ):
         assert words in " ".join(long.out.split())
         assert words not in short.out
 
@@ -88,7 +98,7 @@ def test_where_no_remedy_fits_alone_the_fewest_come_as_a_command(cli):
 @pytest.mark.usefixtures("in_this_process")
 def test_a_command_with_smaller_batches_keeps_the_size_of_a_step(cli):
     model = str(ROOT / "examples/configs/qwen2.5-7b.json")
-    recipe = "--shape 4x2048 --gpu 24GiB --method qlora --precision bf16 --accumulation 3 --json"
+    recipe = "--shape 4x2048 --gpu 4080 --method qlora --precision bf16 --accumulation 3 --json"
     command = json.loads(cli("fit", "--model", model, *recipe.split()).out)["command"]
     assert "--shape 1x2048" in command
     assert "--accumulation 12" in command
@@ -183,22 +193,3 @@ def test_mistakes(options, said, model):
     Path("odd.json").write_text('{"model_type": "odd"}')
     with pytest.raises(DataprepError, match=said):
         dataprep.fit(**{"model": model, "shape": "1x8", "gpu": "24GiB", **options})
-
-
-@pytest.mark.parametrize(
-    ("gpu", "gibibytes"),
-    [
-        ("24GiB", 24),
-        ("24 GB", 24),
-        ("512MiB", 0.5),
-        ("NVIDIA GeForce RTX 3090", 23.55),
-        ("2x3090", 23.55),
-        ("2 x 24GB", 24),
-        ("rtx4070-ti", 11.5),
-        ("A100 80GB", 79.15),
-        ("3080 12GB", 12),
-        ("A10G", 22.06),
-    ],
-)
-def test_cards(gpu, gibibytes):
-    assert capacity(gpu) == int(gibibytes * GIB)

@@ -26,6 +26,10 @@ CASES = {
         ("llama", "lora", 1),
     )
 }
+CASES["fsdp-without-resharding"] = (
+    spec_of("llama", {"num_hidden_layers": 6}),
+    TrainingLoop(sharding="fsdp", world_size=2, reshards_after_forward=False),
+)
 
 
 def unseen_copy(tensor):
@@ -76,7 +80,7 @@ def peak_under_fsdp(model, loop):
     [layers] = stacks(model)
     is_tied = model.config.tie_word_embeddings
     for unit in [*layers] if is_tied else [model.get_input_embeddings(), *layers]:
-        fully_shard(unit, mesh=mesh)
+        fully_shard(unit, mesh=mesh, reshard_after_forward=loop.reshards_after_forward)
     fully_shard(model, mesh=mesh)
     return bytes_of(model) + profiled_peak(
         lambda: two_steps(model, loop, SHAPE, model.set_requires_gradient_sync)

@@ -128,6 +128,7 @@ def test_the_seed_of_the_arguments_orders_the_rows_unless_dataprep_has_one(batch
 
     five = order(plain, seed=5)
     assert order(plain, seed=6) != five
+    assert order(build(pairs, max_len=90, seed=0), seed=5) == order(plain, seed=0) != five
     assert order(plain, seed=6, data_seed=5) == five
     assert order(plain, 5, seed=6, data_seed=7) == five
     assert order(seeded, seed=6) == five

@@ -4,7 +4,7 @@ import torch
 from accelerate import ParallelismConfig
 
 from dataprep import DataprepError
-from dataprep.training.checks import leaks
+from dataprep.training.checks import leaks, trial
 from tests import tiny
 from tests.training.harness import make_trainer
 
@@ -71,4 +71,21 @@ def test_context_parallelism_is_refused(prepared, monkeypatch):
         make_trainer(data, tiny.model("qwen2"), batching=PACKED, parallelism_config=config)
     monkeypatch.setenv("PARALLELISM_CONFIG_CP_SIZE", "2")  # as `accelerate launch` sets it
     with pytest.raises(DataprepError, match="Under context parallelism"):
-        data.loader(pack=True)
+        data.loader(pack=True, model=tiny.model("qwen2"))
+
+
+def test_packing_without_a_model_is_refused(prepared):
+    with pytest.raises(DataprepError, match="Pass model=model"):
+        prepared("qwen2").loader(pack=True)
+
+
+def test_the_trial_gives_flash_attention_16_bits(prepared, monkeypatch):
+    """The weights are in fp32, as under bf16=True, whose autocast isn't on yet."""
+    seen, model = set(), tiny.model("qwen2")
+    for module in (trial, leaks):
+        monkeypatch.setattr(module, "uses_flash_attention", lambda _: True)
+    monkeypatch.setattr(trial, "can_run", lambda _: True)
+    attention = model.model.layers[0].self_attn
+    attention.q_proj.register_forward_hook(lambda _, __, query: seen.add(query.dtype))
+    prepared("qwen2").loader(pack=True, model=model)
+    assert seen == {torch.bfloat16}

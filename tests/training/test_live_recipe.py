@@ -1,7 +1,4 @@
-"""`fit` from a loaded model, and `max_tokens="auto"`."""
-
-import json
-from unittest.mock import PropertyMock, patch
+"""`fit` from a loaded model and its arguments."""
 
 import peft
 import pytest
@@ -9,13 +6,11 @@ import torch
 import trl
 
 import dataprep
-from dataprep import DataprepError, DataprepWarning
-from dataprep.api import auto_budget
+from dataprep import DataprepError
 from dataprep.memory import losses
-from dataprep.memory.cards import GIB
 from dataprep.training.checks.live_recipe import read_recipe
 from tests import tiny
-from tests.training.harness import arguments, make_trainer
+from tests.training.harness import arguments
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
 
@@ -27,11 +22,11 @@ def test_a_loaded_model_gets_the_answer_of_its_flags(prepared):
     args = arguments(
         bf16=True, gradient_checkpointing=True, optim="adafactor", gradient_accumulation_steps=3
     )
-    live = dataprep.fit(data, model=peft.get_peft_model(base, lora), args=args, gpu="1GiB")
+    live = dataprep.fit(data, model=peft.get_peft_model(base, lora), args=args, gpu="3090")
     flags = {"method": "lora", "lora_rank": 4, "lora_targets": "k_proj,up_proj"}
     flags |= {"lora_dropout": 0.1, "precision": "bf16", "autocast": "bf16", "accumulation": 3}
     flags |= {"rows_per_step": 24}
-    flags |= {"gradient_checkpointing": True, "optimizer": "adafactor", "gpu": "1GiB"}
+    flags |= {"gradient_checkpointing": True, "optimizer": "adafactor", "gpu": "3090"}
     typed = dataprep.fit(data.path, model="model", **flags)
     for key in ("recipe", "parts", "allocated_bytes", "trainable_parameters", "max_tokens"):
         assert live.to_dict()[key] == typed.to_dict()[key]
@@ -59,7 +54,12 @@ def test_the_loss_and_the_sharding_are_read(monkeypatch):
     args = arguments()
     monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
     monkeypatch.setenv("FSDP_VERSION", "2")
-    assert read("sharding", args) == "fsdp"
+    monkeypatch.setenv("FSDP_AUTO_WRAP_POLICY", "TRANSFORMER_BASED_WRAP")
+    assert (read("sharding", args), read("reshards_after_forward", args)) == ("fsdp", True)
+    monkeypatch.setenv("FSDP_RESHARD_AFTER_FORWARD", "false")
+    assert read("reshards_after_forward", args) is False
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")  # as `accelerate launch` sets it
+    assert read("autocast", args) == "bf16"
     args.deepspeed_plugin = zero({"stage": 3, "reduce_bucket_size": "auto"})
     assert (read("sharding", args), read("bucket_elements", args)) == ("zero3", 32**2)
     args.deepspeed_plugin = zero({"stage": 2, "offload_optimizer": {"device": "cpu"}})
@@ -81,70 +81,6 @@ def test_a_four_bit_model_is_read_as_qlora():
     wanted = {"method": "qlora", "precision": "bf16"}
     wanted |= {"kbit_preparation": True, "double_quantization": True}
     assert read_recipe(model, None, {}).items() >= wanted.items()
-
-
-def test_checkpointing_some_layers_is_refused():
-    args = arguments(
-        gradient_checkpointing=True, gradient_checkpointing_kwargs={"every_n_layers": 2}
-    )
-    with pytest.raises(DataprepError, match="only some of the layers"):
-        read_recipe(tiny.model("llama"), args, {})
-
-
-def test_an_unknown_optimizer_is_refused():
-    with pytest.raises(DataprepError, match=r"optimizer sgd\. Name the nearest"):
-        dataprep.fit(model=tiny.model("llama"), args=arguments(optim="sgd"), shape="1x8", gpu="t4")
-
-
-def test_auto_without_a_gpu_takes_the_default(prepared):
-    data, args = prepared("qwen2"), arguments()
-    with pytest.warns(DataprepWarning, match=f"no GPU.* {data.plan().max_tokens:,} tokens") as said:
-        keywords = data.trainer_kwargs(tiny.model("qwen2"), args, max_tokens="auto")
-    assert keywords["train_dataset"].feed.options.max_tokens == data.plan().max_tokens
-    assert {warning.filename for warning in said} == {__file__}
-
-
-@pytest.fixture
-def free_gibibytes(monkeypatch):
-    """While the budget is chosen, there is a GPU with this much free for each rank."""
-    free, choose = [], auto_budget.choose
-
-    def choose_on_a_gpu(planner, model, args, options):
-        gpu = PropertyMock(return_value=torch.device("cuda", 0))
-        with patch.object(type(args), "device", gpu):
-            return choose(planner, model, args, options)
-
-    def gather(own):
-        return [int(size * GIB) for size in free] if own == [int(free[0] * GIB)] else own
-
-    monkeypatch.setattr(auto_budget, "choose", choose_on_a_gpu)
-    monkeypatch.setattr(auto_budget, "gather_object", gather)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (int(free[0] * GIB), 24 * GIB))
-    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 0)
-    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 0)
-    return free
-
-
-def test_auto_fits_the_fullest_rank_and_keeps_its_budget_on_resuming(prepared, free_gibibytes):
-    data = prepared("qwen2")
-
-    def run(free, steps, resume=False):
-        free_gibibytes[:] = free
-        model = tiny.model("qwen2", vocab_size=30_000)
-        saving = {"save_strategy": "steps", "save_steps": 1, "max_steps": steps}
-        trainer, _ = make_trainer(data, model, batching={"max_tokens": "auto"}, **saving)
-        trainer.train(resume_from_checkpoint=resume)
-        with open(f"run/checkpoint-{steps}/trainer_state.json") as file:
-            saved = json.load(file)["stateful_callbacks"]["DataprepCallback"]
-        return saved["attributes"]["max_tokens"], trainer.args
-
-    with pytest.raises(DataprepError, match="Not even the longest row fits"):
-        run([0.76], 1)
-    budget, args = run([8, 1], 1)
-    model = tiny.model("qwen2", vocab_size=30_000)
-    assert 90 < budget == dataprep.fit(data, model=model, args=args, gpu="1GiB").max_tokens
-    assert budget < dataprep.fit(data, model=model, args=args, gpu="8GiB").max_tokens
-    assert run([8, 8], 2, resume=True)[0] == budget
 
 
 def test_fit_and_preflight_cover_the_accumulation_that_trainer_kwargs_makes(prepared):

@@ -4,6 +4,7 @@ import peft
 import pytest
 import torch
 import transformers
+import trl.models
 
 import dataprep
 from dataprep import DataprepWarning
@@ -11,7 +12,7 @@ from dataprep.training.checks.measuring import measuring
 from dataprep.training.trainer import watch
 from tests import tiny
 from tests.helpers import stored
-from tests.training.harness import FILL, make_trainer
+from tests.training.harness import FILL, arguments, make_trainer
 from tests.training.oracle import BUDGET, examples_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")
@@ -48,6 +49,46 @@ def test_the_peak_includes_gradients_and_optimizer_state(prepared):
     )
     assert adamw - adafactor == pytest.approx(2 * weights, rel=0.05)
     assert adamw > 4 * weights + 3 * 90 * 1000 * 4
+
+
+def test_the_peak_includes_the_copy_that_foreach_adamw_makes(prepared):
+    """The batch is small beside the weights, so the optimizer's step is the peak."""
+    model = tiny.model("qwen2", hidden_size=256, intermediate_size=256, num_hidden_layers=12)
+    weights = sum(parameter.nbytes for parameter in model.parameters())
+    data = dataprep.build([{"text": "ab"}], tokenizer="bytes", out="short")
+    peak = dataprep.preflight(model, data, optimizer="adamw_torch").peak_bytes
+    assert peak == pytest.approx(5 * weights, rel=0.01)
+
+
+def test_it_moves_the_model_to_the_device_of_its_arguments(prepared, monkeypatch):
+    model, moves = tiny.model("qwen2"), []
+    monkeypatch.setattr(model, "to", moves.append)
+    args = transformers.TrainingArguments("run", use_cpu=True)
+    assert dataprep.preflight(model, prepared("qwen2"), args).ok
+    assert moves == [args.device]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    with pytest.warns(DataprepWarning, match="The model is on the CPU"):
+        assert dataprep.preflight(model, prepared("qwen2")).peak_bytes is None
+
+
+def test_it_names_fp16_weights_under_the_gradient_scaler(prepared):
+    args = transformers.TrainingArguments("run", use_cpu=True)
+    args.fp16 = True
+    with pytest.warns(DataprepWarning, match="the first optimizer step would fail"):
+        assert not dataprep.preflight(tiny.model("qwen2").half(), prepared("qwen2"), args).ok
+    assert dataprep.preflight(tiny.model("qwen2"), prepared("qwen2"), args).ok
+
+
+@pytest.mark.skipif(
+    not hasattr(trl.models, "enable_selective_activation_checkpointing"), reason="this trl lacks it"
+)
+def test_it_takes_trls_selective_checkpointing(prepared):
+    values = {"gradient_checkpointing": True, "gradient_checkpointing_kwargs": {"selective": True}}
+    data, args = prepared("qwen2"), arguments(trl.SFTConfig, **values)
+    assert dataprep.preflight(tiny.model("qwen2"), data, args).ok
+    trainer, _ = make_trainer(data, tiny.model("qwen2"), "SFTTrainer", max_steps=1, **values)
+    assert dataprep.preflight(trainer=trainer).ok
+    assert trainer.train().global_step == 1
 
 
 def test_it_says_where_it_cannot_run(prepared, monkeypatch):

@@ -65,7 +65,7 @@ class FsdpRank(WholeModel):
             self.log.free(self._gathered.pop(unit))
 
     def enter(self, stage: int) -> None:
-        if self._running != self._head:
+        if self._running != self._head and self.loop.reshards_after_forward:
             self._reshard(self._running)
         self._running = unit = self._unit(stage)
         if unit not in self._gathered:

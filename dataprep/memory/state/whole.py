@@ -1,6 +1,6 @@
 """A GPU that holds the whole model: alone, or as a rank of DDP."""
 
-from dataprep.memory.optimizers import state_sizes
+from dataprep.memory.optimizers import state_sizes, step_temporaries
 from dataprep.memory.recipe import TrainingLoop
 from dataprep.memory.state.log import AllocationLog
 from dataprep.memory.trace import TensorSize, Trace, TraceSpec, Weight
@@ -85,15 +85,11 @@ class WholeModel:
             is_wide = weight.is_embedding and self.loop.widens_embedding_state
             for size in state_sizes(weight.shape, weight.itemsize, optimizer, is_wide):
                 log.allocate(size, "optimizer")
-        if optimizer == "adamw-foreach":  # the square roots of all the second moments at once
-            log.free(*[log.allocate(w.elements * w.itemsize, "optimizer") for w in trained])
         previous: list[int] = []
-        for weight in trained if optimizer == "adafactor" else ():
-            # Adafactor updates one weight at a time in fp32, while the previous update is alive.
-            count = 2 + 2 * (weight.itemsize < 4)
-            copies = [log.allocate(4 * weight.elements, "optimizer") for _ in range(count)]
-            log.free(copies.pop(0), *previous)
-            previous = copies
+        for group in step_temporaries([(w.elements, w.itemsize) for w in trained], optimizer):
+            blocks = [log.allocate(size, "optimizer") for size in group]
+            log.free(*blocks[:1], *previous)  # the first of a group is freed at once
+            previous = blocks[1:]
         log.free(*previous)
 
 

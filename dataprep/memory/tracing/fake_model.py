@@ -8,14 +8,19 @@ import torch
 import transformers
 
 from dataprep.core.aliases import Json
-from dataprep.core.loaded_model import checkpointing_switch, text_config, unwrapped
+from dataprep.core.loaded_model import (
+    checkpointing_switch,
+    head_name,
+    is_saved_module,
+    text_config,
+    unwrapped,
+)
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
+from dataprep.memory.precisions import DTYPES
 from dataprep.memory.trace import TraceSpec, Weight
 from dataprep.memory.tracing import stages
 from dataprep.memory.tracing.stand_ins import Linear4bit
-
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def _special_float(node: Json) -> Any:
@@ -46,12 +51,15 @@ def _instantiate(config: Any, spec: TraceSpec) -> Any:
     options = {"dtype": DTYPES[spec.precision], "attn_implementation": attention}
     if spec.architecture:
         return getattr(transformers, spec.architecture)._from_config(config, **options)  # noqa: SLF001
-    auto = transformers.AutoModelForCausalLM
+    return getattr(transformers, auto_class(config)).from_config(config, **options)
+
+
+def auto_class(config: Any) -> str:
     if config.is_encoder_decoder:
-        auto = transformers.AutoModelForSeq2SeqLM
-    elif type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
-        auto = transformers.AutoModelForImageTextToText
-    return auto.from_config(config, **options)
+        return "AutoModelForSeq2SeqLM"
+    if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return "AutoModelForCausalLM"
+    return "AutoModelForImageTextToText"
 
 
 def build_model(spec: TraceSpec) -> Any:
@@ -92,14 +100,22 @@ def _lacks_targets(model: Any, spec: TraceSpec) -> bool:
     return not (spec.lora_targets or spec.adapter_config or is_known)
 
 
+def lora_targets(model: Any, spec: TraceSpec) -> str | None:
+    """None stands for PEFT's own."""
+    return "all-linear" if _lacks_targets(model, spec) else spec.lora_targets
+
+
 def _with_lora(model: Any, spec: TraceSpec) -> Any:
     import peft
 
-    targets: Any = "all-linear" if _lacks_targets(model, spec) else spec.lora_targets
+    targets: Any = lora_targets(model, spec)
     if targets and targets != "all-linear":
         targets = [name.strip() for name in targets.split(",")]
     config = peft.LoraConfig(
-        r=spec.lora_rank, target_modules=targets, lora_dropout=spec.lora_dropout
+        r=spec.lora_rank,
+        target_modules=targets,
+        lora_dropout=spec.lora_dropout,
+        modules_to_save=[head_name(model)] if spec.train_head and not spec.adapter_config else None,
     )
     if spec.adapter_config:
         config = peft.get_peft_config(json.loads(spec.adapter_config))
@@ -113,8 +129,10 @@ def _with_lora(model: Any, spec: TraceSpec) -> Any:
             f"LoRA finds no layer to adapt ({first_line(error)}). "
             f"Give --lora-targets all-linear, or some of {','.join(sorted(layers))}."
         ) from None
-    for parameter in (p for p in model.parameters() if p.requires_grad):
-        parameter.data = parameter.data.to(DTYPES[spec.adapter_precision])
+    for name, parameter in model.named_parameters():
+        precision = spec.head_precision if is_saved_module(name) else spec.adapter_precision
+        if parameter.requires_grad and precision:
+            parameter.data = parameter.data.to(DTYPES[precision])
     return model
 
 

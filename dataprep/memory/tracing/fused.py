@@ -11,6 +11,7 @@ from unittest.mock import patch
 import torch
 from transformers.modeling_outputs import CausalLMOutput
 
+from dataprep.memory import liger
 from dataprep.memory.trace import Tile
 from dataprep.memory.tracing.stages import text_parts
 from dataprep.planning.shapes import ceil_div
@@ -125,7 +126,7 @@ def _normed(norm: Any, input: Any) -> Any:
 
 @contextmanager
 def as_under_liger(model: Any, tile: int, layers: tuple[str, ...]) -> Iterator[None]:
-    """Its loss, and the `layers` among RMSNorm, SwiGLU and RoPE. The last works in place."""
+    """Its loss, and those of its norms, gates and rotations that `layers` names."""
 
     def forward(labels: Any = None, **inputs: Any) -> Any:
         hidden = model.base_model(**inputs).last_hidden_state.flatten(0, 1)
@@ -134,20 +135,22 @@ def as_under_liger(model: Any, tile: int, layers: tuple[str, ...]) -> Iterator[N
 
     model.forward = forward
     [decoder] = text_parts(model)
-    for module in decoder.modules():
+    for path, module in decoder.named_modules():
         is_norm = type(module).__name__.endswith("RMSNorm") and hasattr(module, "weight")
+        # In most loaded models, Liger leaves the norms of the queries and the keys as they are.
+        is_norm = is_norm and ".self_attn." not in path
         is_gated = all(hasattr(module, f"{name}_proj") for name in ("gate", "up", "down"))
-        if is_norm and "RMSNorm" in layers:
+        if is_norm and liger.NORMS in layers:
             module.forward = partial(_normed, module)
-        elif is_gated and "SwiGLU" in layers and not hasattr(module, "num_experts"):
+        elif is_gated and liger.GATES in layers and not hasattr(module, "num_experts"):
             module.forward = partial(_gated, module)
 
     def rotated(query: Any, key: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
-        return query, key
+        return query, key  # Liger rotates in place
 
     source = vars(sys.modules[type(decoder).__module__])
     # Liger's takes a query and a key together. Models that rotate one at a time keep their own.
     own = source.get("apply_rotary_pos_emb")
-    takes_both = "RoPE" in layers and own and "k" in inspect.signature(own).parameters
+    takes_both = liger.ROTATIONS in layers and own and "k" in inspect.signature(own).parameters
     with patch.dict(source, {"apply_rotary_pos_emb": rotated} if takes_both else {}):
         yield

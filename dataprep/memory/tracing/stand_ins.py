@@ -9,7 +9,9 @@ from unittest.mock import patch
 import torch
 import torch.nn.functional as functional
 
-from dataprep.memory.trace import QUANTIZATION_BLOCK
+from dataprep.memory.attention import has_flash, has_memory_efficient
+from dataprep.memory.precisions import PRECISIONS
+from dataprep.memory.trace import QUANTIZATION_BLOCK, Trace, TraceSpec
 from dataprep.memory.tracing import torch_internals
 
 # CUDA's autocast runs these in fp32, and the CPU's doesn't.
@@ -46,7 +48,7 @@ class _FusedAttention(torch.autograd.Function):
         return *gradients, None if bias is None else bias.sum_to_size(mask.shape)
 
 
-def _attention(expands_heads: bool) -> Callable[..., Any]:
+def _attention(spec: TraceSpec, trace: Trace) -> Callable[..., Any]:
     def attention(
         query: Any,
         key: Any,
@@ -62,13 +64,18 @@ def _attention(expands_heads: bool) -> Callable[..., Any]:
         if attn_mask is not None and attn_mask.dtype != query.dtype:
             attn_mask = attn_mask.to(query.dtype)
         groups = query.shape[1] // key.shape[1]
-        if groups > 1 and expands_heads:
+        if groups > 1 and spec.expands_heads:
             key, value = (t.repeat_interleave(groups, dim=1) for t in (key, value))
-        elif groups > 1 and query.dtype == torch.float32:  # no fused kernel has GQA in fp32
+            groups = 1
+        case = PRECISIONS[query.dtype], spec.capability, query.shape[-1]
+        is_flash = attn_mask is None and has_flash(*case, dropout_p)
+        if is_flash or (groups == 1 and has_memory_efficient(*case)):
+            return _FusedAttention.apply(query, key, value, attn_mask)
+        trace.has_math_attention = True
+        with torch.autocast("cpu", enabled=False):  # the kernel computes in fp32
             return torch_internals.math_attention(
                 query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=True
             )
-        return _FusedAttention.apply(query, key, value, attn_mask)
 
     return attention
 
@@ -90,9 +97,9 @@ def _in_fp32(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextmanager
-def as_on_cuda(expands_heads: bool) -> Iterator[None]:
+def as_on_cuda(spec: TraceSpec, trace: Trace) -> Iterator[None]:
     with ExitStack() as stack:
-        sdpa = _attention(expands_heads)
+        sdpa = _attention(spec, trace)
         stack.enter_context(patch.object(functional, "scaled_dot_product_attention", sdpa))
         stack.enter_context(patch.object(functional, "dropout", _dropout))
         for owner, names in _UPCAST.items():

@@ -14,13 +14,15 @@ from unittest.mock import patch
 
 import torch
 
-from dataprep.core.loaded_model import text_config, unwrapped
+from dataprep.core.loaded_model import head_name, text_config, unwrapped
 from dataprep.core.model_config import recurrent_layers
 from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory import losses
+from dataprep.memory.attention import has_flash, stock_attention
+from dataprep.memory.precisions import DTYPES
 from dataprep.memory.repetition import repeat_layer
-from dataprep.memory.trace import Event, Trace, TraceSpec
+from dataprep.memory.trace import Event, Masking, Trace, TraceSpec
 from dataprep.memory.tracing import fake_model, fused, stages, stand_ins, torch_internals
 from dataprep.memory.tracing.recorder import MOST_SHIFT, Recorder
 
@@ -86,6 +88,21 @@ def _check_growth(trace: Trace, spec: TraceSpec, primes: tuple[int, ...]) -> Non
         )
 
 
+def _worst_masking(model: Any, spec: TraceSpec) -> Masking:
+    """transformers drops the mask of a batch that has no padding, and then leaves grouped heads to
+    the kernel. Under flash attention that saves memory. Without it, the math kernel runs."""
+    precision = spec.precision if spec.autocast == "none" else spec.autocast
+    if spec.autocast == "none" and spec.method == "qlora" and spec.kbit_preparation:
+        precision = "fp32"
+    for module in model.modules():
+        if spec.attention == "sdpa" and getattr(module, "num_key_value_groups", 1) > 1:
+            head_size = getattr(module, "head_dim", 0)
+            dropout = getattr(module, "attention_dropout", 0.0)
+            if not has_flash(precision, spec.capability, head_size, dropout):
+                return "none"
+    return "padded"
+
+
 def _batch(shape: tuple[int, ...], is_seq2seq: bool, masking: str) -> dict[str, Any]:
     rows, length, target, _ = shape
     sides = {"input_ids": length, "labels": target if is_seq2seq else length}
@@ -97,9 +114,13 @@ def _batch(shape: tuple[int, ...], is_seq2seq: bool, masking: str) -> dict[str, 
 
 
 def _loss(model: Any, spec: TraceSpec, tile: int, stack: ExitStack) -> losses.Loss:
+    if unwrapped(model).get_output_embeddings() is None:
+        return losses.ScoreLoss()
     if spec.loss == "liger":
         stack.enter_context(fused.as_under_liger(unwrapped(model), tile, spec.liger_layers))
         return losses.OwnLoss(shift=True)
+    if spec.has_own_loss:
+        return losses.HandWrittenLoss()
     if spec.loss == "full":
         return losses.trainers_loss(model, spec.label_smoothing)
     if spec.cuda or not (of_trl := losses.trl_tiled_loss()):
@@ -107,6 +128,18 @@ def _loss(model: Any, spec: TraceSpec, tile: int, stack: ExitStack) -> losses.Lo
     # trl's own code for the CPU. As one tile, it is right for batches of up to a tile's tokens.
     stack.enter_context(patch("trl.kernels.chunked_logprob.TOKEN_CHUNK_SIZE", 2**62))
     return of_trl
+
+
+def _evaluate(model: Any, loss: losses.Loss, batch: dict[str, Any], ranks: int) -> None:
+    """On several ranks, Trainer pads the logits for `compute_metrics`, and gathers them."""
+    model.eval()
+    with torch.no_grad():
+        if ranks == 1:
+            loss(model, batch)
+        else:
+            logits = model(**batch).logits
+            copies = [torch.empty_like(logits) for _ in range(1 + ranks)]
+            del copies
 
 
 def _trace(model: Any, spec: TraceSpec, primes: tuple[int, ...]) -> Trace:
@@ -118,9 +151,15 @@ def _trace(model: Any, spec: TraceSpec, primes: tuple[int, ...]) -> Trace:
             attention=config._attn_implementation,  # noqa: SLF001 (transformers')
             stages=len(layers) + 2,
             is_head_tied=fake_model.is_head_tied(model),
+            auto_class=fake_model.auto_class(unwrapped(model).config),
+            masking=_worst_masking(model, spec) if spec.masking == "any" else spec.masking,
             warnings=list(fake_model.warnings_about(model, spec)),
         )
-        if spec.loss != "full":
+        if spec.method != "full":
+            trains_head = spec.train_head and not spec.adapter_config
+            trace.lora_targets = fake_model.lora_targets(model, spec)
+            trace.trained_head = head_name(model) if trains_head else None
+        if spec.loss != "full" and unwrapped(model).get_output_embeddings() is not None:
             trace.tile = fused.tile_of(spec.loss, unwrapped(model))
         dimensions = {size for weight in trace.weights for size in weight.shape if size}
         length, target, rows, tile, *_ = (
@@ -132,15 +171,16 @@ def _trace(model: Any, spec: TraceSpec, primes: tuple[int, ...]) -> Trace:
         for parameter in (p for p in model.parameters() if p.requires_grad):
             parameter.register_post_accumulate_grad_hook(recorder.on_gradient)
         stack.enter_context(stand_ins.with_fake_experts())
+        stack.enter_context(stock_attention())
         if spec.cuda:
-            stack.enter_context(stand_ins.as_on_cuda(spec.expands_heads))
+            stack.enter_context(stand_ins.as_on_cuda(spec, trace))
         # transformers looks for packed rows in the positions, and fake tensors have no values.
         if spec.masking != "packed":
             finder = "transformers.masking_utils.find_packed_sequence_indices"
             stack.enter_context(patch(finder, lambda _: None))
         loss = _loss(model, spec, tile, stack)
         recorder.mark_return(model)
-        dtype = fake_model.DTYPES.get(spec.autocast)
+        dtype = DTYPES.get(spec.autocast)
         stack.enter_context(losses.as_in_trainer(model, loss, "cpu", dtype, spec.upcasts_outputs))
         held: list[Any] = []
         if spec.keeps_outputs:
@@ -152,14 +192,17 @@ def _trace(model: Any, spec: TraceSpec, primes: tuple[int, ...]) -> Trace:
         known = [*model.parameters(), *model.buffers()]
         stack.enter_context(torch_internals.StorageWatcher(known, recorder.on_new))
         recorder.mark(Event.ENTER, 0)
-        batch = _batch(shape, config.is_encoder_decoder, spec.masking)
-        value = loss(model, batch)
-        recorder.mark(Event.FORWARD_DONE)
-        recorder.mark(Event.REENTER, trace.stages - 1)
-        value.backward()
+        batch = _batch(shape, config.is_encoder_decoder, trace.masking)
+        if spec.evaluating_ranks:
+            _evaluate(model, loss, batch, spec.evaluating_ranks)
+            recorder.mark(Event.FORWARD_DONE)
+        else:
+            held.append(loss(model, batch))
+            recorder.mark(Event.FORWARD_DONE)
+            recorder.mark(Event.REENTER, trace.stages - 1)
+            held[-1].backward()
         del batch
         recorder.mark(Event.BACKWARD_DONE)
-        del value
         held.clear()
         # A copy, since the tensors that are freed from here on would add events.
         return replace(trace, sizes=trace.sizes[:], events=trace.events[:])

@@ -13,24 +13,55 @@ from dataprep.reporting.views.content import Table
 
 _STYLES = {"fits": "bold green", "tight": "bold yellow", "does not fit": "bold red"}
 # For each method, how the names of the options that it ignores begin.
-_UNUSED = {"full": ("lora_", "kbit_", "double_"), "lora": ("kbit_", "double_"), "qlora": ()}
+_UNUSED = {
+    "full": ("lora_", "train_", "kbit_", "double_"),
+    "lora": ("kbit_", "double_"),
+    "qlora": (),
+}
 # A mark and a colour for each part. The marks tell them apart where there is no colour.
 _MARKS = (("█", "blue"), ("▓", "cyan"), ("▒", "magenta"), ("░", "yellow"), ("#", "red"))
 _BEST_REMEDIES = 3
+_CHANGES = "*"
+NO_SCRIPT = "No remedies are enough on this card, so no script was written."
 _LEAST_SHOWN = GIB / 20
 
 
 def print_fit(console: Console, figures: Json, details: bool = False) -> None:
-    terminal.print_trimmed(console, terminal.plain(figures["summary"], _STYLES[figures["verdict"]]))
+    print_verdict(console, figures["summary"], figures["verdict"])
+    print_reasons(console, figures, details)
+
+
+def print_verdict(console: Console, summary: str, verdict: str) -> None:
+    terminal.print_trimmed(console, terminal.plain(summary, _STYLES[verdict]))
+
+
+def print_reasons(console: Console, figures: Json, details: bool) -> None:
+    """All that follows the verdict."""
     for block in _blocks(figures, console.width, details):
         console.print()
         terminal.print_trimmed(console, block)
-    if figures["command"]:
-        console.print("\nNo remedy fits alone. These are the fewest that fit together:")
-        # On one line, so that it can be copied.
-        console.print(terminal.plain(figures["command"]), soft_wrap=True)
+    if script := figures.get("script"):
+        applied = f", with {script['remedies']}" if script["remedies"] else ""
+        needed = f"Its worst batch needs {script['allocated_bytes'] / GIB:.1f} GiB, and fits."
+        _print_commands(console, f"Wrote {script['path']}{applied}. {needed}", script["commands"])
+        return
+    together = next((r for r in figures["remedies"] if r["name"] == TOGETHER), None)
+    if together:
+        opening = "These remedies fit together, and leave the training as it is:"
+        if not together["keeps_training"]:
+            opening = "Nothing fits that leaves the training as it is. This changes it least:"
+        _print_commands(console, opening, [figures["command"] or together["how"]])
+    if figures["build_command"]:
+        _print_commands(console, "To keep the recipe, cut the rows:", [figures["build_command"]])
     if not details:
         console.print("\n--details gives every remedy, and all that was assumed.")
+
+
+def _print_commands(console: Console, opening: str, commands: list[str]) -> None:
+    console.print()
+    terminal.print_trimmed(console, terminal.plain(opening))
+    for command in commands:  # each on one line, so that it can be copied
+        console.print(terminal.plain(command), soft_wrap=True)
 
 
 def _blocks(figures: Json, width: int, details: bool) -> Iterator[RenderableType]:
@@ -39,20 +70,27 @@ def _blocks(figures: Json, width: int, details: bool) -> Iterator[RenderableType
         sizes = " and ".join(f"{size / GIB:.1f}" for size in split["allocated_bytes"])
         yield terminal.plain(f'Split by device_map="auto": {split["verdict"]}, with {sizes} GiB.')
     rows = [
-        [remedy["name"], _gib(remedy["saved_bytes"]), remedy["verdict"] or "", remedy["how"]]
+        [_name(remedy), _gib(remedy["saved_bytes"]), remedy["verdict"] or "", remedy["how"]]
         for remedy in (figures["remedies"] if details else _best(figures))
     ]
     if rows:
         yield terminal.table(Table(["Remedy", "Saves GiB", "Then", "How"], "<><<", rows), width)
     if details:
+        yield terminal.plain(f"{_CHANGES} changes what the model learns.")
         pitfalls = [[pitfall["name"], _gib(pitfall["bytes"])] for pitfall in figures["pitfalls"]]
         yield terminal.table(Table(["A slip in your own loop", "Holds GiB"], "<>", pitfalls), width)
         yield terminal.grid(_assumptions(figures))
 
 
+def _name(remedy: Json) -> str:
+    return str(remedy["name"] if remedy["keeps_training"] else f"{remedy['name']} {_CHANGES}")
+
+
 def _best(figures: Json) -> list[Json]:
-    """Those that fit come first. The allocator's has no verdict, since its saving is a bound."""
+    """Of those that keep the training, the ones that fit come first. The allocator's has no
+    verdict, since its saving is a bound."""
     alone = [r for r in figures["remedies"] if r["verdict"] and r["name"] != TOGETHER]
+    alone = [remedy for remedy in alone if remedy["keeps_training"]]
     saving = [
         remedy for remedy in alone if remedy["saved_bytes"] > figures["allocated_bytes"] / 100
     ]

@@ -9,7 +9,7 @@ from dataprep.core.model_config import layer_kinds, recurrent_layers
 from dataprep.errors import DataprepError
 from dataprep.planning.plan import check_packable
 from dataprep.training.checks import trial
-from dataprep.training.checks.compatibility import embedding_rows
+from dataprep.training.checks.compatibility import embedding_rows, uses_flash_attention
 from dataprep.training.parallelism import shared_batches
 
 _PROBE_TOKENS = 8
@@ -75,6 +75,7 @@ def _probe(inner: Any, device: Any) -> None:
         packed, after_other = logits(first, second), logits(other, second)
         alone = logits(second)
     is_exact = inner.dtype == torch.float32 and device.type == "cpu"
+    is_exact = is_exact and not uses_flash_attention(inner)
     noise = (1e-4 if is_exact else 0.05) * alone.abs().max()
     if max((packed - after_other).abs().max(), (packed - alone).abs().max()) > noise:
         _refuse(

@@ -1,24 +1,37 @@
-"""Read a training recipe from a loaded model and its `TrainingArguments`."""
+"""Read a training recipe from a loaded model, its `TrainingArguments`, and its trainer."""
 
-import inspect
 import json
 from collections import Counter
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import torch
 import transformers
 
 from dataprep.core.aliases import Json
-from dataprep.core.loaded_model import is_checkpointed, text_config, unwrapped
+from dataprep.core.loaded_model import (
+    forward_library,
+    is_checkpointed,
+    is_saved_module,
+    text_config,
+    unwrapped,
+)
 from dataprep.errors import DataprepError
-from dataprep.memory.losses import TiledLoss
+from dataprep.memory import liger
+from dataprep.memory.losses import TiledLoss, trl_tiled_loss
+from dataprep.memory.precisions import PRECISIONS
+from dataprep.memory.recipe import BUCKET_ELEMENTS
 from dataprep.training import parallelism
+from dataprep.training.checks.compatibility import uses_flash_attention
+from dataprep.training.checks.live_optimizer import optimizer_of
+from dataprep.training.checks.not_modelled import settings_not_modelled, sharding_not_modelled
 from dataprep.training.trainer import arguments
 
-_PRECISIONS = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
+_MEASURE = "Measure it with dataprep.preflight, and give max_tokens as a number."
+_UPGRADE_TRL = "Run pip install --upgrade trl, or give max_tokens as a number."
 
 
-def _refuse(what: str, remedy: str = "Measure with dataprep.preflight.") -> NoReturn:
+def _refuse(what: str, remedy: str = _MEASURE) -> NoReturn:
     raise DataprepError(f"The prediction doesn't cover {what}. {remedy}")
 
 
@@ -31,37 +44,72 @@ def name_and_config(model: Any) -> tuple[str, Json]:
     }
 
 
-def read_recipe(model: Any, args: Any, given: Json) -> Json:
-    """Fields of `Recipe`, with the `given` ones laid over them. `args` may be None."""
+def read_recipe(model: Any, args: Any, given: Json, trainer: Any = None) -> Json:
+    """Fields of `Recipe`, with the `given` ones over them. `args` and `trainer` may be None."""
     inner = unwrapped(model)
-    is_eager = text_config(model)._attn_implementation == "eager"  # noqa: SLF001 (transformers')
-    of_torch, of_layers = arguments.checkpointing_settings(args)
-    if arguments.checkpoints(args) and of_layers.get("every_n_layers", 1) != 1:
-        _refuse("checkpointing only some of the layers")
+    if setting := next(settings_not_modelled(model, args, trainer), None):
+        _refuse(setting)
+    if trainer is None and arguments.has_reference(args):
+        _refuse(f"{type(args).__name__} without its trainer", "Pass trainer=trainer.")
+    of_torch, _ = arguments.checkpointing_settings(args)
     found = {
         "architecture": _architecture(inner),
-        "attention": "eager" if is_eager else "sdpa",
+        "attention": _attention(model),
         "gradient_checkpointing": is_checkpointed(inner) or arguments.checkpoints(args),
         "is_reentrant": bool(of_torch.get("use_reentrant")),
-        "autocast": _PRECISIONS.get(arguments.autocast_dtype(args), "none"),
+        "autocast": PRECISIONS.get(arguments.autocast_dtype(args), "none"),
         "accumulation": 1 if args is None else arguments.asked_accumulation(args),
         "label_smoothing": arguments.label_smoothing(args),
-        "loss": _loss(model, args),
+        **_loss(model, args, trainer),
         **_weights(model, args),
+        **_reference(trainer),
     }
     if "optimizer" not in given:
-        found["optimizer"] = arguments.optimizer_of(args) or _refuse(
-            f"the optimizer {args.optim.value}", "Name the nearest one with optimizer=."
-        )
+        found["optimizer"] = optimizer_of(args, trainer)
     if "sharding" not in given:
         found |= _sharding(model, args)
     if "gpu" not in given and torch.cuda.is_available():
-        found["gpu"] = f"{torch.cuda.mem_get_info()[1] // 2**20}MiB"
-    if any(name.startswith("lora_") for name in given):
+        found["gpu"] = described_gpu(torch.cuda.mem_get_info()[1])
+    if any(name.startswith(("lora_", "train_head")) for name in given):
         found.pop("adapter_config", None)
     if given.get("method", found["method"]) != found["method"]:
         found.pop("frozen", None)
     return found | given
+
+
+def described_gpu(size: int) -> str:
+    """The card at hand, with this many bytes, as `--gpu` takes it."""
+    major, minor = torch.cuda.get_device_capability()
+    return f"{size // 2**20}MiB sm{major}{minor}"
+
+
+def notes(model: Any, args: Any, trainer: Any) -> tuple[str, ...]:
+    """Sentences on what the recipe may lack, or takes at more than it needs."""
+    if trainer is not None and has_own_loss(trainer):
+        return (
+            "The trainer has a loss of its own, which is taken to hold the full logits and two "
+            "copies of them. dataprep.preflight(trainer=trainer) measures the real one.",
+        )
+    if trainer is None and arguments.is_for_sft(args) and not hasattr(model, "peft_config"):
+        return (
+            "The model has no adapters, so this is a full fine-tune. If SFTTrainer gets a "
+            "peft_config, make the trainer first, and pass trainer=trainer in the place of these.",
+        )
+    return ()
+
+
+def has_own_loss(trainer: Any) -> bool:
+    function = trainer.compute_loss_func
+    if function is not None and not type(function).__module__.startswith("dataprep."):
+        return True
+    return not type(trainer).compute_loss.__module__.startswith(("transformers.", "trl."))
+
+
+def _attention(model: Any) -> str:
+    if uses_flash_attention(model):
+        return "flash_attention_2"
+    is_eager = text_config(model)._attn_implementation == "eager"  # noqa: SLF001 (transformers')
+    return "eager" if is_eager else "sdpa"
 
 
 def _architecture(inner: Any) -> str:
@@ -71,25 +119,63 @@ def _architecture(inner: Any) -> str:
     _refuse(f"{type(inner).__name__}, which isn't one of transformers' own models")
 
 
-def _loss(model: Any, args: Any) -> str:
+def _loss(model: Any, args: Any, trainer: Any) -> Json:
+    if trainer is not None and has_own_loss(trainer):
+        return {"loss": "full", "has_own_loss": True}
+    if unwrapped(model).get_output_embeddings() is None:  # a reward model or a classifier
+        return {"loss": "full", "has_own_loss": True}
+    if arguments.has_reference(args):
+        if trl_tiled_loss() is None:
+            _refuse(f"{type(args).__name__} under a trl without its fused head", _UPGRADE_TRL)
+        return {"loss": "fused"}
     if isinstance(arguments.loss_of(model, args), TiledLoss):
-        return "fused"
-    source = getattr(inspect.unwrap(unwrapped(model).forward), "__module__", None) or ""
-    is_patched = source.startswith("liger_kernel") or getattr(args, "use_liger_kernel", False)
-    return "liger" if is_patched and not arguments.label_smoothing(args) else "full"
+        return {"loss": "fused"}
+    if arguments.label_smoothing(args):
+        return {"loss": "full"}
+    if getattr(args, "use_liger_kernel", False):
+        return {"loss": "liger", "without_liger": _kernels_turned_off(model, args)}
+    # Where the model was patched by hand, its layers may not have been.
+    if forward_library(model) == "liger_kernel":
+        layers = repr(model)
+        names = {liger.NORMS: "LigerRMSNorm", liger.GATES: "LigerSwiGLU"}
+        lacking = [kernel for kernel, name in names.items() if name not in layers]
+        return {"loss": "liger", "without_liger": (*lacking, liger.ROTATIONS)}
+    return {"loss": "full"}
+
+
+def _reference(trainer: Any) -> Json:
+    """DPO and KTO compare the model with a reference: a second model, or the first without its
+    adapters."""
+    if trainer is None or not arguments.has_reference(trainer.args):
+        return {}
+    weights = trainer.ref_model.parameters() if trainer.ref_model is not None else ()
+    return {
+        "has_reference_pass": not trainer.args.precompute_ref_log_probs,
+        "reference_bytes": sum(weight.nbytes for weight in weights if not weight.is_meta),
+    }
+
+
+def _kernels_turned_off(model: Any, args: Any) -> tuple[str, ...]:
+    with suppress(ImportError):
+        from liger_kernel.transformers.monkey_patch import MODEL_TYPE_TO_APPLY_LIGER_FN
+
+        if unwrapped(model).config.model_type not in MODEL_TYPE_TO_APPLY_LIGER_FN:
+            return (liger.FUSED_LOSS,)  # the installed Liger is older than our table
+    settings = args.liger_kernel_config or {}
+    return tuple(kernel for kernel, is_on in settings.items() if not is_on)
 
 
 def _commonest(weights: list[Any]) -> str:
     sizes: Counter[str] = Counter()
-    for weight in (weight for weight in weights if weight.dtype in _PRECISIONS):
-        sizes[_PRECISIONS[weight.dtype]] += getattr(weight, "ds_numel", weight.numel())
+    for weight in (weight for weight in weights if weight.dtype in PRECISIONS):
+        sizes[PRECISIONS[weight.dtype]] += getattr(weight, "ds_numel", weight.numel())
     return sizes.most_common(1)[0][0] if sizes else "fp32"
 
 
 def _weights(model: Any, args: Any) -> Json:
     inner, adapter = unwrapped(model), getattr(model, "active_peft_config", None)
     named = dict(inner.named_parameters())
-    trained = [weight for weight in named.values() if weight.requires_grad]
+    trained = {name: weight for name, weight in named.items() if weight.requires_grad}
     base = [weight for weight in named.values() if not (adapter and weight.requires_grad)]
     found: Json = {"method": "full", "precision": _commonest(base)}
     if adapter is None:
@@ -98,26 +184,53 @@ def _weights(model: Any, args: Any) -> Json:
         _refuse("prompt and prefix tuning")
     else:
         targets = adapter.target_modules or ()
+        saved = [weight for name, weight in trained.items() if is_saved_module(name)]
+        adapters = [weight for name, weight in trained.items() if not is_saved_module(name)]
+        if unfrozen := unfrozen_base_weights(model):
+            _refuse(
+                f"base weights that are trained beside adapters, such as {unfrozen[0][0]}",
+                "Call requires_grad_(False) on them, or name their layers in modules_to_save.",
+            )
         found |= {
             "method": "lora",
             "lora_rank": getattr(adapter, "r", 8),
             "lora_dropout": getattr(adapter, "lora_dropout", 0.0),
             "lora_targets": targets if isinstance(targets, str) else ",".join(sorted(targets)),
-            "adapter_precision": _commonest(trained),
+            "adapter_precision": _commonest(adapters),
+            "train_head": bool(saved),
+            "head_precision": _commonest(saved) if saved else None,
             "adapter_config": json.dumps(adapter.to_dict(), default=sorted, sort_keys=True),
         }
     if getattr(inner, "is_loaded_in_4bit", False) and adapter:
         found |= _four_bits(inner, args)
+    elif getattr(inner, "is_loaded_in_4bit", False):
+        _refuse(
+            "4-bit weights without adapters",
+            "If the trainer adds them from its peft_config, make the trainer first, and pass "
+            "trainer=trainer.",
+        )
     elif method := getattr(inner, "quantization_method", None):
         _refuse(f"{getattr(method, 'value', method)} weights other than 4-bit ones under LoRA")
     return found
 
 
+def unfrozen_base_weights(model: Any) -> list[tuple[str, Any]]:
+    """Under LoRA, the matrices that are trained though no adapter config asks for it."""
+    named = list(model.named_parameters())
+    if not any("lora_" in name for name, _ in named):
+        return []
+    meant = ("lora_", "modules_to_save", "trainable_tokens")
+    matrices = [
+        (name, weight) for name, weight in named if weight.requires_grad and weight.ndim > 1
+    ]
+    return [(name, weight) for name, weight in matrices if not any(part in name for part in meant)]
+
+
 def _four_bits(inner: Any, args: Any) -> Json:
     config = inner.config.quantization_config
     settings = config if isinstance(config, dict) else config.to_dict()
-    compute = _PRECISIONS[getattr(torch, settings["bnb_4bit_compute_dtype"])]
-    others = _PRECISIONS[inner.get_input_embeddings().weight.dtype]
+    compute = PRECISIONS[getattr(torch, settings["bnb_4bit_compute_dtype"])]
+    others = PRECISIONS[inner.get_input_embeddings().weight.dtype]
     found = {
         "method": "qlora",
         "precision": compute,
@@ -129,27 +242,20 @@ def _four_bits(inner: Any, args: Any) -> Json:
 
 
 def _sharding(model: Any, args: Any) -> Json:
-    if kinds := parallelism.shared_batches(model, args):
-        _refuse(kinds[0], "Give max_tokens yourself.")
+    if setting := next(sharding_not_modelled(model, args), None):
+        _refuse(setting, "Give max_tokens as a number, or sharding= for a figure without it.")
     found: Json = {"world_size": getattr(args, "world_size", 1)}
     zero = parallelism.zero_settings(args)
-    if any(
-        zero.get(f"offload_{part}", {}).get("device", "none") != "none"
-        for part in ("optimizer", "param")
-    ):
-        _refuse("DeepSpeed's offloading", "Give sharding= for a figure without it.")
     if stage := zero.get("stage"):
-        if stage == 1:
-            _refuse("ZeRO-1", 'Give sharding="zero2" for a figure that is a little too low.')
-        if (bucket := zero.get("reduce_bucket_size")) == "auto":  # Trainer's meaning of it
+        bucket = zero.get("reduce_bucket_size", BUCKET_ELEMENTS)
+        if bucket == "auto":  # Trainer's meaning of it
             bucket = text_config(model).hidden_size ** 2
-        return (
-            found
-            | {"sharding": f"zero{stage}"}
-            | ({"bucket_elements": int(bucket)} if bucket else {})
-        )
-    if version := parallelism.fsdp_version(args):
-        return found | {"sharding": "fsdp" if version == 2 else "fsdp1"}
+        if stage == 2 and zero.get("overlap_comm"):  # one bucket fills while the other is sent
+            bucket *= 2
+        return found | {"sharding": f"zero{stage}", "bucket_elements": int(bucket)}
+    if fsdp := parallelism.fsdp_settings(args):
+        found["reshards_after_forward"] = fsdp.strategy == "full_shard"
+        return found | {"sharding": "fsdp" if fsdp.version == 2 else "fsdp1"}
     if len(layers := _layers_on_devices(model)) > 1:
         return {"sharding": "split", "world_size": len(layers), "layers_on_gpus": layers}
     return found

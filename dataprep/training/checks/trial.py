@@ -25,9 +25,11 @@ def can_run(model: Any) -> bool:
 @contextmanager
 def evaluating(model: Any) -> Iterator[None]:
     modes = {module: module.training for module in model.modules()}
+    # Flash attention takes only 16 bits. Trainer's mixed precision provides them, but not yet.
+    needs_half = uses_flash_attention(model) and unwrapped(model).dtype == torch.float32
     try:
         model.eval()
-        with torch.no_grad():
+        with torch.no_grad(), torch.autocast(input_device(model).type, enabled=needs_half):
             yield
     finally:
         for module, training in modes.items():

@@ -13,10 +13,9 @@ from weakref import WeakKeyDictionary
 import torch
 
 from dataprep.core.codes import IGNORED_LABEL
-from dataprep.core.loaded_model import unwrapped
+from dataprep.core.loaded_model import head_name, unwrapped
 from dataprep.errors import DataprepError
 from dataprep.training.checks import trial
-from dataprep.training.checks.compatibility import uses_flash_attention
 from dataprep.training.generation.answer_ends import AnswerEnd
 from dataprep.training.parallelism import is_sharded
 from dataprep.training.trainer.saying import say
@@ -102,10 +101,9 @@ def _check_that_it_writes(model: Any, end: AnswerEnd) -> None:
 def _scores(inner: Any, end: AnswerEnd) -> Iterator[tuple[Any, float]]:
     """For each example, the log-probabilities of its trained tokens, and the loss of guessing."""
     device = trial.input_device(inner)
-    needs_half = uses_flash_attention(inner) and inner.dtype == torch.float32
     for ids, labels in end.examples:
         row = torch.as_tensor(ids, dtype=torch.int64, device=device)[None]
-        with trial.evaluating(inner), torch.autocast(device.type, enabled=needs_half):
+        with trial.evaluating(inner):
             logits = inner(input_ids=row, use_cache=False).logits[0, :-1]
         targets = torch.as_tensor(labels[1:], dtype=torch.int64, device=logits.device)
         is_trained = targets != IGNORED_LABEL
@@ -116,9 +114,7 @@ def _scores(inner: Any, end: AnswerEnd) -> Iterator[tuple[Any, float]]:
 
 
 def _refuse(model: Any, end: AnswerEnd) -> NoReturn:
-    inner = unwrapped(model)
-    head = inner.get_output_embeddings()
-    name = next(name for name, module in inner.named_modules() if module is head).split(".")[-1]
+    name = head_name(model)
     others = "or start from the instruct model"
     if not end.is_tokenizers_eos:
         others += ", or build with --prompt-format, whose answers end in the tokenizer's EOS"

@@ -58,6 +58,7 @@ class Feed:
         worst_first: bool = True,
         schedule: Schedule | StepSchedule | None = None,
     ) -> None:
+        self.folder = folder
         self.schedule = plan.schedules[split] if schedule is None else schedule
         self.options = replace(plan.options, max_tokens=plan.budget.max_tokens)
         self.accumulation, self.worst_first = accumulation, worst_first
@@ -77,6 +78,13 @@ class Feed:
         vars(other).update(
             options=replace(self.options, seed=seed), accumulation=accumulation, _latest=None
         )
+        return other
+
+    def evaluating_under(self, max_tokens: int) -> "Feed":
+        """For an evaluation's feed. A budget of 0 stands for that of the costliest row."""
+        assert isinstance(self.schedule, Schedule)
+        other = copy(self)
+        vars(other).update(schedule=self.schedule.evaluating_under(max_tokens), _latest=None)
         return other
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,13 @@ class Padder:
     is_seq2seq: bool = False
     decoder_start_id: int | None = None
     left: bool = False
+
+    def __post_init__(self) -> None:
+        # Here, and not where batches are made, which may be in a worker of the DataLoader.
+        if find_spec("torch"):
+            from dataprep.memory.attention import avoid_math_kernel
+
+            avoid_math_kernel()
 
     @classmethod
     def for_folder(cls, manifest: Manifest, multiple: int, model: Any) -> "Padder":

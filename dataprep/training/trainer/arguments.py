@@ -1,6 +1,7 @@
 """Set a trainer's arguments so that it serves the plan."""
 
 import math
+import os
 from dataclasses import fields
 from typing import Any
 
@@ -49,6 +50,11 @@ def is_for_sft(args: Any) -> bool:
     return hasattr(args, "dataset_kwargs")
 
 
+def has_reference(args: Any) -> bool:
+    """As DPO and KTO have."""
+    return hasattr(args, "precompute_ref_log_probs")
+
+
 def checkpoints(args: Any) -> bool:
     """transformers is renaming this argument."""
     return any(getattr(args, f"{name}_checkpointing", False) for name in ("gradient", "activation"))
@@ -63,22 +69,13 @@ def checkpointing_settings(args: Any) -> tuple[Json, Json]:
 
 
 def autocast_dtype(args: Any) -> Any:
-    """None without mixed precision."""
-    chosen = (dtype for name, dtype in _AUTOCAST.items() if getattr(args, name, False))
-    return next(chosen, None)
-
-
-def optimizer_of(args: Any) -> str | None:
-    """The optimizer as `fit` names it, or None for one that `fit` doesn't know."""
-    optim = getattr(args, "optim", "adamw_torch_fused")
-    name = str(getattr(optim, "value", optim))
-    if name == "adafactor":
-        return name
-    if "adamw" not in name or "4bit" in name:
+    """None without mixed precision. `accelerate launch --mixed_precision` asks for it too."""
+    if args is None:
         return None
-    if name == "adamw_torch":
-        return "adamw-foreach"
-    return "paged-" * ("paged" in name) + "adamw" + "-8bit" * ("8bit" in name)
+    for name, dtype in _AUTOCAST.items():
+        if getattr(args, name):
+            return dtype
+    return _AUTOCAST.get(os.environ.get("ACCELERATE_MIXED_PRECISION", ""))
 
 
 def label_smoothing(args: Any) -> float:

@@ -1,6 +1,7 @@
 """Wrap the public methods of a trainer whose datasets came from `trainer_kwargs`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from transformers.trainer_utils import get_last_checkpoint
 
 from dataprep.training.generation import stop_tokens
-from dataprep.training.trainer import arguments, evaluation, overrides, resuming, weighing
+from dataprep.training.trainer import arguments, evaluation, overrides, resuming, saying, weighing
 from dataprep.training.trainer.batch_dataset import BatchDataset, ItemCollator
 from dataprep.training.trainer.patching import wrap
 
@@ -21,6 +22,22 @@ def attach(trainer: Any) -> None:
     is_ours = is_ours or isinstance(trainer.train_dataset, BatchDataset)
     if is_ours and not hasattr(trainer, _ATTRIBUTE):
         setattr(trainer, _ATTRIBUTE, _Attachment(trainer))
+
+
+def choose_budget(trainer: Any) -> None:
+    """Under max_tokens="auto". Only the trainer shows the model that will train, since
+    `peft_config` and `model_init` make it after `trainer_kwargs` has run."""
+    dataset, evaluated = trainer.train_dataset, trainer.eval_dataset
+    if not isinstance(dataset, BatchDataset) or not dataset.run or not dataset.run.choose_budget:
+        return
+    feed, purpose = dataset.run.choose_budget(trainer)
+    run = replace(dataset.run, choose_budget=None, budget_chosen_for=purpose)
+    trainer.train_dataset, feeds = BatchDataset(feed, run), [feed]
+    arguments.set_accumulation(trainer.args, feed.accumulation)
+    if isinstance(evaluated, BatchDataset) and evaluated.feed.options == dataset.feed.options:
+        feeds.append(evaluated.feed.evaluating_under(feed.schedule.shapes.worst.tokens))
+        trainer.eval_dataset = BatchDataset(feeds[-1])
+    saying.say(saying.describe_run(trainer.args, *feeds))
 
 
 class _Attachment:
@@ -49,6 +66,7 @@ class _Attachment:
         """Settle the seed and the accumulation, just before Trainer counts its steps. Since
         `trainer_kwargs`, the epochs may have changed, or another call may have set `args`."""
         trainer, args = self._trainer, self._trainer.args
+        choose_budget(trainer)
         dataset = trainer.train_dataset
         if isinstance(dataset, BatchDataset) and dataset.run is not None:
             feed, run = dataset.feed, dataset.run

@@ -1,5 +1,6 @@
 """The dataset and the collator that Trainer gets: each item of the dataset is one whole batch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
@@ -27,7 +28,9 @@ class Run:
     least_accumulation: int
     answer_ends: list[AnswerEnd]
     # Under max_tokens="auto", a fingerprint by which a resumed run knows to keep the budget.
-    budget_chosen_for: str
+    budget_chosen_for: str = ""
+    # Until "auto" has chosen: takes the trainer, and gives the training feed and that fingerprint.
+    choose_budget: Callable[[Any], tuple[Feed, str]] | None = None
 
 
 class BatchDataset(datasets.Dataset):

@@ -19,22 +19,24 @@ def install() -> None:
         transformers.trainer.DEFAULT_CALLBACKS.append(DataprepCallback)
 
 
-def _attach_to_the_caller(state: Any) -> None:
+def _calling_trainer(state: Any) -> Any:
     """transformers tells a callback everything but its trainer, which is a few calls up."""
     frame = inspect.currentframe()
     while frame is not None:
         owner = frame.f_locals.get("self")
         if isinstance(owner, transformers.Trainer) and owner.state is state:
-            attachment.attach(owner)
-            return
+            return owner
         frame = frame.f_back
+    return None
 
 
 class DataprepCallback(transformers.TrainerCallback):
     """Does nothing in a trainer whose datasets didn't come from `trainer_kwargs`."""
 
     def on_init_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        _attach_to_the_caller(state)
+        if trainer := _calling_trainer(state):
+            attachment.attach(trainer)
+            attachment.choose_budget(trainer)
 
     def on_train_begin(
         self, args: Any, state: Any, control: Any, model: Any, train_dataloader: Any, **_: Any
@@ -42,7 +44,8 @@ class DataprepCallback(transformers.TrainerCallback):
         dataset = getattr(train_dataloader, "dataset", None)
         if not isinstance(dataset, BatchDataset) or dataset.run is None:
             return
-        _attach_to_the_caller(state)  # the trainer may have got its datasets after it was made
+        if trainer := _calling_trainer(state):  # it may have got its datasets after it was made
+            attachment.attach(trainer)
         feed, accumulation = dataset.feed, int(args.gradient_accumulation_steps)
         order = feed.step_order
         if not feed.has_random_steps:

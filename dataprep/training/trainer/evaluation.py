@@ -1,4 +1,5 @@
-"""Make a trainer's evaluation count each token, and each prediction, once."""
+"""Make a trainer's evaluation fit as its training does, and count each token and each prediction
+once."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -8,8 +9,9 @@ import numpy as np
 import torch
 from accelerate.utils import recursively_apply
 
-from dataprep.core.loaded_model import text_config
-from dataprep.training.trainer import weighing
+from dataprep.core.loaded_model import has_patched_loss, text_config
+from dataprep.memory.losses import TiledLoss
+from dataprep.training.trainer import arguments, weighing
 from dataprep.training.trainer.batch_dataset import BatchDataset
 from dataprep.training.trainer.patching import around, replaced
 
@@ -20,18 +22,43 @@ def evaluation_loop(
     """Trainer's own loop gives a mean over batches, which would move with the budget."""
     if not isinstance(getattr(dataloader, "dataset", None), BatchDataset):
         return method(dataloader, *args, **keywords)
-    losses = _Losses(trainer)
+    losses, offloading = _Losses(trainer), trainer.args.eval_accumulation_steps
+    if keeps_logits(trainer, keywords.get("prediction_loss_only")):
+        # Otherwise Trainer would gather the logits of the whole dataset on the GPU.
+        offloading = offloading or 1
+        if needs_smallest_batches(trainer):
+            feed = dataloader.dataset.feed.evaluating_under(0)
+            dataloader = trainer.get_test_dataloader(BatchDataset(feed))
     if trainer.gather_function == trainer.accelerator.gather:  # as Seq2SeqTrainer sets it
         trainer.gather_function = partial(_gather_without_repeats, trainer.accelerator)
-    with replaced(
-        trainer,
-        compute_loss=around(trainer.compute_loss, partial(weighing.batch_mean, trainer)),
-        prediction_step=around(trainer.prediction_step, losses.prediction_step),
+    with (
+        replaced(
+            trainer,
+            compute_loss=around(trainer.compute_loss, partial(weighing.batch_mean, trainer)),
+            prediction_step=around(trainer.prediction_step, losses.prediction_step),
+        ),
+        replaced(trainer.args, eval_accumulation_steps=offloading),
     ):
         output = method(dataloader, *args, **keywords)
     prefix = keywords.get("metric_key_prefix", "eval")
     output.metrics.update({f"{prefix}_{name}": mean for name, mean in losses.means().items()})
     return output
+
+
+def keeps_logits(trainer: Any, prediction_loss_only: bool | None = None) -> bool:
+    """Whether an evaluation hands the logits on. `prediction_loss_only` is as Trainer's loop takes
+    it: `evaluate` gives True where there is no `compute_metrics`, and `predict` gives None."""
+    if prediction_loss_only is None:
+        prediction_loss_only = trainer.args.prediction_loss_only
+    return not prediction_loss_only and not getattr(trainer.args, "predict_with_generate", False)
+
+
+def needs_smallest_batches(trainer: Any) -> bool:
+    """Whether a batch with its logits may need more memory than a training batch of its size. A
+    fused loss has none in training, and several ranks each gather those of all."""
+    model, args = trainer.model, trainer.args
+    is_fused = isinstance(arguments.loss_of(model, args), TiledLoss) or args.use_liger_kernel
+    return bool(is_fused or has_patched_loss(model) or args.world_size > 1)
 
 
 def _gather_without_repeats(accelerator: Any, values: Any) -> Any:

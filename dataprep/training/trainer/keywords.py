@@ -22,7 +22,8 @@ def trainer_keywords(
     stop_tokens.teach(model, run.answer_ends, args)
     if overruled := arguments.adjust_arguments(args, train.accumulation):
         warnings.warn(" ".join(overruled), DataprepWarning, stacklevel=4)  # the user's line
-    saying.say(saying.describe_run(args, feeds))
+    if run.choose_budget is None:
+        saying.say(saying.describe_run(args, *feeds.values()))
     callback.install()
     keywords: dict[str, Any] = {
         "train_dataset": BatchDataset(train, run),

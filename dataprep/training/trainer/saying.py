@@ -1,7 +1,6 @@
 """Tell the user what a run will be."""
 
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 from dataprep.core.launcher import launcher_rank
@@ -18,9 +17,9 @@ def say(sentence: str) -> None:
         print(f"dataprep: {printable(sentence)}", file=sys.stderr)
 
 
-def describe_run(args: Any, feeds: Mapping[str, Feed]) -> str:
+def describe_run(args: Any, train: Feed, *evaluated: Feed) -> str:
     """One sentence: the steps, their rows, and the worst batch."""
-    train, asked_rows = feeds["train"], arguments.rows_on_a_rank(args) * args.world_size
+    asked_rows = arguments.rows_on_a_rank(args) * args.world_size
     schedule = train.schedule
     if isinstance(schedule, StepSchedule):
         per_epoch, rows = schedule.steps, counted(schedule.rows_per_step, "random row")
@@ -31,7 +30,7 @@ def describe_run(args: Any, feeds: Mapping[str, Feed]) -> str:
         setting = train.options.rows_per_step or '"fill"'
         rows += f" (by rows_per_step={setting}, in the place of your batch size's {asked_rows:,})"
     steps = counted(arguments.steps_of(args, per_epoch), "optimizer step")
-    worst = Shapes.joined([feed.schedule.shapes for feed in feeds.values()]).worst
+    worst = Shapes.joined([feed.schedule.shapes for feed in (train, *evaluated)]).worst
     return (
         f"The run has {steps} of {rows}, and its worst batch is {worst} = {worst.tokens:,} tokens."
     )
