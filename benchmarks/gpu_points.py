@@ -1,8 +1,8 @@
 """Predict peaks that others measured on GPUs: python benchmarks/gpu_points.py FILE
 
-FILE holds {"points": [{"model", "config", "settings", "measured"}, ...]}. A point may also have
-"gpus", "sharding", "loss", "trainer", and a grade of "trust". The last line printed is JSON with
-the errors, as fractions.
+FILE holds {"points": [{"model", "gpu", "config", "settings", "measured"}, ...]}. A point may also
+have "gpus", "sharding", "loss", "trainer", and a grade of "trust". The last line printed is JSON
+with the errors, as fractions.
 """
 
 import json
@@ -17,10 +17,10 @@ from unittest.mock import patch
 import torch
 from transformers.loss.loss_utils import LOSS_MAPPING
 
+from dataprep.memory import liger
 from dataprep.memory.allocator import Peaks
 from dataprep.memory.recipe import Recipe
 from dataprep.memory.timeline import Timeline
-from dataprep.memory.trace import LIGER_LAYERS
 from dataprep.memory.tracing.tracer import trace_pass
 from dataprep.planning.shapes import BatchShape
 
@@ -43,6 +43,7 @@ OPTIMIZERS = {
     "": "adamw",
 }
 LOSSES = {"^stock": "full", "liger|fused linear": "liger", "tiled|chunked": "fused", "": "full"}
+LIGER_LAYERS = {"RMSNorm": liger.NORMS, "SwiGLU": liger.GATES, "RoPE": liger.ROTATIONS}
 UNITS = {"bytes": 1, "gib": 2**30, "mib": 2**20, "gb": 1e9, "mb": 1e6}
 
 
@@ -62,6 +63,7 @@ def recipe_of(point: Point) -> Recipe:
     short = ("q", "k", "v", "o", "gate", "up", "down")
     accumulation = re.search(r"accumulation (\d+)", loop)
     return Recipe(
+        gpu=re.split(r"[,(]", point["gpu"])[0],
         method=settings["method"],
         lora_rank=settings.get("lora_rank", 8),
         lora_targets=",".join(f"{name}_proj" if name in short else name for name in names),
@@ -104,7 +106,7 @@ def predict(point: Point, recipe: Recipe, shape: BatchShape) -> Peaks:
     described = " ".join([point.get("loss", ""), *point.get("assumed", [])])
     spec = recipe.trace_spec(
         point["config"],
-        liger_layers=tuple(name for name in LIGER_LAYERS if name in described),
+        liger_layers=tuple(kernel for name, kernel in LIGER_LAYERS.items() if name in described),
         expands_heads="expanded" in attention_of(point),
         masking="none" if has_no_mask else "padded",
         one_row=shape.rows == 1,

@@ -24,7 +24,11 @@ TYPES = """
 """
 OTHER_PRIMES = (397, 383, 373, 359, 349, 337, 317, 307, 293)
 ADAPTED = {"lora_targets": "all-linear", "precision": "bf16", "gradient_checkpointing": True}
-RECIPES = Recipe(), Recipe(method="lora", **ADAPTED), Recipe(method="qlora", **ADAPTED)
+RECIPES = [
+    Recipe(gpu="3090"),
+    Recipe(gpu="3090", method="lora", **ADAPTED),
+    Recipe(gpu="3090", method="qlora", **ADAPTED),
+]
 
 
 def outcome(model_type: str) -> str:
