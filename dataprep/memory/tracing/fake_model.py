@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.quantizers.quantizers_utils import should_convert_module
 
 from dataprep.core.aliases import Json
 from dataprep.core.loaded_model import (
@@ -73,19 +74,41 @@ def load_model(spec: TraceSpec) -> Any:
     if spec.config.get("tie_word_embeddings") is False and head is not None:
         head.weight = torch.nn.Parameter(head.weight.clone())  # T5Config ties them by force
     if spec.method == "qlora":
-        kept = getattr(model, "_keep_in_fp32_modules", None) or ()
-        for name, module in model.named_modules():
-            is_kept = spec.precision == "fp16" and name.rpartition(".")[2] in kept
-            if type(module) is torch.nn.Linear and module is not head and not is_kept:
-                module.__class__ = Linear4bit
-                module.compute_dtype = DTYPES[spec.precision]
-                module.is_double_quantized = spec.double_quantization
+        _quantize(model, spec)
+    _keep_in_fp32(model, spec.precision)
     if spec.gradient_checkpointing:
         checkpointing_switch(model, "enable")()
     frozen = set(spec.frozen)
     for name, parameter in model.named_parameters():
         parameter.requires_grad = parameter.requires_grad and name not in frozen
     return model
+
+
+def _quantize(model: Any, spec: TraceSpec) -> None:
+    """transformers passes over the layers that the config skips, and those that fp16 would harm,
+    whatever the dtype."""
+    stored = spec.config.get("quantization_config") or {}
+    skipped = [
+        *(stored.get("llm_int8_skip_modules") or ()),
+        *(getattr(model, "_keep_in_fp32_modules", None) or ()),
+    ]
+    head = model.get_output_embeddings()
+    for name, module in model.named_modules():
+        is_plain = type(module) is torch.nn.Linear and module is not head
+        if is_plain and should_convert_module(name, skipped):
+            module.__class__ = Linear4bit
+            module.compute_dtype = DTYPES[spec.precision]
+            module.is_double_quantized = spec.double_quantization
+
+
+def _keep_in_fp32(model: Any, precision: str) -> None:
+    """`from_pretrained` loads some weights in fp32 whatever it is told, such as T5's `wo`."""
+    kept = list(getattr(model, "_keep_in_fp32_modules_strict", None) or ())
+    if precision == "fp16":
+        kept += getattr(model, "_keep_in_fp32_modules", None) or ()
+    for name, parameter in model.named_parameters():
+        if any(part in name for part in kept):
+            parameter.data = parameter.data.float()
 
 
 def adapted(model: Any, spec: TraceSpec) -> Any:

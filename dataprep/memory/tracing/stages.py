@@ -34,7 +34,8 @@ def stacks(model: Any) -> list[Any]:
 
 
 def _signature(layer: Any) -> list[Any]:
-    return [(name, p.shape, p.dtype, p.requires_grad) for name, p in layer.named_parameters()]
+    weights = [(name, p.shape, p.dtype, p.requires_grad) for name, p in layer.named_parameters()]
+    return [*weights, *map(type, layer.modules())]  # a quantized layer differs only in its type
 
 
 def shorten(model: Any) -> list[Repeat]:
