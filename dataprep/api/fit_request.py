@@ -151,6 +151,7 @@ def _write(wanted: _Script, estimate: Estimate) -> Json | None:
     if solution is None:
         return None
     script.check_loadable(estimate.config, solution.recipe)
+    script.check_trainable(solution)
     wanted.output.check()
     try:
         with atomic_file(path.resolve()) as file:

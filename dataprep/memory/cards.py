@@ -11,6 +11,8 @@ GIB = 2**30
 # Compute capabilities are written as in CUDA's "sm86", which is 8.6. Ampere's is the first with
 # bf16 and with flash attention.
 AMPERE = 80
+# The first that Triton compiles for.
+VOLTA = 70
 # For each capability, the total that torch reports for its cards on Linux, in GiB, from users'
 # published error messages and logs. It moves by up to 0.2 with the driver, and the lowest is taken.
 # A card that none was found for stands with the lowest of its size. A name may have several sizes.

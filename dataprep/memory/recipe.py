@@ -93,6 +93,13 @@ class Recipe(FitOptions):
                 "flash_attention_2 takes only 16 bits. Add mixed precision.",
                 ways_out=[["--autocast", "bf16"]],
             )
+        if self.loss != "full" and self.card.capability < cards.VOLTA:
+            raise UsageError(
+                "The fused losses of trl and Liger are Triton kernels, which need a card from the "
+                "GTX 16 series or the V100 on. Name such a card with --gpu, or use Trainer's own "
+                "loss, which is --loss full.",
+                ways_out=[["--loss", "full"]],
+            )
 
     @property
     def compute_precision(self) -> str:

@@ -76,6 +76,18 @@ def check_loadable(config: Json, recipe: Recipe) -> None:
         )
 
 
+def check_trainable(solution: Solution) -> None:
+    """Only the trace says whether the output layer is trained."""
+    recipe, head = solution.recipe, solution.assessment.timeline.trace.trained_head
+    is_widened = recipe.autocast == "fp16" or (recipe.method == "qlora" and recipe.kbit_preparation)
+    if head and recipe.precision == "fp16" and not is_widened:
+        raise UsageError(
+            f"{head} is trained beside the adapters, and weights in fp16 can't be: the optimizer's "
+            "small numbers become zero. Add --autocast fp16, which keeps that layer in fp32.",
+            ways_out=[["--autocast", "fp16"]],
+        )
+
+
 def text(solution: Solution, run: Run, config: Json) -> str:
     recipe, trace = solution.recipe, solution.assessment.timeline.trace
     if recipe.loss == "fused":

@@ -146,7 +146,8 @@ class FitChecker:
             return np.column_stack([rows, workload.row_shapes])
 
         least = int(costs.max())
-        most = int(min(least * workload.max_rows, below - 1))
+        # The search goes in steps, and must reach the budget that cuts no batch.
+        most = int(min(least * workload.max_rows + _STEP - 1, below - 1))
         budget = self._largest(least, most, full_batches, workload.shapes_at)
         if budget and self.recipe.accumulation == 1 and workload.cuts_steps_at(budget):
             return self.accumulating().largest_budget(workload, min(below, budget + 1))

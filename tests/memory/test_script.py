@@ -85,6 +85,31 @@ def test_adapters_that_must_learn_an_end_token_get_the_output_layer(prepare):
     assert run_script("train.py")["adapters"].modules_to_save == ["lm_head"]
 
 
+@pytest.mark.skipif(not losses.trl_tiled_loss(), reason="this trl has no tiled head")
+def test_a_fused_loss_leaves_the_adapters_in_fp32(prepare, monkeypatch):
+    monkeypatch.setattr("transformers.training_args.is_torch_bf16_gpu_available", lambda: True)
+    recipe = {"method": "qlora", "precision": "bf16", "autocast": "bf16", "loss": "fused"}
+    answer = dataprep.fit(prepare(**WIDE), gpu="3090", script="train.py", **recipe)
+    trainer = run_script("train.py")["trainer"]
+    assert {w.element_size() for w in trainer.model.parameters() if w.requires_grad} == {4}
+    predicted = answer._figures["script"]["allocated_bytes"]
+    assert dataprep.fit(trainer=trainer, gpu="3090").allocated_bytes == predicted
+
+
+def test_the_gpu_is_chosen_before_any_library_can_start_cuda(prepare):
+    dataprep.fit(prepare(), gpu="3090", script="train.py")
+    text = Path("train.py").read_text()
+    assert text.index("CUDA_VISIBLE_DEVICES") < text.index("from transformers")
+
+
+@pytest.mark.parametrize(
+    "options", [{"gpu": "1080 ti"}, {"gpu": "3090", "method": "lora", "lora_targets": "lm_head"}]
+)
+def test_a_fused_loss_that_would_die_is_no_remedy(options, prepare):
+    names = [remedy["name"] for remedy in dataprep.fit(prepare(), **options).to_dict()["remedies"]]
+    assert ("Checkpointing" in names, "A fused loss" in names) == (True, False)
+
+
 def test_paths_and_names_stay_text(prepare):
     odd = """it's "{{ x }}" \\n $(ls) é"""
     folder = prepare(model=f"{odd} model", out=f"{odd}\n.prepared")
@@ -113,6 +138,9 @@ def test_no_file_is_replaced_unasked(prepare, cli):
         ({"model": "model/config.json"}, "a config without weights"),
         ({"gpu": "2x3090", "sharding": "fsdp"}, "writes no --sharding fsdp"),
         ({"precision": "fp16"}, "Weights in fp16 can't be trained"),
+        ({"precision": "fp16", "method": "lora", "train_head": True}, "Add --autocast fp16"),
+        ({"loss": "fused", "method": "lora", "lora_targets": "lm_head"}, "adapter on lm_head"),
+        ({"loss": "liger", "gpu": "GTX 1080"}, "Triton kernels"),
         ({"gpu": "0.75GiB sm86"}, "no script was written"),
     ],
 )

@@ -159,3 +159,7 @@ def test_a_loss_of_the_users_is_taken_at_its_largest():
 
     with pytest.warns(DataprepWarning, match="a loss of its own"):
         assert logits(Own) > logits(transformers.Trainer)
+
+
+def test_the_largest_budget_cuts_no_batch_that_fits():
+    assert figures(runs.plain_trainer(gradient_accumulation_steps=1))["max_tokens"] == 4 * 45

@@ -123,6 +123,12 @@ def _loss(model: Any, spec: TraceSpec, tile: int, stack: ExitStack) -> losses.Lo
         return losses.HandWrittenLoss()
     if spec.loss == "full":
         return losses.trainers_loss(model, spec.label_smoothing)
+    if hasattr(unwrapped(model).get_output_embeddings(), "lora_A"):
+        raise UsageError(
+            f"trl's fused loss refuses an adapter on {head_name(model)}. Take that layer out of "
+            "--lora-targets, or use --loss full.",
+            ways_out=[["--loss", "full"]],
+        )
     if spec.cuda or not (of_trl := losses.trl_tiled_loss()):
         return losses.TiledLoss(partial(fused.add_tiled_head, tile=tile))
     # trl's own code for the CPU. As one tile, it is right for batches of up to a tile's tokens.

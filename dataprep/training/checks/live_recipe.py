@@ -61,7 +61,7 @@ def read_recipe(model: Any, args: Any, given: Json, trainer: Any = None) -> Json
         "accumulation": 1 if args is None else arguments.asked_accumulation(args),
         "label_smoothing": arguments.label_smoothing(args),
         **_loss(model, args, trainer),
-        **_weights(model, args),
+        **_weights(model, args if trainer is None else None),
         **_reference(trainer),
     }
     if "optimizer" not in given:
@@ -173,6 +173,7 @@ def _commonest(weights: list[Any]) -> str:
 
 
 def _weights(model: Any, args: Any) -> Json:
+    """`args` are those of a trainer that is still to be made, and that may cast the adapters."""
     inner, adapter = unwrapped(model), getattr(model, "active_peft_config", None)
     named = dict(inner.named_parameters())
     trained = {name: weight for name, weight in named.items() if weight.requires_grad}
