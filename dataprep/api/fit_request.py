@@ -73,7 +73,8 @@ def read_fit_request(
         from dataprep.api import live
 
         chosen, given = live.read(model, args, given, trainer)
-        world_size = world_size or given.get("world_size")
+        if given.get("sharding") == "split" or not cards.count(given.get("gpu", "")):
+            world_size = world_size or given.get("world_size")
     else:
         stored = planner.folder.manifest.tokenizer.model if planner else None
         chosen = fitting.Model(os.fspath(model or stored or ""))

@@ -11,7 +11,14 @@ from dataprep.api.fit_request import read_fit_request
 from dataprep.api.prepared import Prepared
 from dataprep.api.results import Fit, Report
 from dataprep.core.aliases import PathLike
-from dataprep.core.arguments import LoadedModel, Off, OpenedFolder, checked
+from dataprep.core.arguments import (
+    LoadedModel,
+    MadeTrainer,
+    Off,
+    OpenedFolder,
+    TrainerArguments,
+    checked,
+)
 from dataprep.core.outputs import Output
 from dataprep.errors import DataprepError, DataprepWarning, UsageError
 from dataprep.options import NoteName, Optimizer
@@ -163,8 +170,8 @@ def fit(
     path: PathLike | OpenedFolder | None = None,
     *,
     model: PathLike | LoadedModel | None = None,
-    args: Any = None,
-    trainer: Any = None,
+    args: TrainerArguments | None = None,
+    trainer: MadeTrainer | None = None,
     shape: str | None = None,
     script: PathLike | None = None,
     overwrite: bool = False,
@@ -197,9 +204,9 @@ def fit(
 def preflight(
     model: LoadedModel | None = None,
     data: Prepared | None = None,
-    args: Any = None,
+    args: TrainerArguments | None = None,
     *,
-    trainer: Any = None,
+    trainer: MadeTrainer | None = None,
     optimizer: Optimizer | None = None,
     gradient_checkpointing: bool = False,
     **batching: Unpack[keywords.PlanKeywords],

@@ -4,21 +4,24 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from transformers import Seq2SeqTrainer
 
 from dataprep.api import live
 from dataprep.api.planner import FILL, Planner
 from dataprep.core.aliases import Json
+from dataprep.core.loaded_model import unwrapped
 from dataprep.errors import DataprepError
 from dataprep.memory.attention import avoid_math_kernel
 from dataprep.options import OPTIMIZERS, BatchOptions
 from dataprep.training.checks.compatibility import model_faults
 from dataprep.training.checks.live_optimizer import optimizer_of
-from dataprep.training.checks.live_recipe import notes
+from dataprep.training.checks.live_recipe import not_of_transformers, notes
 from dataprep.training.checks.preflight import ShapedBatch, Trial, obstacle, run_preflight
 from dataprep.training.checks.preflight_result import Preflight
 from dataprep.training.limiting import isolation
 from dataprep.training.limiting.trainer_rows import SplitRows
 from dataprep.training.loader.feed import Feed
+from dataprep.training.parallelism import instead_of_data_parallel
 from dataprep.training.trainer import arguments
 from dataprep.training.trainer.batch_dataset import BatchDataset
 
@@ -35,6 +38,11 @@ def preflight(
     batching = {name: value for name, value in keywords.items() if value is not None}
     if trainer is not None:
         model, args = trainer.model, trainer.args
+    if not all(hasattr(unwrapped(model), name) for name in ("config", "get_input_embeddings")):
+        return Preflight(problems=[not_of_transformers(unwrapped(model))])
+    if trainer is not None and args.n_gpu > 1:
+        problem = "preflight can't run under DataParallel, which gathers all outputs on one GPU."
+        return Preflight(problems=[f"{problem} {instead_of_data_parallel(args.n_gpu)}"])
     options = None
     if isinstance(getattr(trainer, "train_dataset", None), BatchDataset):
         planner, options = live.plan_of(trainer, batching)
@@ -127,7 +135,21 @@ def _through_the_trainer(trial: Trial, trainer: Any) -> Trial:
         return trainer.compute_loss(model, batch)
 
     def evaluate(batch: Any) -> Any:
-        return trainer.prediction_step(trainer.model, batch, trainer.compute_metrics is None)
+        is_loss_only = trainer.compute_metrics is None
+        return trainer.prediction_step(trainer.model, batch, is_loss_only, **_generation(trainer))
 
     reference = getattr(trainer, "ref_model", None)
     return trial._replace(loss=loss, evaluate=evaluate, reference=reference)
+
+
+def _generation(trainer: Any) -> Json:
+    """The keywords that Seq2SeqTrainer's `evaluate` would generate with, but with no early end."""
+    args = trainer.args
+    if not (isinstance(trainer, Seq2SeqTrainer) and args.predict_with_generate):
+        return {}
+    config = trainer.model.generation_config
+    length = args.generation_max_length or config.max_length
+    keywords = {"num_beams": args.generation_num_beams, "max_length": args.generation_max_length}
+    if config.max_new_tokens:
+        return keywords | {"min_new_tokens": config.max_new_tokens}
+    return keywords | ({"min_length": length} if length else {})

@@ -30,6 +30,16 @@ class LoadedModel(Protocol):
 
 
 @runtime_checkable
+class MadeTrainer(Protocol):
+    def get_train_dataloader(self) -> Any: ...
+
+
+@runtime_checkable
+class TrainerArguments(Protocol):
+    per_device_train_batch_size: int
+
+
+@runtime_checkable
 class OpenedFolder(Protocol):
     """A `Prepared`, which can't name itself in annotations that are read at import."""
 
@@ -61,6 +71,8 @@ _NOUNS = {
     Executor: "a running executor",
     LoadedTokenizer: "a loaded transformers tokenizer",
     LoadedModel: "a loaded model",
+    MadeTrainer: "a trainer, such as Trainer(model, args) returns",
+    TrainerArguments: "transformers' TrainingArguments",
     OpenedFolder: "what dataprep.load returns",
 }
 
@@ -99,7 +111,9 @@ def conform(name: str, value: Any, annotation: Any) -> Any:
     if str in kinds and (value == str(value)) is True:  # such as datasets.Split.TRAIN
         return str(value)
     wanted = " or ".join(_noun(kind) for kind in kinds if kind not in (NoneType, Off))
-    raise UsageError(f"{name} is {preview(repr(value), 60)}. Give {wanted}.")
+    is_misplaced = isinstance(value, MadeTrainer) and not isinstance(value, type)
+    hint = " fit and preflight take a trainer as trainer=." if is_misplaced else ""
+    raise UsageError(f"{name} is {preview(repr(value), 60)}. Give {wanted}.{hint}")
 
 
 def _is_a(value: Any, kind: Any) -> bool:

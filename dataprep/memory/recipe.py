@@ -31,8 +31,10 @@ class TrainingLoop:
     layers_on_gpus: tuple[int, ...] = ()
     # Checkpointing with `use_reentrant=True`, which was the default before transformers 5.
     is_reentrant: bool = False
-    # The weights of a separate reference model.
+    # The weights of a separate reference model, and of adapters that aren't trained.
     reference_bytes: int = 0
+    # With `model_init`, Trainer puts a second model on the GPU before it lets go of the first.
+    loads_twice: bool = False
     # Trainer keeps the embeddings' state in 32 bits under an 8-bit optimizer.
     widens_embedding_state: bool = True
     # `outputs = model(...)` frees the last step's logits only once the next ones exist.
@@ -64,6 +66,7 @@ class Recipe(FitOptions):
     # As in DPO: after each forward pass, a second one without gradients gives the reference.
     has_reference_pass: bool = False
     reference_bytes: int = 0
+    loads_twice: bool = False
 
     @property
     def card(self) -> cards.Card:
@@ -81,6 +84,12 @@ class Recipe(FitOptions):
                 f"Mixed precision in fp16 can't train weights that are loaded in {self.precision}: "
                 "its gradient scaler takes only fp32. Load them in fp32, or train adapters.",
                 ways_out=[["--precision", "fp32"], ["--method", "lora"]],
+            )
+        beside_the_base = {self.adapter_precision, self.head_precision or "fp32"}
+        if is_scaled and self.method != "full" and beside_the_base != {"fp32"}:
+            raise UsageError(
+                "Mixed precision in fp16 can't train adapters or modules_to_save in 16 bits: its "
+                "gradient scaler takes only fp32. Call .float() on the weights that are trained."
             )
         if self.attention == "flash_attention_2" and self.card.capability < cards.AMPERE:
             raise UsageError(

@@ -53,6 +53,8 @@ class Timeline:
         for _ in range(2 * spec.cuda):
             self._log.allocate(_CUBLAS_WORKSPACE, "activations")
         self._start = len(self._log.events)
+        if loop.loads_twice and loop.sharding in ("none", "ddp", "split"):
+            state.load_and_free_a_copy()
         self._kept_outputs: list[int] = []
         passes = min(loop.accumulation, 2)  # a third pass would allocate as the second does
         for step in range(2):

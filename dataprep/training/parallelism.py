@@ -98,3 +98,11 @@ def is_sharded(model: Any) -> bool:
         or hasattr(weight, "_fsdp_flattened")
         for weight in unwrapped(model).parameters()
     )
+
+
+def instead_of_data_parallel(gpus: int) -> str:
+    """For a trainer that sees several GPUs, and has no launcher."""
+    return (
+        f'Start with torchrun --nproc-per-node {gpus}, split the model with device_map="auto", '
+        "or set CUDA_VISIBLE_DEVICES=0."
+    )

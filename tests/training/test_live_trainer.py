@@ -4,6 +4,7 @@ import datasets
 import numpy as np
 import peft
 import pytest
+import torch
 import transformers
 import trl
 
@@ -163,3 +164,72 @@ def test_a_loss_of_the_users_is_taken_at_its_largest():
 
 def test_the_largest_budget_cuts_no_batch_that_fits():
     assert figures(runs.plain_trainer(gradient_accumulation_steps=1))["max_tokens"] == 4 * 45
+
+
+def test_adapters_count_however_they_were_added():
+    wide = peft.LoraConfig(r=512, target_modules="all-linear")
+    unwrapped, with_a_second = runs.model(), peft.get_peft_model(runs.model(), LORA)
+    unwrapped.add_adapter(wide)
+    with_a_second.add_adapter("idle", wide)
+    for model in (unwrapped, with_a_second):
+        real = sum(weight.nbytes for weight in model.parameters())
+        predicted = figures(runs.plain_trainer(model))["parts"]["weights"]
+        assert predicted == pytest.approx(real, rel=0.001)
+
+
+def test_model_init_holds_two_models():
+    def make():
+        return peft.get_peft_model(tiny.model("llama", hidden_size=1024), LORA)
+
+    trainer = runs.plain_trainer(keywords={"model": None, "model_init": make})
+    real = sum(weight.nbytes for weight in trainer.model.parameters())
+    assert figures(trainer, shape="1x8")["parts"]["weights"] == pytest.approx(2 * real, rel=0.001)
+
+
+@pytest.mark.parametrize("narrow", ["adapters", "head"])
+def test_fp16_autocast_over_16_bits_beside_the_base_is_refused(narrow):
+    config = peft.LoraConfig(modules_to_save=["lm_head"] if narrow == "head" else None)
+    model = peft.get_peft_model(
+        runs.model().half(), config, autocast_adapter_dtype=narrow == "head"
+    )
+    with pytest.raises(DataprepError, match=r"Call \.float\(\) on the weights that are trained"):
+        figures(runs.plain_trainer(model), autocast="fp16")
+
+
+def test_a_number_of_cards_wins_over_the_trainers():
+    assert figures(runs.plain_trainer(), gpu="2x3090")["recipe"]["sharding"] == "ddp"
+
+
+def test_preflight_generates_as_the_evaluation_will():
+    settings = {"generation_max_length": 30, "generation_num_beams": 3}
+    kind, rows = transformers.Seq2SeqTrainer, runs.seq2seq_rows
+    trainer = runs.plain_trainer(
+        runs.model("t5"), kind, rows, predict_with_generate=True, **settings
+    )
+    trainer.compute_metrics = dict
+    with runs.Passes() as passes:
+        assert dataprep.preflight(trainer=trainer).ok
+    assert passes.shapes.count((6 * 3, 1)) == 29
+
+
+def test_what_is_no_trainer_or_no_model_of_transformers_is_named():
+    for function in (dataprep.fit, dataprep.preflight):
+        for wrong in (transformers.Trainer, runs.model(), "trainer"):
+            with pytest.raises(DataprepError, match="Give a trainer"):
+                function(trainer=wrong)
+        with pytest.raises(DataprepError, match="take a trainer as trainer="):
+            function(runs.plain_trainer())
+        with pytest.raises(DataprepError, match="Give transformers' TrainingArguments"):
+            function(model=runs.model(), args={"bf16": True})
+    trainer = runs.plain_trainer(torch.nn.Linear(1, 1))
+    with pytest.raises(DataprepError, match="Linear is no PreTrainedModel"):
+        figures(trainer)
+    with pytest.warns(DataprepWarning, match="Linear is no PreTrainedModel"):
+        assert not dataprep.preflight(trainer=trainer).ok
+
+
+def test_preflight_passes_no_run_under_data_parallel():
+    trainer = runs.plain_trainer()
+    trainer.args._n_gpu = 2
+    with pytest.warns(DataprepWarning, match="DataParallel"):
+        assert not dataprep.preflight(trainer=trainer).ok

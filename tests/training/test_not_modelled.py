@@ -53,6 +53,8 @@ def checkpointing(**keywords):
         ({"parallelism_config": SimpleNamespace(tp_size=2)}, "tensor parallelism"),
         ({"parallelism_config": SimpleNamespace(cp_size=2)}, "context parallelism"),
         ({"parallelism_config": SimpleNamespace(sp_size=2)}, "sequence parallelism"),
+        ({"_n_gpu": 2}, "DataParallel. Start with torchrun"),
+        ({"use_cache": True}, "Set use_cache=False"),
         ({"torch_compile": True}, "torch.compile"),
         ({"predict_with_generate": True, "eval_strategy": "epoch"}, "generation"),
         ({"num_generations": 4}, "generation"),

@@ -42,6 +42,9 @@ class WholeModel:
         for weight in (weight for weight in self.weights if weight.is_adapter):
             log.allocate(weight.elements * weight.itemsize)
 
+    def load_and_free_a_copy(self) -> None:
+        self.log.free(*[self.log.allocate(packed_bytes(w, w.itemsize)) for w in self.weights])
+
     def _quantize(self, weight: Weight) -> None:
         log, blocks = self.log, weight.quantization_blocks
         whole = log.allocate(weight.elements * weight.loaded_itemsize)

@@ -35,8 +35,17 @@ def _refuse(what: str, remedy: str = _MEASURE) -> NoReturn:
     raise DataprepError(f"The prediction doesn't cover {what}. {remedy}")
 
 
+def not_of_transformers(model: Any) -> str:
+    return (
+        f"{type(model).__name__} is no PreTrainedModel of transformers', so dataprep can neither "
+        "predict nor try its memory. Run a step, and read torch.cuda.max_memory_allocated()."
+    )
+
+
 def name_and_config(model: Any) -> tuple[str, Json]:
     inner = unwrapped(model)
+    if not isinstance(inner, transformers.PreTrainedModel):
+        raise DataprepError(not_of_transformers(inner))
     config = json.loads(inner.config.to_json_string(use_diff=False))
     return inner.name_or_path or type(inner).__name__, {
         **(config.get("text_config") or {}),
@@ -49,6 +58,10 @@ def read_recipe(model: Any, args: Any, given: Json, trainer: Any = None) -> Json
     inner = unwrapped(model)
     if setting := next(settings_not_modelled(model, args, trainer), None):
         _refuse(setting)
+    if trainer is not None and args.n_gpu > 1:
+        _refuse("DataParallel", parallelism.instead_of_data_parallel(args.n_gpu))
+    if getattr(args, "use_cache", False):
+        _refuse("a cache of keys and values", "Set use_cache=False in the training arguments.")
     if trainer is None and arguments.has_reference(args):
         _refuse(f"{type(args).__name__} without its trainer", "Pass trainer=trainer.")
     of_torch, _ = arguments.checkpointing_settings(args)
@@ -60,9 +73,10 @@ def read_recipe(model: Any, args: Any, given: Json, trainer: Any = None) -> Json
         "autocast": PRECISIONS.get(arguments.autocast_dtype(args), "none"),
         "accumulation": 1 if args is None else arguments.asked_accumulation(args),
         "label_smoothing": arguments.label_smoothing(args),
+        "loads_twice": getattr(trainer, "model_init", None) is not None,
         **_loss(model, args, trainer),
         **_weights(model, args if trainer is None else None),
-        **_reference(trainer),
+        **_reference(model, trainer),
     }
     if "optimizer" not in given:
         found["optimizer"] = optimizer_of(args, trainer)
@@ -143,16 +157,27 @@ def _loss(model: Any, args: Any, trainer: Any) -> Json:
     return {"loss": "full"}
 
 
-def _reference(trainer: Any) -> Json:
-    """DPO and KTO compare the model with a reference: a second model, or the first without its
-    adapters."""
-    if trainer is None or not arguments.has_reference(trainer.args):
-        return {}
-    weights = trainer.ref_model.parameters() if trainer.ref_model is not None else ()
+def _reference(model: Any, trainer: Any) -> Json:
+    """DPO and KTO compare the model with a reference: a second model, or the first with other
+    adapters or none. Adapters that aren't trained take memory under any trainer."""
+    weights = []
+    for name, weight in model.named_parameters():
+        if not weight.requires_grad and ("lora_" in name or is_saved_module(name)):
+            weights.append(weight)
+    compares = trainer is not None and arguments.has_reference(trainer.args)
+    if compares and trainer.ref_model is not None:
+        weights += trainer.ref_model.parameters()
     return {
-        "has_reference_pass": not trainer.args.precompute_ref_log_probs,
+        "has_reference_pass": compares and not trainer.args.precompute_ref_log_probs,
         "reference_bytes": sum(weight.nbytes for weight in weights if not weight.is_meta),
     }
+
+
+def _active_adapter(model: Any) -> Any:
+    """PEFT's config, or None. `add_adapter` and `load_adapter` leave a model unwrapped."""
+    if getattr(model, "_hf_peft_config_loaded", False):
+        return model.peft_config[model.active_adapters()[0]]
+    return getattr(model, "active_peft_config", None)
 
 
 def _kernels_turned_off(model: Any, args: Any) -> tuple[str, ...]:
@@ -174,7 +199,7 @@ def _commonest(weights: list[Any]) -> str:
 
 def _weights(model: Any, args: Any) -> Json:
     """`args` are those of a trainer that is still to be made, and that may cast the adapters."""
-    inner, adapter = unwrapped(model), getattr(model, "active_peft_config", None)
+    inner, adapter = unwrapped(model), _active_adapter(model)
     named = dict(inner.named_parameters())
     trained = {name: weight for name, weight in named.items() if weight.requires_grad}
     base = [weight for weight in named.values() if not (adapter and weight.requires_grad)]

@@ -13,7 +13,11 @@ from dataprep.memory import losses
 from dataprep.planning.schedule import Schedule
 from dataprep.planning.shapes import ceil_div
 from dataprep.planning.steps import StepSchedule
-from dataprep.training.parallelism import is_model_parallel, shared_batches
+from dataprep.training.parallelism import (
+    instead_of_data_parallel,
+    is_model_parallel,
+    shared_batches,
+)
 from dataprep.training.trainer import overrides
 
 _PACK = "pass pack=True to trainer_kwargs"
@@ -125,8 +129,7 @@ def check_arguments(model: Any, args: Any, has_validation: bool, has_random_step
     if args.n_gpu > 1 and not is_model_parallel(model, args.device):
         raise DataprepError(
             f"Without a launcher, Trainer would spread {args.n_gpu} batches at once over the GPUs. "
-            f"Start with torchrun --nproc-per-node {args.n_gpu}, split the model with "
-            'device_map="auto", or set CUDA_VISIBLE_DEVICES=0.'
+            + instead_of_data_parallel(args.n_gpu)
         )
     if not hasattr(args, "train_sampling_strategy"):
         raise DataprepError("trainer_kwargs needs transformers 5's TrainingArguments. Upgrade it.")
