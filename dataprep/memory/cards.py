@@ -39,14 +39,14 @@ _TABLE = {
     },
     80: {39.38: "a100", 79.15: "a100"},
     86: {
-        3.67: "2050 3050 3050laptop 3050ti",
+        3.67: "2050 3050 3050laptop 3050ti a2000laptop",
         5.78: "3050 3050laptop 3060laptop a2000",
-        7.5: "3050 3060 3060ti 3070 3070ti 3080laptop",
+        7.5: "3050 3060 3060ti 3070 3070ti 3080laptop a4000laptop",
         9.77: "3080",
         11.5: "3080 a2000",
         11.61: "3060",
         11.71: "3080ti",
-        15.45: "3080laptop 3080tilaptop",
+        15.45: "3080laptop 3080tilaptop a5000laptop",
         15.56: "a4000",
         21.99: "a10",
         22.06: "a10g",
@@ -82,7 +82,8 @@ _TABLE = {
 _RARE = ("p40", "titan")
 # A card's total is less than the size on its box, by up to this share.
 _SHORTFALL = 0.1
-_COUNT = re.compile(r"\s*([1-9]\d?)\s*[x×*]\s*(?=\S)", re.I)
+# As in "2x3090", or Kaggle's "T4 x2".
+_COUNT = re.compile(r"^\s*([1-9]\d?)\s*[x×*]\s*(?=\S)|\s[x×*]\s*([1-9]\d?)\s*$", re.I)
 _SIZE = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)\s*([gm])i?b?(?![a-z])")
 _CAPABILITY = re.compile(r"\bsm_?(\d{2,3})\b")
 _FILLER = re.compile(r"nvidia|geforce|tesla|quadro|[rg]tx|gpu|sxm\d?|pcie|hbm\w*|[\W_]")
@@ -113,15 +114,15 @@ class Card(NamedTuple):
 
 def count(gpu: str) -> int | None:
     """The 2 of "2x3090"."""
-    found = _COUNT.match(gpu)
-    return int(found[1]) if found else None
+    found = _COUNT.search(gpu)
+    return int(found[1] or found[2]) if found else None
 
 
 @cache
 def card(gpu: str) -> Card:
     """From a name, a size, or both, as in "RTX 3060 12GB". GB means GiB, as on the box. A
     capability may follow, as in "24GiB sm86". What is left open is taken at its worst."""
-    text = (_COUNT.sub("", gpu, count=1) if count(gpu) else gpu).lower()
+    text = _COUNT.sub("", gpu, count=1).lower()
     stated = _CAPABILITY.search(text)
     text = _CAPABILITY.sub("", text)
     size = None if _entries_named(text) else _SIZE.search(text)  # an A10G is no size
@@ -129,7 +130,7 @@ def card(gpu: str) -> Card:
         found = _smallest_of_its_name(gpu, _entries_named(text))
     else:
         gibibytes = float(size[1]) / (1 if size[2] == "g" else 1024)
-        found = _of_size(gibibytes, _entries_named(_SIZE.sub(" ", text)))
+        found = _of_size(gibibytes, _SIZE.sub(" ", text))
     if stated:
         return found._replace(capability=int(stated[1]), age_note="")
     return found
@@ -137,7 +138,7 @@ def card(gpu: str) -> Card:
 
 def _entries_named(text: str) -> list[_Entry]:
     """Smallest first. A laptop's card is listed apart only where it has less than its namesake."""
-    name = _FILLER.sub("", text).replace("mobile", "laptop")
+    name = re.sub("(laptop|mobile|maxq)+", "laptop", _FILLER.sub("", text))
     entries = [entry for entry in _ENTRIES if entry.name == name]
     if not entries:
         entries = [entry for entry in _ENTRIES if entry.name == name.removesuffix("laptop")]
@@ -161,17 +162,24 @@ def _smallest_of_its_name(gpu: str, entries: list[_Entry]) -> Card:
     return Card(int(gibibytes * GIB), capability, size_note=note)
 
 
-def _of_size(gibibytes: float, named: list[_Entry]) -> Card:
+def _of_size(gibibytes: float, name: str) -> Card:
     def has_the_size(entry: _Entry) -> bool:
         return (1 - _SHORTFALL) * gibibytes < entry.gibibytes <= gibibytes
 
-    if named:
-        total = next((entry.gibibytes for entry in named if has_the_size(entry)), gibibytes)
-        return Card(int(total * GIB), named[0].capability)
     alike = [entry for entry in _ENTRIES if has_the_size(entry) and entry.name not in _RARE]
+    lowest = min((entry.gibibytes for entry in alike), default=gibibytes)
+    if named := _entries_named(name):
+        total = next((entry.gibibytes for entry in named if has_the_size(entry)), lowest)
+        return Card(int(total * GIB), named[0].capability)
     capability = min((entry.capability for entry in alike), default=min(_TABLE))
     note = ""
-    if capability < AMPERE:
+    if _FILLER.sub("", name):  # such as an M40 or a Quadro RTX 8000, which are large and old
+        capability = min(capability, VOLTA)
+        note = (
+            "dataprep doesn't know this card, and takes it to be too old for bf16 and flash "
+            f'attention. Give its compute capability, as in --gpu "{gibibytes:.3g}GiB sm86".'
+        )
+    elif capability < AMPERE:
         note = (
             f"A card of {gibibytes:.3g} GiB may be too old for bf16 and flash attention, and is "
             'taken to be. Name yours, as in --gpu "RTX 3060 12GB".'

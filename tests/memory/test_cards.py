@@ -42,3 +42,18 @@ def test_a_count_is_not_part_of_the_name():
     assert [count(gpu) for gpu in ("2x3090", "4 × T4", "3090")] == [2, 4, None]
     with pytest.raises(DataprepError, match="no card that dataprep knows"):
         card("2xVoodoo")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "gibibytes", "capability", "gpus"),
+    [
+        ("GPU T4 x2", 14.56, 75, 2),
+        ("GTX 1650 Max-Q", 3.67, 75, None),
+        ("RTX A4000 Laptop GPU", 7.5, 86, None),
+        ("3060 6GB", 5.78, 86, None),
+        ("Quadro RTX 8000 48GB", 48, 70, None),
+    ],
+)
+def test_a_namesake_or_an_unknown_name_gains_nothing(gpu, gibibytes, capability, gpus):
+    assert card(gpu)[:2] == (int(gibibytes * GIB), capability)
+    assert count(gpu) == gpus
