@@ -30,6 +30,9 @@ def read(model: Any, args: Any, given: Json, trainer: Any = None) -> tuple[fitti
     """The model as a prediction knows it, and the fields of its recipe."""
     name, config = live_recipe.name_and_config(model)
     fields = live_recipe.read_recipe(model, args, given, trainer)
+    if trainer is not None and not isinstance(trainer.train_dataset, BatchDataset):
+        # dataprep's own batches turn the cache off.
+        fields["evaluates_with_cache"] = live_recipe.keeps_cache_under_trainer(model)
     return fitting.Model(name, config, live_recipe.notes(model, args, trainer)), fields
 
 

@@ -226,8 +226,9 @@ class Estimate:
         recipe = self._checker.recipe
         under = f" under {_LOOPS[recipe.sharding]}" if recipe.sharding in _LOOPS else ""
         batches = _BATCHES[self._current.timeline.trace.masking]
+        cache = "a cache only in evaluation" if recipe.evaluates_with_cache else "no cache"
         found = [
-            f"Trainer's loop{under}, on {batches} batches, with no cache",
+            f"Trainer's loop{under}, on {batches} batches, with {cache}",
             f"a card of compute capability {recipe.card.capability / 10}",
             f"{CUDA_CONTEXT / GIB} GiB for the CUDA context, and nothing else on the GPU",
             f"{HEADROOM:.0%} to spare for fragments",

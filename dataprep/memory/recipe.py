@@ -63,6 +63,7 @@ class Recipe(FitOptions):
     has_stock_attention: bool = False
     has_own_loss: bool = False
     evaluating_ranks: int = 0
+    evaluates_with_cache: bool = False
     # As in DPO: after each forward pass, a second one without gradients gives the reference.
     has_reference_pass: bool = False
     reference_bytes: int = 0

@@ -109,6 +109,8 @@ class TraceSpec:
     one_row: bool = False
     # If not 0, a pass without gradients, which gathers the logits of so many ranks.
     evaluating_ranks: int = 0
+    # Whether such a pass keeps every layer's keys and values.
+    evaluates_with_cache: bool = False
     # The fields below let benchmarks and tests describe runs that `fit` has no flag for.
     # Trainer drops the logits before the backward pass, and most hand-written loops keep them.
     keeps_outputs: bool = False

@@ -24,7 +24,7 @@ def model(chatml):
 
 def test_from_a_config_alone(cli):
     tiny.config("llama", vocab_size=100_000).save_pretrained("model")
-    run = cli("fit", "--model", "model", "--shape", "4x1024", "--gpu", "4GiB", "--json")
+    run = cli("fit", "--model", "model", "--shape", "4x1024", "--gpu", "4GiB sm86", "--json")
     figures = json.loads(run.out)
     assert (run.code, figures["verdict"], figures["max_tokens"]) == (3, "does not fit", 2048)
     assert (

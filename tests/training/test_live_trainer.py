@@ -233,3 +233,16 @@ def test_preflight_passes_no_run_under_data_parallel():
     trainer.args._n_gpu = 2
     with pytest.warns(DataprepWarning, match="DataParallel"):
         assert not dataprep.preflight(trainer=trainer).ok
+
+
+def test_the_cache_that_trainer_fails_to_turn_off_counts_in_evaluation():
+    def peak(use_cache):
+        model = runs.model("t5", d_kv=64, num_layers=4, use_cache=use_cache)
+        rows = {"eval_dataset": runs.seq2seq_rows(256)}
+        sizes = {"per_device_train_batch_size": 1, "per_device_eval_batch_size": 256}
+        trainer = runs.plain_trainer(model, rows=runs.seq2seq_rows, keywords=rows, **sizes)
+        return figures(trainer)["allocated_bytes"]
+
+    # Keys and values in fp32, of four layers with four heads, for source and target.
+    cache = 2 * 4 * 4 * 4 * 64 * 256 * (45 + 20)
+    assert cache / 2 < peak(True) - peak(False) <= cache

@@ -200,6 +200,7 @@ def _trace(model: Any, spec: TraceSpec, primes: tuple[int, ...]) -> Trace:
         recorder.mark(Event.ENTER, 0)
         batch = _batch(shape, config.is_encoder_decoder, trace.masking)
         if spec.evaluating_ranks:
+            batch["use_cache"] = spec.evaluates_with_cache
             _evaluate(model, loss, batch, spec.evaluating_ranks)
             recorder.mark(Event.FORWARD_DONE)
         else:

@@ -119,6 +119,14 @@ def has_own_loss(trainer: Any) -> bool:
     return not type(trainer).compute_loss.__module__.startswith(("transformers.", "trl."))
 
 
+def keeps_cache_under_trainer(model: Any) -> bool:
+    """Trainer turns the cache off in the model's config. That doesn't reach a decoder with a config
+    of its own, as T5 and the vision-language models have."""
+    inner = unwrapped(model)
+    config = getattr(inner.get_decoder(), "config", inner.config)
+    return config is not inner.config and bool(getattr(config, "use_cache", False))
+
+
 def _attention(model: Any) -> str:
     if uses_flash_attention(model):
         return "flash_attention_2"
