@@ -66,7 +66,8 @@ def _changing_the_training(recipe: Recipe, config: Json) -> list[Remedy]:
     """From the smallest change to the greatest."""
     found = []
     has_bf16 = recipe.card.capability >= AMPERE
-    takes_fp16 = "d_kv" not in config  # T5's activations overflow it
+    # The activations of T5 and of Gemma 3 overflow fp16, and the loss becomes NaN.
+    takes_fp16 = "d_kv" not in config and not config["model_type"].startswith("gemma3")
     in_fp16 = {"precision": "fp16", "autocast": "fp16"}
     if not has_bf16 and recipe.compute_precision == "bf16":
         if takes_fp16:

@@ -5,7 +5,8 @@ import torch
 
 import dataprep
 from dataprep import DataprepError, DataprepWarning
-from dataprep.memory import attention
+from dataprep.memory import attention, remedies
+from dataprep.memory.recipe import Recipe
 from tests import tiny
 from tests.training.harness import arguments
 
@@ -115,3 +116,11 @@ def test_a_recipe_that_dies_whatever_the_memory_is_refused(recipe, said):
     tiny.config("llama").save_pretrained("model")
     with pytest.raises(DataprepError, match=said):
         dataprep.fit(**{"model": "model", "shape": "1x8", "gpu": "3090", **recipe})
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_advised"), [("llama", True), ("t5", False), ("gemma3", False)]
+)
+def test_fp16_is_no_remedy_for_models_that_overflow_it(kind, is_advised):
+    found = remedies._changing_the_training(Recipe(gpu="t4"), tiny.config(kind).to_dict())
+    assert any("fp16" in remedy.change.values() for remedy in found) == is_advised
