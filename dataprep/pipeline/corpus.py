@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from dataprep.errors import DataprepError
 from dataprep.pipeline.spec import SourceSpec
 from dataprep.sources.chunks import OpenedInput, PlacedChunk
 from dataprep.sources.inputs import Use
-from dataprep.sources.open import Source, open_inputs
+from dataprep.sources.open import FoundFiles, Source, find_files, open_files
 from dataprep.sources.prompts import open_prompts
 from dataprep.sources.streams import InputFile
 
@@ -117,16 +117,54 @@ def _redacting_errors(specs: Sequence[SourceSpec]) -> Iterator[None]:
 
 
 @contextmanager
+def _advising_what_fits(found: Sequence[FoundFiles]) -> Iterator[None]:
+    """A refusal advises flags for one file, but a flag applies to every file."""
+    try:
+        yield
+    except DataprepError as error:
+        if sum(len(source.files) for source in found) > 1:
+            fitting = [flags for flags in error.ways_out if _fit_every_file(flags, found)]
+            unfit = [flags[0] for flags in error.ways_out if flags not in fitting]
+            if unfit:
+                error.ways_out = fitting
+                error.args = (
+                    f"{error} But {unfit[0]} would apply to the other files too. Give this file "
+                    "that option as a source of its own in --config.",
+                )
+        raise
+
+
+def _fit_every_file(flags: Sequence[str], found: Sequence[FoundFiles]) -> bool:
+    if "--no-header" in flags:  # another file's header would be trained as a row
+        return False
+    changes: dict[str, Any] = {}
+    for flag, value in zip(flags[::2], flags[1::2], strict=False):
+        if flag == "--where" or (flag.endswith("-column") and flag != "--ignore-column"):
+            changes[flag.removeprefix("--").replace("-", "_")] = value
+    if not changes:
+        return True
+    for files, options, use, finder in found:
+        for file in files:
+            try:
+                with ExitStack() as stack:
+                    open_files([file], replace(options, **changes), use, finder, stack)
+            except DataprepError as error:
+                if not error.ways_out:  # else the file has a second fault, with its own advice
+                    return False
+    return True
+
+
+@contextmanager
 def open_corpus(specs: Sequence[SourceSpec], excluded: Sequence[Any], use: Use) -> Iterator[Corpus]:
     with _redacting_errors(specs), ExitStack() as stack:
-        sources = [
-            stack.enter_context(
-                open_inputs(
-                    s.inputs, s.reading, "validation" if s.is_validation else use, s.val_file
-                )
+        found = [
+            find_files(
+                s.inputs, s.reading, "validation" if s.is_validation else use, s.val_file, stack
             )
             for s in specs
         ]
+        stack.enter_context(_advising_what_fits(found))
+        sources = [open_files(*files, stack) for files in found]
         prompts = TestPrompts()
         for test_set in excluded:
             with open_prompts(test_set, specs[0].reading) as source:

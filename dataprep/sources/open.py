@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError, UsageError
@@ -118,17 +118,33 @@ def open_inputs(
 ) -> Iterator[Source]:
     """`validation` is a further input, whose rows are all held out. `convert` doesn't read it."""
     with ExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="dataprep-"))
-        finder = InputFinder(options, Path(scratch))
-        held_out = [] if validation is None else finder.find(validation, "validation")
-        files = finder.find(inputs, use, besides={file.path for file in held_out})
-        if not files:
-            raise UsageError("--val-file names the input itself. Name another file.")
-        if use == "convert":
-            finder.passed_over += [file.origin or file.path for file in held_out]
-        else:
-            files += held_out
-        yield open_files(files, options, use, finder, stack)
+        yield open_files(*find_files(inputs, options, use, validation, stack), stack)
+
+
+class FoundFiles(NamedTuple):
+    """One source's files, as `open_files` takes them."""
+
+    files: list[InputFile]
+    options: ReadOptions
+    use: Use
+    finder: InputFinder
+
+
+def find_files(
+    inputs: Any, options: ReadOptions, use: Use, validation: Any, stack: ExitStack
+) -> FoundFiles:
+    """A pipe is copied to a file here, so the files can be opened more than once."""
+    scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="dataprep-"))
+    finder = InputFinder(options, Path(scratch))
+    held_out = [] if validation is None else finder.find(validation, "validation")
+    files = finder.find(inputs, use, besides={file.path for file in held_out})
+    if not files:
+        raise UsageError("--val-file names the input itself. Name another file.")
+    if use == "convert":
+        finder.passed_over += [file.origin or file.path for file in held_out]
+    else:
+        files += held_out
+    return FoundFiles(files, options, use, finder)
 
 
 def open_files(
