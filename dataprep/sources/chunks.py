@@ -117,6 +117,7 @@ class Chunk:
                 parsed, parsed.files or [(self.file, len(parsed.records))], self.unit
             )
             side = self.side
+            side.check_late_cells(parsed, self.columns, self.options)
             if self.keys_vary:
                 side.check_late_keys(parsed, mapper.keys_seen, self.options)
                 side = side.with_marks(mapper.keys_seen, self.options)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,14 @@ from dataprep.core.arrays import Strings
 from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options import ReadOptions
-from dataprep.sources.mapping.cells import BadRow, as_text, parse_nested
-from dataprep.sources.mapping.columns import normalized
-from dataprep.sources.mapping.unread import check_records, may_be_unread
+from dataprep.sources.mapping.cells import BadRow, as_text, is_blank, parse_nested
+from dataprep.sources.mapping.columns import Columns, normalized
+from dataprep.sources.mapping.unread import (
+    check_records,
+    check_unread,
+    may_be_unread,
+    unread_columns,
+)
 from dataprep.sources.marks import Marked, Marks
 from dataprep.sources.parts import ParsedPart, Part
 from dataprep.sources.where.condition import BadCondition, CellPath, Condition
@@ -41,6 +47,15 @@ class SideColumns:
     marks: Marks = field(default_factory=Marks)
     # In JSON, the keys that have a value in the first records, which were checked on opening.
     checked_keys: frozenset[str] = frozenset()
+    # In a table, the columns that bear on training and have no place. They may be filled late.
+    unread: tuple[str, ...] = ()
+
+    @classmethod
+    def of_table(
+        cls, names: Sequence[str], columns: Columns, options: ReadOptions
+    ) -> "SideColumns":
+        unread = tuple(unread_columns(names, columns, options))
+        return replace(cls.among(names, options), unread=unread)
 
     @classmethod
     def among(cls, names: Sequence[str], options: ReadOptions) -> "SideColumns":
@@ -102,16 +117,21 @@ class SideColumns:
         )
 
     def beside(self, names: Iterable[str]) -> list[str]:
-        """These columns, and then the side columns."""
+        """These columns and the side columns."""
         own = (path[0] for path in (*self.paths.values(), self.group) if path)
-        return list(dict.fromkeys([*names, *own, *self.marks.names]))
+        # The CSV reader is quickest where the last column is filled, so `unread` goes first.
+        return list(dict.fromkeys([*self.unread, *names, *own, *self.marks.names]))
 
     def check_late_keys(self, parsed: ParsedPart, keys: list[str], options: ReadOptions) -> None:
         """Refuse a key such as "documents" that the first records lack, as in joined files."""
         for key in keys:
             if may_be_unread(key) and key not in self.checked_keys:
-                rows = np.flatnonzero(_cells(parsed, (key,)).byte_counts)[:_LATE_RECORDS]
-                check_records([parsed.records[row] for row in rows.tolist()], options)
+                check_records(_filled_records(parsed, key), options)
+
+    def check_late_cells(self, parsed: ParsedPart, columns: Columns, options: ReadOptions) -> None:
+        """Refuse a table's column such as "input" that is empty in the first rows."""
+        for name in self.unread:
+            check_unread([name], _filled_records(parsed, name), columns, options)
 
     def filtered(self, parsed: ParsedPart) -> dict[int, str]:
         """The records that --where leaves out, each with its reason."""
@@ -163,6 +183,14 @@ def _cells(parsed: ParsedPart, path: CellPath) -> Strings:
         column = table[path[0]].combine_chunks().cast(pa.large_string())
         return Strings(column.fill_null("")).stripped()
     return Strings.of([_text(record, path) for record in parsed.records]).stripped()
+
+
+def _filled_records(parsed: ParsedPart, name: str) -> list[Any]:
+    """The first few records that have a value in a column."""
+    cells = _cells(parsed, (name,))
+    rows = np.flatnonzero(cells.byte_counts).tolist()
+    filled = (row for row in rows if not is_blank(cells.array[row].as_py()))
+    return [parsed.records[row] for row in islice(filled, _LATE_RECORDS)]
 
 
 def _inner(value: Any, path: CellPath, as_json: bool = False) -> Any:

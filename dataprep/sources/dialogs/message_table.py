@@ -118,6 +118,7 @@ def _columns(
     is_skipped = np.array([role == SKIP for role in roles])[speaker_of]
 
     side = opened.side.with_marks(cells.names, options) if opened.keys_vary else opened.side
+    side.check_late_cells(parsed, names, options)
     marked = side.marked(parsed, splits.wanted, splits.holds_out)
     left_out = dict.fromkeys(np.flatnonzero(is_skipped).tolist(), SKIP)
     left_out |= marked.left_out | side.filtered(parsed)

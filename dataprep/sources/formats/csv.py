@@ -40,7 +40,7 @@ def open_table(file: InputFile, encoding: str, head: bytes, options: ReadOptions
     has_trailing_delimiters = bool(extras) and all(cells and not any(cells) for cells in extras)
     if len(header.names) == 1 and not given and not has_trailing_delimiters:
         dialect = replace(dialect, delimiter=_NO_DELIMITER)
-    side = SideColumns.among(header.names, options)
+    side = SideColumns.of_table(header.names, header.columns, options)
     wanted = side.beside(header.columns.names)
     table = Table(dialect, header.names, wanted, options.max_row_bytes, header.row >= 0)
     body_line = records[header.row][1] if table.has_header else first

@@ -63,7 +63,7 @@ def open_workbook(file: InputFile, options: ReadOptions) -> OpenedInput:
             "Name one with --sheet."
         )
     header = read_header(heads.get(sheet, []), options)
-    side = SideColumns.among(header.names, options)
+    side = SideColumns.of_table(header.names, header.columns, options)
     wanted = {name: header.names.index(name) for name in side.beside(header.columns.names)}
     warnings = list(header.warnings)
     if unread := [name for name in heads if name != sheet]:

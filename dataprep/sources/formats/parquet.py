@@ -111,7 +111,7 @@ def open_parquet(file: InputFile, options: ReadOptions) -> OpenedInput:
         sample = first.to_pylist() if first else []
         names = parquet.schema_arrow.names
     columns, warnings = guess_columns(names, sample, options)
-    side = SideColumns.among(names, options)
+    side = SideColumns.of_table(names, columns, options)
     read = side.beside(columns.names)
     # Parquet's own sizes count a repeated value, such as a system prompt, only once.
     sizes = [len(str([record[name] for name in read]).encode()) for record in sample]

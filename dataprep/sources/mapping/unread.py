@@ -101,6 +101,21 @@ def may_be_unread(name: str) -> bool:
     return normalized(name) in (*known.PROMPT_PARTS, *known.TRAINING_HINTS)
 
 
+def unread_columns(names: Sequence[str], columns: Columns, options: ReadOptions) -> list[str]:
+    """A table's columns that `check_unread` may refuse, once a row has a value there."""
+    if not options.needs_answers or (columns.text and not columns.dialog):
+        return []
+    found = []
+    for name in ColumnLookup(names, options).names:
+        key = normalized(name)
+        is_of_a_pair = not columns.dialog and (may_be_unread(name) or known.MEDIA.fullmatch(key))
+        if name not in columns.names and (
+            is_of_a_pair or key in (*known.TRAINING_HINTS, *known.WEIGHTS)
+        ):
+            found.append(name)
+    return found
+
+
 def _values(name: str | None, sample: Sample) -> list[Any]:
     cells = [record.get(name) for record in sample] if name else []
     return [cell for cell in cells if not is_blank(cell)]

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 
 from dataprep import DataprepError
@@ -203,3 +205,16 @@ def test_a_part_of_the_prompt_that_first_comes_late_is_refused_too(early, cli, s
     commands = printed_commands(cli("convert", "t.jsonl"))
     lasts = [json.loads(cli(*command).out.splitlines()[-1])["messages"] for command in commands]
     assert lasts == [dialog("Q?\n\nText.", "A."), dialog("Q?", "A.")]
+
+
+@pytest.mark.parametrize("blank", ["", "[]"])
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_column_that_is_filled_late_is_refused(kind, blank):
+    rows = [("q", "a", blank)] * 300 + [("q", "a", "late")]
+    path = write_csv("t.csv", rows, ("question", "answer", "input"))
+    if kind == "parquet":
+        pq.write_table(pyarrow.csv.read_csv(path), path := "t.parquet")
+    with pytest.raises(DataprepError, match="may be a part of the prompt"):
+        read(path)
+    assert read_texts(path, input_column="input")[0][-1] == ("q\n\nlate", "a")
+    assert read_texts(path, ignore_column=["input"])[0][-1] == ("q", "a")
