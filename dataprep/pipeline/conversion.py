@@ -10,7 +10,7 @@ import numpy as np
 from dataprep.core.aliases import Progress
 from dataprep.core.codes import Note
 from dataprep.core.outputs import Output
-from dataprep.core.reasons import PRIVATE
+from dataprep.core.reasons import OTHER_SPLIT, PRIVATE
 from dataprep.core.remedies import alarm, with_remedy
 from dataprep.core.wording import counted
 from dataprep.pipeline.corpus import open_corpus
@@ -106,5 +106,9 @@ def convert(
     if private:
         rows_lost = counted(sum(count["count"] for count in private), "row")
         warnings.append(f"Left out {rows_lost} {with_remedy(private[0]['reason'])}")
+    other_splits = [count for count in reason_counts if count["reason"].startswith(OTHER_SPLIT)]
+    if other_splits:
+        rows_lost = counted(sum(count["count"] for count in other_splits), "row")
+        warnings.append(f"Left out {rows_lost} {with_remedy(other_splits[0]['reason'])}")
     totals = RowCounts(read, read - rejected - dropped, 0, dropped, rejected)
     return Converted(totals, descriptions, warnings, summarize_steps(tallies, read))

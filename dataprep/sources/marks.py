@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,15 @@ from dataprep.core.ragged import Mask
 from dataprep.core.wording import quoted
 from dataprep.options import ALL_SPLITS, ReadOptions
 from dataprep.sources.mapping.columns import ColumnLookup, normalized
-from dataprep.sources.mapping.privacy import is_private, private_columns
+from dataprep.sources.mapping.privacy import HOLDERS, is_private, private_columns
+from dataprep.sources.mapping.truth import truth
 from dataprep.sources.splits import split_of_cell, standard_name
 
 _SPLIT_COLUMN = re.compile(r"(data_?|dataset_?|train_test_)?(split|partition)(_?name)?")
+# These often hold a topic, such as "test-prep", so a cell counts only if it is one of the words.
+_WEAK_SPLIT_COLUMNS = ("subset", "set", "fold")
+_SPLIT_WORDS = ("train", "test", "holdout", "validation", "valid", "val", "dev")
+_TEST_FLAG = re.compile(r"is_?test(_?set)?")
 
 
 class Marked(NamedTuple):
@@ -30,7 +36,9 @@ class Marks(NamedTuple):
     """Names of columns, as the input spells them."""
 
     private: tuple[str, ...] = ()
-    split: str | None = None
+    splits: tuple[str, ...] = ()
+    # Columns such as "metadata", whose cells may hold a mark of a note.
+    holders: tuple[str, ...] = ()
 
     @classmethod
     def among(
@@ -41,13 +49,19 @@ class Marks(NamedTuple):
             return cls()
         known = ColumnLookup(list(names), options).names
         unasked = [name for name in known if name not in filtered_by]
-        splits = [name for name in unasked if _SPLIT_COLUMN.fullmatch(normalized(name))]
-        reads_one_split = bool(splits) and options.dataset_split != ALL_SPLITS
-        return cls(tuple(private_columns(unasked)), splits[0] if reads_one_split else None)
+        splits = [name for name in unasked if _SPLIT_COLUMN.fullmatch(normalized(name))][:1]
+        for name in unasked:
+            if normalized(name) in _WEAK_SPLIT_COLUMNS or _TEST_FLAG.fullmatch(normalized(name)):
+                splits.append(name)
+        return cls(
+            tuple(private_columns(unasked, of_messages=bool(options.dialog_column))),
+            () if options.dataset_split == ALL_SPLITS else tuple(splits),
+            tuple(name for name in unasked if name.casefold() in HOLDERS),
+        )
 
     @property
     def names(self) -> list[str]:
-        return [*self.private, self.split] if self.split else list(self.private)
+        return [*self.holders, *self.private, *self.splits]
 
     def read(
         self, cells_of: Callable[[str], Strings], count: int, wanted: str | None, holds_out: bool
@@ -56,29 +70,45 @@ class Marks(NamedTuple):
         those of the validation split."""
         left_out: dict[int, str] = {}
         in_validation = np.zeros(count, bool)
-        if self.split and wanted:
-            for value, rows in _rows_by_value(cells_of(self.split), _names_a_split):
-                split = split_of_cell(value)
+        for name in self.splits if wanted else ():
+            assert wanted
+            split_of = partial(_split_of, name, wanted)
+            for value, rows in _rows_by_value(cells_of(name), split_of):
+                split = split_of(value)
                 if value.casefold() == wanted.casefold():
                     continue
                 if split == "validation" and holds_out:
                     in_validation[rows] = True
                 elif split != standard_name(wanted):
-                    reason = f"{reasons.OTHER_SPLIT}: {quoted([self.split])} says {split}"
+                    reason = f"{reasons.OTHER_SPLIT}: {quoted([name])} says {split}"
                     left_out |= dict.fromkeys(rows, reason)
-        for name in self.private:
-            for _, rows in _rows_by_value(cells_of(name), lambda cell: is_private({name: cell})):  # noqa: B023 (used at once)
+        for name in (*self.private, *self.holders):
+            for _, rows in _rows_by_value(cells_of(name), partial(_marks_a_note, name)):
                 left_out |= dict.fromkeys(rows, f"{reasons.PRIVATE} by {quoted([name])}")
         return Marked(left_out, in_validation)
 
 
-def _names_a_split(value: str) -> bool:
-    return split_of_cell(value) is not None
+def _split_of(column: str, wanted: str, cell: str) -> str | None:
+    if _TEST_FLAG.fullmatch(normalized(column)):
+        if truth(cell):
+            return "test"
+        return "train" if truth(cell) is False and wanted == "test" else None
+    if normalized(column) in _WEAK_SPLIT_COLUMNS and cell.casefold() not in _SPLIT_WORDS:
+        return None
+    return split_of_cell(cell)
 
 
-def _rows_by_value(cells: Strings, is_mark: Callable[[str], bool]) -> list[tuple[str, list[int]]]:
+def _marks_a_note(column: str, cell: str) -> bool:
+    # A column of types is among the marks only where each row is a message.
+    return is_private({column: cell}, is_message=True)
+
+
+def _rows_by_value(cells: Strings, is_mark: Callable[[str], object]) -> list[tuple[str, list[int]]]:
     """Each distinct value that is a mark, with the rows that have it."""
     coded = cells.array.dictionary_encode()
     codes = coded.indices.to_numpy()
-    values = enumerate(coded.dictionary.to_pylist())
-    return [(v, np.flatnonzero(codes == code).tolist()) for code, v in values if is_mark(v)]
+    values = coded.dictionary.to_pylist()
+    rows_of: dict[int, list[int]] = {code: [] for code, v in enumerate(values) if is_mark(v)}
+    for row in np.flatnonzero(np.isin(codes, list(rows_of))).tolist():
+        rows_of[codes[row]].append(row)
+    return [(values[code], rows) for code, rows in rows_of.items()]

@@ -175,7 +175,7 @@ def _splits(file: InputFile, opened: OpenedInput, options: ReadOptions, use: Use
     if file.is_validation or use == "exclusion":
         return Splits(file.is_validation)
     wanted = standard_name(options.dataset_split or "train")
-    has_split_column = opened.side.marks.split is not None
+    has_split_column = bool(opened.side.marks.splits)
     return Splits(
         False, wanted, holds_out=has_split_column and use == "build" and wanted == "train"
     )

@@ -17,6 +17,7 @@ from dataprep.errors import DataprepError, UsageError
 from dataprep.options import ReadOptions
 from dataprep.sources.mapping.cells import BadRow, as_text, is_blank, parse_nested
 from dataprep.sources.mapping.columns import Columns, normalized
+from dataprep.sources.mapping.privacy import private_columns
 from dataprep.sources.mapping.unread import (
     check_records,
     check_unread,
@@ -73,7 +74,9 @@ class SideColumns:
         return cls(condition, paths, group).with_marks(names, options)
 
     def with_marks(self, names: Iterable[str], options: ReadOptions) -> "SideColumns":
-        filtered_by = [path[0] for path in self.paths.values()]
+        # A filter on metadata.lang says nothing about metadata.private.
+        paths = self.paths.values()
+        filtered_by = [path[0] for path in paths if not path[1:] or private_columns(path[1:])]
         return replace(self, marks=Marks.among(names, options, filtered_by))
 
     @classmethod

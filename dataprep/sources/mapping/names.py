@@ -51,7 +51,7 @@ SYSTEM = ["system", "system_prompt", "systeminstruction", "system_instruction"]
 TOOLS = ["tools", "functions", "toolconfig"]
 REASONING = _words("reasoning_content reasoning thinking chain_of_thought cot complex_cot")
 WEIGHTS = _words(
-    "weight sample_weight loss_weight loss_scale loss_mask loss train training trainable"
+    "weight weights sample_weight loss_weight loss_scale loss_mask loss train training trainable"
 )
 LABELS = ["label", "kto_tag"]
 MEDIA = re.compile(
@@ -66,7 +66,7 @@ CONTEXTS = _words(
 SPEAKERS = ["role", "speaker", "author", "sender", "from"]
 UTTERANCES = ["text", "content", "message", "body", "value"]
 # Nothing says where these go, and the model would learn to make up an answer without them.
-PROMPT_PARTS = [*_words("input instruction instructions history documents"), *CONTEXTS]
+PROMPT_PARTS = [*_words("input instruction instructions history document documents"), *CONTEXTS]
 # These say how a row is trained, or hold a part of its answer, in a form that isn't read.
 TRAINING_HINTS = _words("mask tool_calls function_call")
 IDENTIFIER = re.compile(r"(.*_)?(id|index|idx|no|№|date|time|url)|unnamed:?_\d+|")
