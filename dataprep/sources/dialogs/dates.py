@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from enum import IntEnum
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +48,13 @@ _DATE_NAME = re.compile(r"date|time|created|sent|posted|^ts$", re.I)
 _LATER_DATE_NAME = re.compile(
     r"updat|modif|edited|changed|^read|seen|viewed|closed|solved|deleted", re.I
 )
+# A message's place in its dialog, and its id, which may or may not count upwards.
+_PLACE_NAME = re.compile(
+    r"(turn|seq|sequence|position)(.?(id|no|num|number|index|idx))?"
+    r"|(message|msg|comment|utterance).?(no|num|number|index|idx|order)",
+    re.I,
+)
+_ID_NAME = re.compile(r"((message|msg|comment|utterance|reply|post).?)?id", re.I)
 _DAY_SECONDS = 86_400
 _EXACT_IN_A_FLOAT = 2**53
 # Seconds since 1970 passed this in 2001. A smaller number is a score or a duration.
@@ -166,7 +174,7 @@ def date_column(
     names: Sequence[str], sample: Sequence[Mapping[str, Any]], dialog_column: str
 ) -> str | None:
     """The column that tells when each message was written. One whose dates differ within a dialog
-    wins over one with the date of the dialog."""
+    wins over one with the date of the dialog, and so does a column that numbers the messages."""
     found = []
     for name in names:
         if _LATER_DATE_NAME.search(name):
@@ -182,7 +190,57 @@ def date_column(
             if any(len(keys) > 1 for keys in by_dialog.values()):
                 return name
             found.append(name)
+    for name in names:
+        if _numbers_out_of_order(name, sample, dialog_column):
+            return name
     return found[0] if found else None
+
+
+def _numbers_out_of_order(
+    name: str, sample: Sequence[Mapping[str, Any]], dialog_column: str
+) -> bool:
+    """Whether a column such as "turn" or "message_id" shows that the file's order is wrong."""
+    if not _PLACE_NAME.fullmatch(name) and not _ID_NAME.fullmatch(name):
+        return False
+    by_dialog: dict[str, list[float]] = {}
+    for record in sample:
+        key = order_key(str(record.get(name)).strip()[:64])
+        if key.kind == Kind.NUMBER:
+            by_dialog.setdefault(str(record.get(dialog_column)), []).append(key.day_first or 0)
+    steps = [step for numbers in by_dialog.values() for step in pairwise(numbers)]
+    falls = sum(later < earlier for earlier, later in steps)
+    rises = sum(later > earlier for earlier, later in steps)
+    # Ids that both rise and fall may be random, and places that recur may have started again.
+    if _ID_NAME.fullmatch(name) or any(len(set(n)) < len(n) for n in by_dialog.values()):
+        return falls > 0 and not rises
+    return falls > 0
+
+
+def falling_dates(items: Sequence[Mapping[str, Any]], name: str) -> int:
+    """How often the date under a key falls from a message to the next. 0 unless every message has
+    a date there, and the dates never rise."""
+    if not _DATE_NAME.search(name) or _LATER_DATE_NAME.search(name):
+        return 0
+    keys: list[OrderKey] = []
+    for item in items:
+        key = order_key(str(item.get(name)).strip()[:64])
+        if not _is_date(key, name):
+            return 0
+        if keys and key.day_first == key.month_first and _is_later(key, keys[-1]):
+            return 0  # the usual list, which is known after two dates
+        keys.append(key)
+    falls = []
+    for reading in np.array([key[1:] for key in keys], float).T:
+        if not np.isnan(reading).any():
+            steps = np.diff(reading)
+            # A time of day falls at midnight.
+            is_in_doubt = (steps > 0).any() or is_time_of_day(reading).any()
+            falls.append(0 if is_in_doubt else int((steps < 0).sum()))
+    return min(falls, default=0)
+
+
+def _is_later(key: OrderKey, other: OrderKey) -> bool:
+    return (key.day_first or 0) > max(other.day_first or 0, other.month_first or 0)
 
 
 def _is_date(key: OrderKey, column: str) -> bool:

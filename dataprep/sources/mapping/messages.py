@@ -7,6 +7,7 @@ from dataprep.core.aliases import Json
 from dataprep.core.conversation import AS_CONTEXT, MESSAGE_GAP, BareCalls, Message, is_context
 from dataprep.core.wording import quoted
 from dataprep.options import SKIP, ReadOptions
+from dataprep.sources.dialogs.dates import falling_dates
 from dataprep.sources.mapping.cells import BadRow, first_of
 from dataprep.sources.mapping.columns import normalized
 from dataprep.sources.mapping.content_parts import Content, read_content, text_of
@@ -64,6 +65,7 @@ class MessageReader:
         messages: list[Message] = []
         follows_skipped, note_roles = False, list[str | None]()
         lost_an_answer = False
+        items, _ = self.oldest_first(items)
         for item, is_note in self._items(items, is_history):
             speaker = first_of(item, *SPEAKER_KEYS)
             role = self.roles.get(str(speaker).strip().casefold())
@@ -90,6 +92,24 @@ class MessageReader:
             _check_trainable(messages, lost_an_answer)
         return messages
 
+    def oldest_first(self, items: list[Any]) -> tuple[list[Any], str | None]:
+        """The list, reversed if its dates run backwards, and then also the key of those dates."""
+        if len(items) < 2 or not all(isinstance(item, dict) for item in items):
+            return items, None
+        start = 1 if self._role(items[0]) == "system" else 0
+        # Clocks differ a little, so one fall after an opening prompt shows nothing.
+        least_falls = 2 if self._role(items[start]) == "user" else 1
+        for key in map(str, items[start]):
+            if (
+                normalized(key) not in self._ignored
+                and falling_dates(items[start:], key) >= least_falls
+            ):
+                return items[:start] + items[start:][::-1], key
+        return items, None
+
+    def _role(self, item: Json) -> str | None:
+        return self.roles.get(str(first_of(item, *SPEAKER_KEYS)).strip().casefold())
+
     def _items(self, items: list[Any], is_history: bool) -> Iterator[tuple[Json, bool]]:
         """Each message, and whether it is an internal note. A mark on an item that holds a whole
         exchange covers its prompt too, or that prompt would join the next exchange's."""
@@ -103,7 +123,7 @@ class MessageReader:
     def _is_note(self, item: Json) -> bool:
         if self._ignored:
             item = {k: v for k, v in item.items() if normalized(str(k)) not in self._ignored}
-        return is_private(item)
+        return is_private(item, is_message=True)
 
     def _read(self, item: Json, role: str) -> Iterator[Message]:
         value = first_of(item, *CONTENT_KEYS)

@@ -1,7 +1,9 @@
 """Refuse an input with a column that bears on training, where that column can't be read as it is
 meant. Only the user knows whether such a column matters, so each refusal has a way out for both."""
 
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from dataprep.core.shell import shell_word
@@ -10,7 +12,7 @@ from dataprep.errors import DataprepError
 from dataprep.options import ReadOptions
 from dataprep.sources.mapping import names as known
 from dataprep.sources.mapping.by_row import expects_history, is_history
-from dataprep.sources.mapping.cells import is_blank
+from dataprep.sources.mapping.cells import BadRow, is_blank, parse_nested
 from dataprep.sources.mapping.columns import (
     ColumnLookup,
     Columns,
@@ -18,6 +20,7 @@ from dataprep.sources.mapping.columns import (
     is_kto_layout,
     normalized,
 )
+from dataprep.sources.mapping.messages import MessageReader
 from dataprep.sources.mapping.truth import spelling, truth
 from dataprep.sources.mapping.weights import (
     is_bad_kto_label,
@@ -30,6 +33,8 @@ Sample = Sequence[Mapping[str, Any]]
 # So much of a cell's start is looked for in the row's messages.
 _COMPARED_CHARS = 200
 _BY_HAND = "If the answers need it, write it into the prompts."
+# An id, an address or a file's name, which only says where an answer came from.
+_REFERENCE = re.compile(r"[!-~]{1,200}|.{1,100}\.(pdf|docx?|txt|md|html?)", re.I)
 _MINUS_ONE = ("-1", "-1.0")
 
 
@@ -48,7 +53,7 @@ def check_unread(
         read.discard(columns.history or "")
     others = ColumnLookup(names, options).names
     unread = [name for name in others if name not in read and _values(name, sample)]
-    warnings = []
+    warnings = _backward_lists(sample, columns, options)
     for name in unread:
         key, values = normalized(name), _values(name, sample)
         if key in known.PROMPT_PARTS and not columns.dialog and options.input_column != "none":
@@ -70,6 +75,20 @@ def check_unread(
             f"add --response-column {quoted([columns.chosen])}."
         )
     return warnings
+
+
+def _backward_lists(sample: Sample, columns: Columns, options: ReadOptions) -> list[str]:
+    """A warning, if a list of messages is read from its end."""
+    reader = MessageReader(options)
+    for cell in _values(columns.messages, sample):
+        with suppress(BadRow):
+            items = parse_nested(cell, "messages")
+            if isinstance(items, list) and (key := reader.oldest_first(items)[1]):
+                return [
+                    f"where {quoted([key])} runs backwards, a dialog is read from its end. To keep "
+                    f"the order of the file, add --ignore-column {_word(key)}."
+                ]
+    return []
 
 
 def check_records(records: Sample, options: ReadOptions) -> list[str]:
@@ -196,6 +215,8 @@ def _check_prompt_part(name: str, sample: Sample, columns: Columns) -> None:
             continue
         said = " ".join(_texts([record.get(column) for column in columns.required.names]))
         if all(text.strip()[:_COMPARED_CHARS] in said for text in _texts(record[name])):
+            continue
+        if normalized(name) == "document" and _REFERENCE.fullmatch(str(record[name]).strip()):
             continue
         cause = f"{quoted([name])} may be a part of the prompt, and nothing says where it goes"
         if not isinstance(record[name], str):

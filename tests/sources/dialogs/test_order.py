@@ -127,3 +127,36 @@ def test_a_file_that_is_in_order_stays_so_without_a_word(column, times):
 def test_text_that_would_sort_wrongly_is_refused(times):
     with pytest.raises(DataprepError, match="neither numbers, nor dates that can be read"):
         read(export(times), **OPTIONS)
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "order"),
+    [
+        ("message_id", (7, 9, 10, 31), (3, 2, 1, 0)),
+        ("turn", (0, 0, 1, 1), (3, 2, 1, 0)),
+        ("turn", (0, 1, 2, 3), (2, 0, 3, 1)),
+        ("message_id", (90, 40, 70, 10), (0, 1, 2, 3)),
+        ("turn", (1, 2, 1, 2), (0, 1, 2, 3)),
+        ("score", (4, 3, 2, 1), (0, 1, 2, 3)),
+    ],
+)
+def test_numbered_messages_need_no_dates(name, numbers, order):
+    rows = [(1, *TURNS[index], numbers[index]) for index in order]
+    path = write_csv("data", rows, ("ticket", "role", "text", name))
+    assert read_texts(path, dialog_column="ticket") == IN_ORDER
+
+
+def test_a_list_of_messages_whose_dates_fall_is_read_from_its_end():
+    def record(turns, days):
+        dated = zip(turns, days, strict=True)
+        return {
+            "messages": [
+                {"role": r, "content": c, "created_at": f"2026-01-0{d}"} for (r, c), d in dated
+            ]
+        }
+
+    backward = record(TURNS[::-1], (4, 3, 3, 1))
+    assert read_texts([backward]) == IN_ORDER
+    assert read_texts([backward], ignore_column=["created_at"])[0] == [("A2", "Q2", "A1", "Q1")]
+    assert read_texts([record(TURNS, (1, 2, 3, 4))]) == IN_ORDER
+    assert read_texts([record(TURNS, (2, 1, 1, 1))]) == IN_ORDER
