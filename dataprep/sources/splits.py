@@ -38,6 +38,11 @@ def _named(path: PurePath) -> tuple[str | None, bool]:
     )
     words = [word for word in re.findall(r"[^\W\d]+", spaced.casefold()) if word not in _FILLERS]
     found = [_SPLITS[word] for word in words if word in _SPLITS]
+    # After "train", the other words tell what the rows are about: "train_unit_tests".
+    if found and _SPLITS.get(words[0]) == "train":
+        is_topic = words[-1] in ("tests", "testing") or words[-2:] == ["unit", "test"]
+        if is_topic or words[-1] not in _SPLITS:
+            return "train", len(words) == 1
     return (found[-1] if found else None), len(words) == 1
 
 
