@@ -16,6 +16,7 @@ from dataprep.errors import DataprepError
 from dataprep.pipeline.spec import SourceSpec
 from dataprep.sources.chunks import OpenedInput, PlacedChunk
 from dataprep.sources.inputs import Use
+from dataprep.sources.mapping.unread import may_be_unread
 from dataprep.sources.open import FoundFiles, Source, find_files, open_files
 from dataprep.sources.prompts import open_prompts
 from dataprep.sources.streams import InputFile
@@ -141,15 +142,19 @@ def _fit_every_file(flags: Sequence[str], found: Sequence[FoundFiles]) -> bool:
     for flag, value in zip(flags[::2], flags[1::2], strict=False):
         if flag == "--where" or (flag.endswith("-column") and flag != "--ignore-column"):
             changes[flag.removeprefix("--").replace("-", "_")] = value
-    if not changes:
+    # Another file may have a place for the column, as Alpaca's layout has for "input".
+    ignored = flags[1] if flags[0] == "--ignore-column" and may_be_unread(flags[1]) else None
+    if not changes and not ignored:
         return True
     for files, options, use, finder in found:
         for file in files:
             try:
                 with ExitStack() as stack:
-                    open_files([file], replace(options, **changes), use, finder, stack)
+                    source = open_files([file], replace(options, **changes), use, finder, stack)
+                if ignored in source.inputs[0].columns.names:
+                    return False
             except DataprepError as error:
-                if not error.ways_out:  # else the file has a second fault, with its own advice
+                if changes and not error.ways_out:  # a second fault has its own advice
                     return False
     return True
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dataprep.core.wording import counted, quoted
 from dataprep.errors import DataprepError
@@ -70,10 +70,25 @@ def read_header(rows: Sequence[list[str]], options: ReadOptions) -> Header:
         if not is_known and not named and reads_like_data(names):
             raise DataprepError(
                 f"the first row reads like data, not column names: {quoted(names, 3)}. "
-                "Add --no-header, or name the columns with --prompt-column and --response-column."
+                "Add --no-header, or name the columns with --prompt-column and --response-column.",
+                ways_out=_without_header(rows[row:], options),
             )
     sample = [dict(zip(names, cells, strict=False)) for cells in rows[row + 1 :]]
     columns, warnings = guess_columns(names, sample, options)
     if titles := sum(map(bool, filled[: max(row, 0)])):
         warnings.append(f"skipped {counted(titles, 'title row')} above the header.")
     return Header(row, names, columns, warnings)
+
+
+def _without_header(rows: Sequence[list[str]], options: ReadOptions) -> list[list[str]]:
+    """The flags that read a table whose first row is data."""
+    try:
+        read_header(rows, replace(options, no_header=True))
+    except DataprepError as error:
+        if error.ways_out:
+            return [["--no-header", *flags] for flags in error.ways_out]
+        texts = [str(number) for number, cell in enumerate(rows[0], 1) if " " in cell.strip()]
+        if len(texts) > 1:
+            return [["--no-header", "--prompt-column", texts[0], "--response-column", texts[1]]]
+        return [["--no-header", "--text-column", text] for text in texts]
+    return [["--no-header"]]

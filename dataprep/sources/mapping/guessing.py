@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 from dataprep.core.wording import quoted
@@ -20,7 +21,7 @@ from dataprep.sources.mapping.columns import (
     plain_text,
     with_optional,
 )
-from dataprep.sources.mapping.dialects import EXCHANGE_KEYS
+from dataprep.sources.mapping.dialects import EXCHANGE_KEYS, ROLE_NAMES
 from dataprep.sources.mapping.truth import truth
 from dataprep.sources.mapping.unread import check_unread
 
@@ -29,6 +30,13 @@ _KNOWN_NAMES = {*known.PROMPTS, *known.ANSWERS, *known.SPEAKERS, *known.MESSAGES
 # Two words, a mark that ends a sentence, or a few characters of a script that has no spaces.
 _PHRASE = re.compile(r"\S\s+\S|\w[?!.。？！]$|[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{4}")
 _LONGEST_NAME = 40
+_MOST_NAME_WORDS = 4
+_NAME_PARTICLE = re.compile(
+    r"\b(van|von|der?|den|del|della|d[aiou]|dos|l[ae]|te[nr]|bin|ibn|[ae]l|y)[ -]"
+    r"|\bd['’]|,? [JS]r\.$"
+)
+_PERSON_COLUMN = re.compile(r"(.*_)?(customer|client|user|reviewer|author|person|contact|name|by)")
+_DIALOG_COLUMN = re.compile(r"ticket|dialog|conv|thread|chat|session|case|issue")
 _ITEM_KEYS = ("role", "from", "content", "parts", *(prompt for prompt, _ in EXCHANGE_KEYS))
 _LIST_OF_MESSAGES = re.compile(rf"""\s*\[\s*\{{.*['"]({"|".join(_ITEM_KEYS)})['"]""", re.S)
 
@@ -79,10 +87,13 @@ def _by_content(
 ) -> Columns:
     is_log = all(any(key in header for key in keys) for keys in (known.SPEAKERS, known.UTTERANCES))
     if is_log and not options.prompt_column:
+        role = next(filter(None, map(header.get, known.SPEAKERS)))
+        body = next(filter(None, map(header.get, known.UTTERANCES)))
         raise DataprepError(
             f"the columns {quoted(header.names)} look like one message a row. Name the column "
             "that tells dialogs apart with --dialog-column, or train on plain text with "
-            "--text-column."
+            "--text-column.",
+            ways_out=[*_as_export(header, sample, options, role, body), ["--text-column", body]],
         ) from None
     texts = [name for name in header.names if _holds_text(name, sample)]
     prompt = header.named(options, "prompt_column")
@@ -114,12 +125,17 @@ def _by_content(
         guessed = [name for name in texts if name in unnamed]
         is_sure = not has_known_name and all(_holds_free_text(name, sample) for name in guessed)
     if not is_sure:
-        raise _no_guess(header, sample, unknown, first, second)
+        raise _no_guess(header, sample, options, unknown, first, second)
     return with_optional(Columns(prompt=first, answer=second), header, options)
 
 
 def _no_guess(
-    header: ColumnLookup, sample: Sample, unknown: UnknownColumns, first: str, second: str
+    header: ColumnLookup,
+    sample: Sample,
+    options: ReadOptions,
+    unknown: UnknownColumns,
+    first: str,
+    second: str,
 ) -> UnknownColumns:
     """The refusal of two columns of text that may or may not be a prompt and its answer."""
     others = [name for name in header.names if name not in (first, second)]
@@ -129,7 +145,13 @@ def _no_guess(
         return UnknownColumns(
             f"{quoted([first])} holds a few names, as a column of speakers does. If each row is "
             "one message, name its columns with --dialog-column, --role-column and --text-column. "
-            "If each is a pair, name them with --prompt-column and --response-column."
+            "If each is a pair, name them with --prompt-column and --response-column. "
+            "For plain text, give --text-column alone.",
+            ways_out=[
+                *_as_export(header, sample, options, first, second),
+                ["--prompt-column", first, "--response-column", second],
+                ["--text-column", second],
+            ],
         )
     if normalized(first) in known.ANSWERS or normalized(second) in known.PROMPTS:
         first, second = second, first
@@ -139,6 +161,38 @@ def _no_guess(
         "them with --prompt-column and --response-column.",
         ways_out=[flags],
     )
+
+
+def _as_export(
+    header: ColumnLookup, sample: Sample, options: ReadOptions, role: str, text: str
+) -> list[list[str]]:
+    """The flags that read one message a row. None fit unless some column tells dialogs apart."""
+    dialog_columns = []
+    for name in header.names:
+        ids = _cells(name, sample)
+        is_named = _DIALOG_COLUMN.search(normalized(name)) or normalized(name).endswith("id")
+        if is_named and name not in (role, text) and len(set(ids)) < len(ids):
+            dialog_columns.append(name)
+    if not dialog_columns:
+        return []
+    dialog = min(dialog_columns, key=lambda name: not _DIALOG_COLUMN.search(normalized(name)))
+    flags = ["--dialog-column", dialog, "--role-column", role, "--text-column", text]
+    roles = ROLE_NAMES | options.role_names
+    speakers = list(dict.fromkeys(cell.casefold() for cell in _cells(role, sample)))
+    strangers = [speaker for speaker in speakers if speaker not in roles]
+    if not strangers:
+        return [flags]
+    present = {roles.get(speaker) for speaker in speakers}
+    missing = [side for side in ("user", "assistant") if side not in present]
+    # Each stranger fills a side that nobody has. Only the user knows which of two is which.
+    if len(strangers) != len(missing):
+        return []
+    ways_out = []
+    for sides in permutations(missing):
+        ways_out.append(list(flags))
+        for speaker, side in zip(strangers, sides, strict=True):
+            ways_out[-1] += ["--role", f"{speaker}={side}"]
+    return ways_out
 
 
 def _with_word_gaps(name: str) -> str:
@@ -165,13 +219,18 @@ def _holds_speakers(name: str, sample: Sample) -> bool:
 def _holds_free_text(name: str, sample: Sample) -> bool:
     """Whether a column holds what people write, and not ids, names, dates or a few categories."""
     cells = _cells(name, sample)
-    phrases = {cell for cell in cells if _is_phrase(cell)}
+    is_of_people = bool(_PERSON_COLUMN.fullmatch(normalized(name)))
+    phrases = {cell for cell in cells if _is_phrase(cell, is_of_people)}
     return 2 * len(phrases) > len(cells)
 
 
-def _is_phrase(cell: str) -> bool:
+def _is_phrase(cell: str, is_of_people: bool) -> bool:
     if len(cell) <= _LONGEST_NAME:
-        is_name = cell.istitle() and len(cell.split()) <= 3 and cell[-1].isalpha()
+        words = _NAME_PARTICLE.sub("", cell).split() or [cell]
+        is_capitalized = len(words) <= _MOST_NAME_WORDS and all(word[0].isupper() for word in words)
+        # Under a heading such as "customer", "bob smith" is a name too.
+        is_short = is_of_people and len(words) == 2
+        is_name = (is_capitalized or is_short) and words[-1][-1].isalpha()
         if is_name or order_key(cell).kind == Kind.DATE:
             return False
     return bool(_PHRASE.search(cell))
