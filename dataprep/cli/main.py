@@ -45,7 +45,8 @@ Config = Annotated[
 ]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A prepared folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")]
+# Outputs are text, since a `Path` would spell s3://bucket as s3:/bucket in the refusal.
+Html = Annotated[str | None, typer.Option(metavar="FILE", help="Also write the report as a page.")]
 ReplacePage = Annotated[
     bool, typer.Option("--overwrite", help="Let --html replace a page that dataprep didn't write.")
 ]
@@ -84,7 +85,7 @@ def build(
     inputs: Inputs = None,
     config: Config = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: <stem>.prepared here.")
+        str | None, typer.Option(metavar="DIR", help="Default: <stem>.prepared here.")
     ] = None,
     overwrite: Annotated[
         bool,
@@ -206,7 +207,7 @@ def show(
 def convert(
     inputs: Inputs = None,
     config: Config = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: stdout.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Default: stdout.")] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace --out, unless it is an input.")
     ] = False,

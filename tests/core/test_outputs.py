@@ -42,9 +42,15 @@ def files():
         ("convert --config mix.toml --out mix.toml --overwrite", "mix.toml is also an input"),
         ("audit a.jsonl --tokenizer bytes --html mine.html", "mine.html exists, so it stays"),
         ("audit a.jsonl --tokenizer bytes --html b.jsonl --overwrite", "is not an HTML page"),
-        ("build a.jsonl --tokenizer bytes --out s3://bucket/x", "is an address"),
-        ("audit a.jsonl --tokenizer bytes --html gs://bucket/x.html", "is an address"),
-        ("convert a.jsonl --out hf://datasets/me/x.jsonl", "is an address"),
+        ("build a.jsonl --tokenizer bytes --out s3://bucket/x", "s3://bucket/x is an address"),
+        (
+            "audit a.jsonl --tokenizer bytes --html gs://bucket/x.html",
+            "gs://bucket/x.html is an address",
+        ),
+        (
+            "convert a.jsonl --out hf://datasets/me/x.jsonl",
+            "hf://datasets/me/x.jsonl is an address",
+        ),
     ],
 )
 def test_refusal(arguments, said, files, cli):
