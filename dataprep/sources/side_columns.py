@@ -147,7 +147,9 @@ class SideColumns:
     def marked(self, parsed: ParsedPart, wanted: str | None, holds_out: bool) -> Marked:
         """See `Marks.read`."""
         count = len(parsed.records)
-        return self.marks.read(lambda name: _cells(parsed, (name,)), count, wanted, holds_out)
+        holders = tuple(name for name in self.marks.holders if _may_hold_a_mark(parsed, name))
+        marks = self.marks._replace(holders=holders)
+        return marks.read(lambda name: _cells(parsed, (name,)), count, wanted, holds_out)
 
     def groups(self, parsed: ParsedPart) -> Strings | None:
         return _cells(parsed, self.group) if self.group else None
@@ -186,6 +188,19 @@ def _cells(parsed: ParsedPart, path: CellPath) -> Strings:
         column = table[path[0]].combine_chunks().cast(pa.large_string())
         return Strings(column.fill_null("")).stripped()
     return Strings.of([_text(record, path) for record in parsed.records]).stripped()
+
+
+def _may_hold_a_mark(parsed: ParsedPart, name: str) -> bool:
+    """Spelling every "metadata" object as text doubles the time to read, and few have a mark."""
+    for record in parsed.quick_records or parsed.records:
+        if record is None:  # the quick parser failed here
+            return True
+        cell = record.get(name) if isinstance(record, dict) else None
+        if isinstance(cell, str) or (
+            isinstance(cell, dict) and private_columns(list(map(str, cell)))
+        ):
+            return True
+    return False
 
 
 def _filled_records(parsed: ParsedPart, name: str) -> list[Any]:
