@@ -46,6 +46,7 @@ def test_a_command_fits_every_file(first, second, prompts, inputs, cli):
     ("table", "expected"),
     [
         ("ticket,role,text\n1,customer,Q\n1,agent,A\n", [["Q", "A"], ["Q"]]),
+        ("ticket,role,text\n1,visitor,Q\n1,bot,A\n1,agent,B\n", [["Q", "A\nB"], ["Q"]]),
         ("role,text\nuser,Q\nassistant,A\n", [["Q"]]),
         (
             "chat_id,who,said\n" + "1,Ann,Hi\n1,Bob,Yo\n" * 2,

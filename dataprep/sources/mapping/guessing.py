@@ -37,6 +37,11 @@ _NAME_PARTICLE = re.compile(
 )
 _PERSON_COLUMN = re.compile(r"(.*_)?(customer|client|user|reviewer|author|person|contact|name|by)")
 _DIALOG_COLUMN = re.compile(r"ticket|dialog|conv|thread|chat|session|case|issue")
+# These are only advised, in a command that the user sees before running it.
+_LIKELY_ROLES = {
+    **dict.fromkeys(("agent", "support", "operator", "admin", "staff"), "assistant"),
+    **dict.fromkeys(("visitor", "guest", "caller", "end-user", "requester"), "user"),
+}
 _ITEM_KEYS = ("role", "from", "content", "parts", *(prompt for prompt, _ in EXCHANGE_KEYS))
 _LIST_OF_MESSAGES = re.compile(rf"""\s*\[\s*\{{.*['"]({"|".join(_ITEM_KEYS)})['"]""", re.S)
 
@@ -179,6 +184,10 @@ def _as_export(
     flags = ["--dialog-column", dialog, "--role-column", role, "--text-column", text]
     roles = ROLE_NAMES | options.role_names
     speakers = list(dict.fromkeys(cell.casefold() for cell in _cells(role, sample)))
+    for speaker in speakers:
+        if speaker not in roles and speaker in _LIKELY_ROLES:
+            roles[speaker] = _LIKELY_ROLES[speaker]
+            flags += ["--role", f"{speaker}={roles[speaker]}"]
     strangers = [speaker for speaker in speakers if speaker not in roles]
     if not strangers:
         return [flags]
