@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ from dataprep.errors import DataprepError
 from dataprep.pipeline.spec import SourceSpec
 from dataprep.sources.chunks import OpenedInput, PlacedChunk
 from dataprep.sources.inputs import Use
-from dataprep.sources.open import Source, open_inputs
+from dataprep.sources.mapping.unread import may_be_unread
+from dataprep.sources.open import FoundFiles, Source, find_files, open_files
 from dataprep.sources.prompts import open_prompts
 from dataprep.sources.streams import InputFile
 
@@ -117,16 +118,58 @@ def _redacting_errors(specs: Sequence[SourceSpec]) -> Iterator[None]:
 
 
 @contextmanager
+def _advising_what_fits(found: Sequence[FoundFiles]) -> Iterator[None]:
+    """A refusal advises flags for one file, but a flag applies to every file."""
+    try:
+        yield
+    except DataprepError as error:
+        if sum(len(source.files) for source in found) > 1:
+            fitting = [flags for flags in error.ways_out if _fit_every_file(flags, found)]
+            unfit = [flags[0] for flags in error.ways_out if flags not in fitting]
+            if unfit:
+                error.ways_out = fitting
+                error.args = (
+                    f"{error} But {unfit[0]} would apply to the other files too. Give this file "
+                    "that option as a source of its own in --config.",
+                )
+        raise
+
+
+def _fit_every_file(flags: Sequence[str], found: Sequence[FoundFiles]) -> bool:
+    if "--no-header" in flags:  # another file's header would be trained as a row
+        return False
+    changes: dict[str, Any] = {}
+    for flag, value in zip(flags[::2], flags[1::2], strict=False):
+        if flag == "--where" or (flag.endswith("-column") and flag != "--ignore-column"):
+            changes[flag.removeprefix("--").replace("-", "_")] = value
+    # Another file may have a place for the column, as Alpaca's layout has for "input".
+    ignored = flags[1] if flags[0] == "--ignore-column" and may_be_unread(flags[1]) else None
+    if not changes and not ignored:
+        return True
+    for files, options, use, finder in found:
+        for file in files:
+            try:
+                with ExitStack() as stack:
+                    source = open_files([file], replace(options, **changes), use, finder, stack)
+                if ignored in source.inputs[0].columns.names:
+                    return False
+            except DataprepError as error:
+                if changes and not error.ways_out:  # a second fault has its own advice
+                    return False
+    return True
+
+
+@contextmanager
 def open_corpus(specs: Sequence[SourceSpec], excluded: Sequence[Any], use: Use) -> Iterator[Corpus]:
     with _redacting_errors(specs), ExitStack() as stack:
-        sources = [
-            stack.enter_context(
-                open_inputs(
-                    s.inputs, s.reading, "validation" if s.is_validation else use, s.val_file
-                )
+        found = [
+            find_files(
+                s.inputs, s.reading, "validation" if s.is_validation else use, s.val_file, stack
             )
             for s in specs
         ]
+        stack.enter_context(_advising_what_fits(found))
+        sources = [open_files(*files, stack) for files in found]
         prompts = TestPrompts()
         for test_set in excluded:
             with open_prompts(test_set, specs[0].reading) as source:
