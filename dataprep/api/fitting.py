@@ -1,9 +1,11 @@
 """Predict GPU memory for the batches of a prepared folder, or for batches of known shapes."""
 
+import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +62,8 @@ class OwnRows(NamedTuple):
 
 def resolve_recipe(given: Mapping[str, Any], model: str | None, world_size: int | None) -> Recipe:
     """`given` has fields of `Recipe`. `world_size` is the one that was asked for, if any."""
+    if model and not given.get("gpu") and "architecture" in given:  # it was read from a live model
+        raise UsageError('This machine has no GPU to predict for. Name one, as in gpu="3090".')
     if not given.get("gpu") or not model:
         raise UsageError("A prediction needs both --model and --gpu, such as --gpu 3090.")
     cards.card(given["gpu"])
@@ -69,12 +73,18 @@ def resolve_recipe(given: Mapping[str, Any], model: str | None, world_size: int 
             f"--gpu names {count} cards, and --world-size {world_size}. Leave out --world-size."
         )
     recipe = Recipe(**{**given, "world_size": count or world_size or 1})
+    recipe = replace(recipe, has_triton=_has_triton())
     recipe.check()
     if recipe.sharding == "auto":
         return replace(recipe, sharding="ddp" if recipe.world_size > 1 else "none")
     if recipe.world_size == 1 and recipe.sharding != "none" and "world_size" not in given:
         raise UsageError(f"--sharding {recipe.sharding} needs several GPUs, as in --gpu 2x3090.")
     return recipe
+
+
+def _has_triton() -> bool:
+    """torch brings it along on Linux, and not on Windows."""
+    return platform.system() != "Windows" or find_spec("triton") is not None
 
 
 def with_ranks(options: BatchOptions, recipe: Recipe) -> BatchOptions:

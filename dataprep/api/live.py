@@ -102,8 +102,9 @@ def measured_rows(trainer: Any) -> TrainerRows:
     rows = measure_rows(trainer)
     if not rows.is_complete or rows.train is None:
         raise DataprepError(
-            "The trainer's dataset is a stream or is missing, so its worst batch is unknown. Name "
-            'that batch, as in dataprep.fit(trainer=trainer, shape="1x4096").'
+            "The trainer's dataset is a stream or is missing, so its worst batch is unknown. Give "
+            "the trainer a dataset that has a length, or have one batch predicted, as in "
+            'dataprep.fit(trainer=trainer, shape="1x4096").'
         )
     return rows
 

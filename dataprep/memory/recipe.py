@@ -62,6 +62,7 @@ class Recipe(FitOptions):
     # Whether a batch with no padding may get the math attention kernel. dataprep's batches don't.
     has_stock_attention: bool = False
     has_own_loss: bool = False
+    has_triton: bool = True
     evaluating_ranks: int = 0
     evaluates_with_cache: bool = False
     # As in DPO: after each forward pass, a second one without gradients gives the reference.

@@ -92,6 +92,8 @@ class TraceSpec:
     loss: str = "full"
     # The layers that Liger replaces beside the loss, as `liger.py` names them.
     liger_layers: tuple[str, ...] = ()
+    # Without Triton, as on Windows, trl computes each tile of its fused loss in fp32 copies.
+    has_triton: bool = True
     label_smoothing: float = 0.0
     # Whether the trainer computes a loss of its own, which no fused one can replace.
     has_own_loss: bool = False

@@ -5,7 +5,8 @@ import torch
 
 import dataprep
 from dataprep import DataprepError, DataprepWarning
-from dataprep.memory import attention, remedies
+from dataprep.api import fitting
+from dataprep.memory import attention, losses, remedies
 from dataprep.memory.recipe import Recipe
 from tests import tiny
 from tests.training.harness import arguments
@@ -124,3 +125,13 @@ def test_a_recipe_that_dies_whatever_the_memory_is_refused(recipe, said):
 def test_fp16_is_no_remedy_for_models_that_overflow_it(kind, is_advised):
     found = remedies._changing_the_training(Recipe(gpu="t4"), tiny.config(kind).to_dict())
     assert any("fp16" in remedy.change.values() for remedy in found) == is_advised
+
+
+def test_without_triton_the_fused_loss_holds_copies_of_its_tile(monkeypatch):
+    if not losses.trl_tiled_loss():
+        pytest.skip("this trl has no tiled head")
+    tiny.config("gpt_neox", vocab_size=100_000).save_pretrained("model")
+    asked = {"model": "model", "shape": "1x1024", "gpu": "3090", "loss": "fused"}
+    with_triton, tile = dataprep.fit(**asked).allocated_bytes, 4 * 1024 * 32768
+    monkeypatch.setattr(fitting, "_has_triton", lambda: False)
+    assert dataprep.fit(**asked).allocated_bytes > with_triton + 3 * tile

@@ -246,3 +246,11 @@ def test_the_cache_that_trainer_fails_to_turn_off_counts_in_evaluation():
     # Keys and values in fp32, of four layers with four heads, for source and target.
     cache = 2 * 4 * 4 * 4 * 64 * 256 * (45 + 20)
     assert cache / 2 < peak(True) - peak(False) <= cache
+
+
+def test_rows_that_are_not_tokenized_and_a_missing_card_are_named():
+    rows = datasets.Dataset.from_dict({"text": ["a", "b"]})
+    with pytest.raises(DataprepError, match="can't load its train_dataset: No columns"):
+        figures(runs.plain_trainer(keywords={"train_dataset": rows}))
+    with pytest.raises(DataprepError, match="no GPU to predict for"):
+        figures(runs.plain_trainer(), gpu=None)

@@ -129,9 +129,10 @@ def _loss(model: Any, spec: TraceSpec, tile: int, stack: ExitStack) -> losses.Lo
             "--lora-targets, or use --loss full.",
             ways_out=[["--loss", "full"]],
         )
-    if spec.cuda or not (of_trl := losses.trl_tiled_loss()):
+    if (spec.cuda and spec.has_triton) or not (of_trl := losses.trl_tiled_loss()):
         return losses.TiledLoss(partial(fused.add_tiled_head, tile=tile))
-    # trl's own code for the CPU. As one tile, it is right for batches of up to a tile's tokens.
+    # trl's own code without Triton. As one tile, it is right for batches of up to a tile's tokens,
+    # and too high for larger ones.
     stack.enter_context(patch("trl.kernels.chunked_logprob.TOKEN_CHUNK_SIZE", 2**62))
     return of_trl
 

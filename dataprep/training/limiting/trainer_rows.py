@@ -1,6 +1,8 @@
 """What a trainer's rows are, and which shapes they take with and without a budget."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -179,7 +181,13 @@ def measure_rows(trainer: Any) -> TrainerRows:
     args, facts = trainer.args, TrainerFacts.of(trainer)
     padding_labels = PaddingLabels(facts)
 
-    def split(name: str, loader: Any, batch_size: int, most_examples: int) -> SplitRows | None:
+    def split(
+        name: str, make_loader: Callable[[], Any], batch_size: int, most_examples: int
+    ) -> SplitRows | None:
+        try:
+            loader = make_loader()
+        except ValueError as error:  # as for a dataset that isn't tokenized
+            raise DataprepError(f"The trainer can't load its {name}: {error}") from None
         examples = Examples.of(loader, batch_size, facts, padding_labels, args.device)
         if examples is None:
             return None
@@ -190,15 +198,13 @@ def measure_rows(trainer: Any) -> TrainerRows:
     rows_per_step = batch_size * args.gradient_accumulation_steps
     with isolation.unrecorded(trainer), isolation.keeping_attributes(trainer.accelerator):
         if trainer.train_dataset is not None:
-            train = split(
-                "train_dataset", trainer.get_train_dataloader(), batch_size, rows_per_step
-            )
+            train = split("train_dataset", trainer.get_train_dataloader, batch_size, rows_per_step)
         if isinstance(trainer.eval_dataset, dict):
             for key in trainer.eval_dataset:
-                loader = trainer.get_eval_dataloader(key)
+                loader = partial(trainer.get_eval_dataloader, key)
                 evaluation.append(split(f'eval_dataset["{key}"]', loader, eval_size, eval_size))
         elif trainer.eval_dataset is not None:
-            loader = trainer.get_eval_dataloader()
+            loader = trainer.get_eval_dataloader
             evaluation.append(split("eval_dataset", loader, eval_size, eval_size))
     measured = [rows for rows in evaluation if rows]
     has_train = train is not None or trainer.train_dataset is None
