@@ -17,7 +17,7 @@ from tests.training.oracle import (
     weights,
     weights_after_random_batches,
 )
-from tests.training.test_trainer import all_ids, flat
+from tests.training.trainer.test_trainer import all_ids, flat
 from tests.training.two_ranks import ROWS_PER_STEP
 
 KINDS = ("qwen2", "t5")
