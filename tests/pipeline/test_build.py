@@ -153,7 +153,7 @@ def test_a_folder_of_earlier_rules_is_not_called_up_to_date(monkeypatch, cli):
         write_csv(f"{name}.csv", rows[:count], ("question", "answer", "public"))
         with monkeypatch.context() as earlier:
             earlier.setattr("dataprep.pipeline.resume.RULES", "1")
-            earlier.setattr("dataprep.sources.marks.private_columns", lambda names: [])
+            earlier.setattr("dataprep.sources.marks.private_columns", lambda names, **_: [])
             assert cli("build", f"{name}.csv", "--tokenizer", "bytes").code == 0
     assert "Wrote" in cli("build", "same.csv", "--tokenizer", "bytes").err
     run = cli("build", "other.csv", "--tokenizer", "bytes")

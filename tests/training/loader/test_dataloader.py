@@ -38,7 +38,8 @@ def as_lists(batches):
 def test_the_largest_batch_is_the_reported_one(kind, pack, seed, prepared):
     data, options = prepared(kind), {"max_tokens": 300 + 37 * seed, "seed": seed, "pack": pack}
     reported = data.report(**options).to_dict()["plan"]["worst_batch"]
-    loader, held_out = data.loader(**options), list(data.loader("validation", **options))
+    loader = data.loader(model=tiny.model(kind), **options)
+    held_out = list(data.loader("validation", **options))
     for _ in range(3):
         batches = list(loader)
         sizes = [(cost(b, kind == "t5"), b["input_ids"].shape[1]) for b in batches + held_out]
@@ -79,8 +80,10 @@ def test_weighted_steps_give_the_gradient_of_one_big_batch(kind, prepared):
 
 @pytest.mark.parametrize("options", [{}, {"pack": True}, {"rank": 1, "world_size": 2}])
 def test_resuming_at_every_step_gives_the_same_batches(options, prepared):
+    model = tiny.model("qwen2")
+
     def new():
-        return prepared("qwen2").loader(max_tokens=BUDGET, **options)
+        return prepared("qwen2").loader(max_tokens=BUDGET, model=model, **options)
 
     loader, batches, states = new(), [], []
     for _ in range(2):
@@ -103,7 +106,8 @@ def test_with_rows_per_step_the_steps_are_plain_random_batches(kind, pack, prepa
     expected = weights_after_random_batches(tiny.model(kind), data, 8, 2, 0.1)
     for budget in (200, 800):
         model, batching = tiny.model(kind), {"max_tokens": budget, "rows_per_step": 8, "pack": pack}
-        loader, optimizer = data.loader(**batching), torch.optim.SGD(model.parameters(), 0.1)
+        loader = data.loader(model=model, **batching)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
         scheduler = transformers.get_scheduler("linear", optimizer, 0, 2 * loader.steps_per_epoch)
         costs = []
         for step in (*loader.steps(), *loader.steps()):
