@@ -35,7 +35,8 @@ def with_template(name: str, template: Path | None, needs_jinja: bool, folder: P
 
 def compare(folder: Path, few: Path, whole: Path, tokenizer: str, processes: int) -> str:
     def ours(path: Path) -> measure.Run:
-        return measure.build(folder, path, "--tokenizer", tokenizer)
+        # The rival also tokenizes languages that the vocabulary lacks.
+        return measure.build(folder, path, "--tokenizer", tokenizer, "--max-unknown", 1)
 
     def rival(path: Path) -> float:
         return measure.run("-m", "benchmarks.rival", tokenizer, path, processes).seconds
