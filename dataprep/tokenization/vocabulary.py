@@ -62,7 +62,10 @@ class Vocabulary:
 
     @cached_property
     def _tables(self) -> tuple[Ints, Mask]:
-        by_id = list(map(self.tokenizer.id_to_token, range(self.tokenizer.get_vocab_size())))
+        # With the added tokens, older releases of `tokenizers` count a repeated token only once.
+        size = self.tokenizer.get_vocab_size(with_added_tokens=False)
+        size = max(size, max(self.added, default=0) + 1)
+        by_id = list(map(self.tokenizer.id_to_token, range(size)))
         if None in by_id:  # the ids have gaps, so the highest lies beyond their count
             highest = max(self.tokenizer.get_vocab().values())
             by_id += map(self.tokenizer.id_to_token, range(len(by_id), highest + 1))

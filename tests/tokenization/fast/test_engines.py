@@ -160,3 +160,9 @@ def test_a_vocabulary_with_gaps_in_its_ids_has_a_width_for_each(tmp_path):
     tokenizer = Tokenizer(models.BPE({"a": 0, "b": 1, "ab": 7}, [("a", "b")]))
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     assert Vocabulary(tmp_path / "tokenizer.json").widths[[0, 1, 7]].tolist() == [1, 1, 2]
+
+
+def test_a_vocabulary_that_lists_a_token_twice_has_a_width_for_each_id(tmp_path):
+    tokenizer = Tokenizer(models.Unigram([("a", -1.0), ("a", -1.0), ("bc", -1.0), ("def", -1.0)]))
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    assert Vocabulary(tmp_path / "tokenizer.json").widths.tolist() == [1, 1, 2, 3]
