@@ -32,6 +32,8 @@ from dataprep.training.limiting.trainers import TrainerFacts
 from dataprep.training.trainer.patching import replaced
 
 _METRICS, _TOKENS_SEEN = "_metrics", "_total_train_tokens"
+# The batch's number, a metric's name, its value, and the value's weight.
+_Value = tuple[int, str, float, float]
 
 
 @dataclass
@@ -134,12 +136,14 @@ class SideMetrics:
 
     def _average(self, batches: list[Batch], records: list[Record], is_training: bool) -> None:
         trainer = self._trainer
-        values = []  # the batch's number, a metric's name, its value, and the value's weight
+        values: list[_Value] = []
         for record in records:
             for name, appended in record.metrics.items():
                 weight = self._weight(name, record)
                 for value in appended:
                     values.append((record.piece.rows[0].batch, name, float(value), weight))
+        if self._facts.kind in ("sft", "dpo") and _trl_version() < (1, 3):
+            values = _with_equal_ranks(values, "entropy")
         tokens = sum(_tokens_seen(batch) for batch in batches)
         by_batch: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
         for of_rank, tokens_of_rank in from_every_rank(trainer, (values, tokens)):
@@ -180,6 +184,20 @@ class SideMetrics:
 def _trl_version() -> tuple[int, int]:
     major, minor, *_ = sys.modules["trl"].__version__.split(".")
     return int(major), int(minor)
+
+
+def _with_equal_ranks(values: list[_Value], metric: str) -> list[_Value]:
+    """For a mean of the ranks' means: this rank's weights add up to 1 in each batch."""
+    totals: dict[int, float] = defaultdict(float)
+    for number, name, _, weight in values:
+        if name == metric:
+            totals[number] += weight
+    scaled = []
+    for number, name, value, weight in values:
+        if name == metric and weight:
+            weight /= totals[number]
+        scaled.append((number, name, value, weight))
+    return scaled
 
 
 def _tokens_seen(batch: Batch) -> int:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import torch
 import trl
 from accelerate import DistributedType, FullyShardedDataParallelPlugin, PartialState
+from packaging.version import Version
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 import dataprep
@@ -16,6 +17,8 @@ from tests.training.limiting.test_same_run import LORA, CallsSuper
 TWO_RANKS = {"ddp_backend": "gloo", "per_device_eval_batch_size": 4}
 # Both ranks have rows of their own in the last batch. Otherwise trl drops one rank's metrics there.
 FULL_EVALUATION = {**TWO_RANKS, "per_device_eval_batch_size": 5}
+# Only trl 1.15 can be handed the pieces' outputs, and then drops that rank's metrics as it would.
+SFT = TWO_RANKS if Version(trl.__version__) >= Version("1.15") else FULL_EVALUATION
 # Tight, so that the ranks need different numbers of pieces.
 CASES = {
     "ddp": (48, lambda: runs.plain_trainer(**TWO_RANKS)),
@@ -26,7 +29,7 @@ CASES = {
     "ddp, dpo": (96, lambda: runs.trl_trainer("DPO", keywords=LORA, **TWO_RANKS)),
     "ddp, reward subclass": (96, lambda: runs.trl_trainer("Reward", CallsSuper, **FULL_EVALUATION)),
     "fsdp": (48, lambda: with_fsdp(runs.plain_trainer(**TWO_RANKS))),
-    "fsdp, sft": (48, lambda: with_fsdp(runs.trl_trainer("SFT", **TWO_RANKS))),
+    "fsdp, sft": (48, lambda: with_fsdp(runs.trl_trainer("SFT", **SFT))),
 }
 
 
