@@ -166,15 +166,19 @@ def test_the_largest_budget_cuts_no_batch_that_fits():
     assert figures(runs.plain_trainer(gradient_accumulation_steps=1))["max_tokens"] == 4 * 45
 
 
-def test_adapters_count_however_they_were_added():
+@pytest.mark.parametrize("added", ["by transformers", "as an idle second"])
+def test_adapters_count_however_they_were_added(added):
     wide = peft.LoraConfig(r=512, target_modules="all-linear")
-    unwrapped, with_a_second = runs.model(), peft.get_peft_model(runs.model(), LORA)
-    unwrapped.add_adapter(wide)
-    with_a_second.add_adapter("idle", wide)
-    for model in (unwrapped, with_a_second):
-        real = sum(weight.nbytes for weight in model.parameters())
-        predicted = figures(runs.plain_trainer(model))["parts"]["weights"]
-        assert predicted == pytest.approx(real, rel=0.001)
+    if added == "by transformers":
+        pytest.importorskip("peft", minversion="0.18.2")  # which transformers asks for here
+        model = runs.model()
+        model.add_adapter(wide)
+    else:
+        model = peft.get_peft_model(runs.model(), LORA)
+        model.add_adapter("idle", wide)
+    real = sum(weight.nbytes for weight in model.parameters())
+    predicted = figures(runs.plain_trainer(model))["parts"]["weights"]
+    assert predicted == pytest.approx(real, rel=0.001)
 
 
 def test_model_init_holds_two_models():
