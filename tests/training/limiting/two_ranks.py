@@ -18,7 +18,7 @@ TWO_RANKS = {"ddp_backend": "gloo", "per_device_eval_batch_size": 4}
 # Both ranks have rows of their own in the last batch. Otherwise trl drops one rank's metrics there.
 FULL_EVALUATION = {**TWO_RANKS, "per_device_eval_batch_size": 5}
 # Only trl 1.15 can be handed the pieces' outputs, and then drops that rank's metrics as it would.
-SFT = TWO_RANKS if Version(trl.__version__) >= Version("1.15") else FULL_EVALUATION
+TRL = TWO_RANKS if Version(trl.__version__) >= Version("1.15") else FULL_EVALUATION
 # Tight, so that the ranks need different numbers of pieces.
 CASES = {
     "ddp": (48, lambda: runs.plain_trainer(**TWO_RANKS)),
@@ -26,10 +26,10 @@ CASES = {
         48,
         lambda: runs.plain_trainer(None, runs.subclass(custom.OwnMean), **TWO_RANKS),
     ),
-    "ddp, dpo": (96, lambda: runs.trl_trainer("DPO", keywords=LORA, **TWO_RANKS)),
+    "ddp, dpo": (96, lambda: runs.trl_trainer("DPO", keywords=LORA, **TRL)),
     "ddp, reward subclass": (96, lambda: runs.trl_trainer("Reward", CallsSuper, **FULL_EVALUATION)),
     "fsdp": (48, lambda: with_fsdp(runs.plain_trainer(**TWO_RANKS))),
-    "fsdp, sft": (48, lambda: with_fsdp(runs.trl_trainer("SFT", **SFT))),
+    "fsdp, sft": (48, lambda: with_fsdp(runs.trl_trainer("SFT", **TRL))),
 }
 
 
