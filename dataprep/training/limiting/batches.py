@@ -13,7 +13,7 @@ import torch
 
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.errors import DataprepError
-from dataprep.training.limiting.trainers import TrainerFacts
+from dataprep.training.limiting.trainers import TrainerFacts, trl_version
 
 LABEL_KEYS = ("labels", "shift_labels")
 # These say where the sequences of a padding-free batch start, and are made anew for each piece.
@@ -154,8 +154,9 @@ def check_token_ids(inputs: Any, facts: TrainerFacts) -> None:
     ids: Any = inputs.get("input_ids")
     if ids is None and facts.kind == "dpo" and "prompt_input_ids" in inputs:
         raise DataprepError("limit needs the DPOTrainer of trl 1.0 or later. Upgrade trl.")
-    if ids is None and facts.kind == "kto":
-        raise DataprepError("limit needs the KTOTrainer of trl 1.8 or later. Upgrade trl.")
+    # trl 1.8 logs a sum of logits that takes in the padding, which the pieces no longer have.
+    if facts.kind == "kto" and (ids is None or trl_version() < (1, 9)):
+        raise DataprepError("limit needs the KTOTrainer of trl 1.9 or later. Upgrade trl.")
     if not torch.is_tensor(ids) or ids.ndim != 2:
         _refuse('without "input_ids" of the shape (rows, length)')
     if len(ids) % facts.sequences:

@@ -11,7 +11,6 @@ what the pieces append is set aside, and one value is made for each of the stock
 trl has no public way to its metrics, so this file alone names two of its private attributes.
 """
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -28,7 +27,7 @@ from dataprep.training.limiting.cutting import from_every_rank
 from dataprep.training.limiting.loss_check import attended_tokens, predicted_tokens
 from dataprep.training.limiting.pieces import Piece
 from dataprep.training.limiting.predictions import restore
-from dataprep.training.limiting.trainers import TrainerFacts
+from dataprep.training.limiting.trainers import TrainerFacts, trl_version
 from dataprep.training.trainer.patching import replaced
 
 _METRICS, _TOKENS_SEEN = "_metrics", "_total_train_tokens"
@@ -142,7 +141,7 @@ class SideMetrics:
                 weight = self._weight(name, record)
                 for value in appended:
                     values.append((record.piece.rows[0].batch, name, float(value), weight))
-        if self._facts.kind in ("sft", "dpo") and _trl_version() < (1, 3):
+        if self._facts.kind in ("sft", "dpo") and trl_version() < (1, 3):
             values = _with_equal_ranks(values, "entropy")
         tokens = sum(_tokens_seen(batch) for batch in batches)
         by_batch: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
@@ -166,7 +165,7 @@ class SideMetrics:
     def _weight(self, name: str, record: Record) -> float:
         """How many rows or tokens a piece's value is a mean over."""
         rows, kind = record.piece.rows, self._facts.kind
-        if kind == "sft" and name == "entropy" and _trl_version() < (1, 3):
+        if kind == "sft" and name == "entropy" and trl_version() < (1, 3):
             return sum(map(attended_tokens, rows))  # the prompt counted too
         if kind == "sft" and name in ("entropy", "mean_token_accuracy"):
             return sum(map(predicted_tokens, rows))
@@ -179,11 +178,6 @@ class SideMetrics:
         if name == "mean_token_accuracy" or name.startswith("logits/"):
             return sum(map(_answer_tokens, side))
         return len(side) if name.endswith(("/chosen", "/rejected")) else len(rows)
-
-
-def _trl_version() -> tuple[int, int]:
-    major, minor, *_ = sys.modules["trl"].__version__.split(".")
-    return int(major), int(minor)
 
 
 def _with_equal_ranks(values: list[_Value], metric: str) -> list[_Value]:

@@ -1,5 +1,6 @@
 """What `limit` must know of a trainer, and the trainers that it refuses on sight."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -72,6 +73,11 @@ def config_of(trainer: Any) -> Any:
     """The text model's config, or None for a module that has no transformers config."""
     config = getattr(unwrapped(trainer.model), "config", None)
     return text_config(trainer.model) if hasattr(config, "get_text_config") else None
+
+
+def trl_version() -> tuple[int, int]:
+    major, minor, *_ = sys.modules["trl"].__version__.split(".")
+    return int(major), int(minor)
 
 
 def _kind_of(trainer: Any) -> Kind:

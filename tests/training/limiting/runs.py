@@ -24,8 +24,7 @@ RUN = {**QUIET, **PLAIN_SGD, "num_train_epochs": 1, "logging_steps": 1, "report_
 RUN |= {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 2}
 RUN |= {"per_device_eval_batch_size": 6, "eval_strategy": "epoch"}
 JOINED = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 8}
-# Before these releases, the trainers had batches of another form.
-# KTO trains from trl 1.8, but that release logs the logits of its padding.
+# limit refuses these trainers in earlier releases.
 OLDEST_TRL = {"DPO": "1.0", "KTO": "1.9"}
 _TIMES = ("runtime", "per_second", "preparation_time")
 

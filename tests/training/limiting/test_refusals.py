@@ -155,6 +155,12 @@ def test_the_batches_of_an_older_trl(name):
     assert_refused_before_a_step(trainer, f"needs the {name}Trainer of trl .* Upgrade trl")
 
 
+def test_the_kto_trainer_that_logs_the_logits_of_its_padding(monkeypatch):
+    trainer = trl_trainer("KTO", loss_type="apo_zero_unpaired")
+    monkeypatch.setattr("trl.__version__", "1.8.0")
+    assert_refused_before_a_step(trainer, "needs the KTOTrainer of trl 1.9 or later")
+
+
 def test_a_coupling_that_is_zero_while_the_model_equals_its_reference():
     class Sorts:
         def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
