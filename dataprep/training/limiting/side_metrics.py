@@ -142,6 +142,7 @@ class SideMetrics:
                 for value in appended:
                     values.append((record.piece.rows[0].batch, name, float(value), weight))
         if self._facts.kind in ("sft", "dpo") and trl_version() < (1, 3):
+            # These releases log the mean of each rank's entropy, however many tokens a rank has.
             values = _with_equal_ranks(values, "entropy")
         tokens = sum(_tokens_seen(batch) for batch in batches)
         by_batch: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))

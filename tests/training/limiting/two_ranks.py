@@ -17,8 +17,8 @@ from tests.training.limiting.test_same_run import LORA, CallsSuper
 TWO_RANKS = {"ddp_backend": "gloo", "per_device_eval_batch_size": 4}
 # Both ranks have rows of their own in the last batch. Otherwise trl drops one rank's metrics there.
 FULL_EVALUATION = {**TWO_RANKS, "per_device_eval_batch_size": 5}
-# Only trl 1.15 can be handed the pieces' outputs, and then drops that rank's metrics as it would.
-TRL = TWO_RANKS if Version(trl.__version__) >= Version("1.15") else FULL_EVALUATION
+# From trl 1.15, limit lets trl compute its metrics, so they match in a partial last batch too.
+TRL_ARGUMENTS = TWO_RANKS if Version(trl.__version__) >= Version("1.15") else FULL_EVALUATION
 # Tight, so that the ranks need different numbers of pieces.
 CASES = {
     "ddp": (48, lambda: runs.plain_trainer(**TWO_RANKS)),
@@ -26,10 +26,10 @@ CASES = {
         48,
         lambda: runs.plain_trainer(None, runs.subclass(custom.OwnMean), **TWO_RANKS),
     ),
-    "ddp, dpo": (96, lambda: runs.trl_trainer("DPO", keywords=LORA, **TRL)),
+    "ddp, dpo": (96, lambda: runs.trl_trainer("DPO", keywords=LORA, **TRL_ARGUMENTS)),
     "ddp, reward subclass": (96, lambda: runs.trl_trainer("Reward", CallsSuper, **FULL_EVALUATION)),
     "fsdp": (48, lambda: with_fsdp(runs.plain_trainer(**TWO_RANKS))),
-    "fsdp, sft": (48, lambda: with_fsdp(runs.trl_trainer("SFT", **TRL))),
+    "fsdp, sft": (48, lambda: with_fsdp(runs.trl_trainer("SFT", **TRL_ARGUMENTS))),
 }
 
 
