@@ -13,7 +13,7 @@ from transformers.trainer_pt_utils import LengthGroupedSampler
 
 import dataprep
 from benchmarks import measure
-from dataprep.options import BatchOptions
+from dataprep.options.declarations import BatchOptions
 from dataprep.planning.plan import BatchPlan, budget_for
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

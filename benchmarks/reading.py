@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks import corpus
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.open import open_inputs
 
 SIZES = (50_000, 200_000)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import measure
 from benchmarks.corpus import SAMPLES
-from dataprep.core.hub import DEFAULT_MODEL
+from dataprep.support.hub import DEFAULT_MODEL
 
 
 def main(small: str, large: str, tokenizer: str = DEFAULT_MODEL) -> None:

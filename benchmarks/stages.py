@@ -10,10 +10,10 @@ from typing import Any
 from unittest.mock import patch
 
 import dataprep
-from dataprep.core.hub import DEFAULT_MODEL
 from dataprep.pipeline import ledger_columns, task
-from dataprep.pipeline.row_stats import RowStats
+from dataprep.pipeline.ledger_columns import RowStats
 from dataprep.sources.chunks import Chunk
+from dataprep.support.hub import DEFAULT_MODEL
 from dataprep.tokenization.causal import CausalEncoder
 from dataprep.tokenization.encoder import Encoder
 from dataprep.tokenization.fast.grouping import Grouper

@@ -13,9 +13,9 @@ from hypothesis import HealthCheck, settings
 import dataprep
 from dataprep.api import fitting
 from dataprep.cli.main import main
-from dataprep.core.hub import hub_status
 from dataprep.memory.predictor import Predictor
 from dataprep.sources import parts
+from dataprep.support.hub import hub_status
 from tests import tiny
 from tests.helpers import random_pairs, require, write_csv
 

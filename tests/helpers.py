@@ -18,7 +18,7 @@ import pytest
 import dataprep
 from dataprep.core.conversation import Conversation
 from dataprep.core.rows import Extras, Messages, Rows, Turns
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.open import open_inputs
 
 ROOT = Path(__file__).parent.parent

@@ -17,10 +17,10 @@ from typer import core as typer_core
 import dataprep
 from dataprep import DataprepError
 from dataprep.cli.main import main
-from dataprep.core import processes
 from dataprep.core.remedies import remedy
-from dataprep.core.shell import shell_word
 from dataprep.store import files
+from dataprep.support import processes
+from dataprep.support.wording import shell_word
 from tests import tiny, windows
 from tests.helpers import (
     SAMPLES,

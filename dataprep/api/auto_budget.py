@@ -14,7 +14,7 @@ from dataprep.api.planner import Planner
 from dataprep.errors import DataprepError
 from dataprep.memory.estimate import gib
 from dataprep.memory.recipe import Recipe
-from dataprep.options import BatchOptions
+from dataprep.options.declarations import BatchOptions
 from dataprep.store.files import fingerprint
 from dataprep.training.checks.live_recipe import described_gpu
 from dataprep.training.limiting.trainer_rows import TrainerRows

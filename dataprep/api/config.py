@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from dataprep.api import keywords
-from dataprep.core.aliases import Json, PathLike
-from dataprep.core.arguments import conform
-from dataprep.core.outputs import local_path
-from dataprep.core.wording import first_line, quoted
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import ADDING_UP, ReadOptions, each_value, laid_over
+from dataprep.options import keywords
+from dataprep.options.checking import conform
+from dataprep.options.declarations import ADDING_UP, ReadOptions, each_value, laid_over
 from dataprep.sources.inputs import names_of
+from dataprep.support.aliases import Json, PathLike
+from dataprep.support.outputs import local_path
+from dataprep.support.wording import first_line, quoted
 
 _PATHS = str | Iterable[str]
 _OUTPUT_KEYS = {"out": str, "html": str, "overwrite": bool}

@@ -11,18 +11,18 @@ import numpy as np
 
 from dataprep.api import fitting
 from dataprep.api.planner import FILL, Planner
-from dataprep.core.aliases import Json, PathLike
-from dataprep.core.arguments import LoadedModel, OpenedFolder
-from dataprep.core.outputs import Output
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory import cards, script
 from dataprep.memory.estimate import Estimate
 from dataprep.memory.recipe import Recipe
 from dataprep.memory.remedies import as_flags, joined
-from dataprep.options import BatchOptions, FitOptions, split_keywords
+from dataprep.options.checking import LoadedModel, OpenedFolder
+from dataprep.options.declarations import BatchOptions, FitOptions, split_keywords
 from dataprep.planning.shapes import ceil_div
 from dataprep.store.files import atomic_file
 from dataprep.store.folder import PreparedFolder
+from dataprep.support.aliases import Json, PathLike
+from dataprep.support.outputs import Output
 
 
 class _Script(NamedTuple):

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dataprep.api.planner import Planner
-from dataprep.core.aliases import Json
-from dataprep.core.model_config import is_seq2seq
-from dataprep.core.shell import shell_word
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory import cards
 from dataprep.memory.estimate import Estimate, Subject, parse_shape
 from dataprep.memory.predictor import Predictor, open_predictor
 from dataprep.memory.recipe import Recipe
 from dataprep.memory.verdict import Evaluation, FitChecker, Workload
-from dataprep.options import BatchOptions
+from dataprep.options.declarations import BatchOptions
 from dataprep.planning.shapes import Shapes, ceil_div, distinct_rows
+from dataprep.support.aliases import Json
+from dataprep.support.hub import is_seq2seq
+from dataprep.support.wording import shell_word
 
 
 class Model(NamedTuple):

@@ -6,12 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from dataprep.api import keywords, operations
+from dataprep.api import operations
 from dataprep.api.fit_request import read_fit_request
 from dataprep.api.prepared import Prepared
 from dataprep.api.results import Fit, Report
-from dataprep.core.aliases import PathLike
-from dataprep.core.arguments import (
+from dataprep.errors import DataprepError, DataprepWarning, UsageError
+from dataprep.options import keywords
+from dataprep.options.checking import (
     LoadedModel,
     MadeTrainer,
     Off,
@@ -19,13 +20,13 @@ from dataprep.core.arguments import (
     TrainerArguments,
     checked,
 )
-from dataprep.core.outputs import Output
-from dataprep.errors import DataprepError, DataprepWarning, UsageError
-from dataprep.options import NoteName, Optimizer
+from dataprep.options.declarations import NoteName, Optimizer
 from dataprep.reporting.views.fit import NO_SCRIPT
 from dataprep.reporting.views.progress import progress_bar
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest
+from dataprep.support.aliases import PathLike
+from dataprep.support.outputs import Output
 from dataprep.training.checks.preflight_result import Preflight
 from dataprep.training.extras import require_torch
 

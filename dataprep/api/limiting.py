@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any, Literal
 
-from dataprep.core.arguments import checked
 from dataprep.errors import UsageError
+from dataprep.options.checking import checked
 from dataprep.training.extras import require_torch
 
 MaxTokens = int | Literal["auto"] | None

@@ -12,19 +12,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dataprep.api import fitting
 from dataprep.api.config import Request, read_request
 from dataprep.api.planner import Planner
-from dataprep.core.aliases import PathLike, Progress
-from dataprep.core.outputs import Output, local_path
-from dataprep.core.wording import counted, printable_json
 from dataprep.errors import DataprepError
 from dataprep.memory.recipe import Recipe
-from dataprep.options import BatchOptions, ReadOptions, SelectionOptions, split_keywords
-from dataprep.pipeline import conversion, driver
+from dataprep.options.declarations import (
+    BatchOptions,
+    ReadOptions,
+    SelectionOptions,
+    split_keywords,
+)
+from dataprep.pipeline import conversion, run
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.reporting.views.progress import progress_bar
 from dataprep.sources.inputs import as_list, stem
 from dataprep.store.files import atomic_file
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import is_prepared_folder, partial_folder
+from dataprep.support.aliases import PathLike, Progress
+from dataprep.support.outputs import Output, local_path
+from dataprep.support.wording import counted, printable_json
 
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures
@@ -70,7 +75,7 @@ def build_folder(
         return planner.folder.manifest.batching
 
     with progress_bar(progress) as update:
-        built = driver.build(spec, path, overwrite, update, choose_batching)
+        built = run.build(spec, path, overwrite, update, choose_batching)
     message = f"{path} is up to date." if built.was_up_to_date else f"Wrote {path}."
     if built.resumed_chunks:
         message += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
@@ -99,7 +104,7 @@ def audit_inputs(
     request = read_request(inputs, config, options)
     page = _page(request, html, overwrite or request.outputs.get("overwrite", False))
     spec = _spec(request, config, options, page, executor)
-    with progress_bar(progress) as update, driver.audit(spec, update) as folder:
+    with progress_bar(progress) as update, run.audit(spec, update) as folder:
         planner = _make_planner(folder, spec, update)
         return planner.report(spec.gates.non_defaults(), is_audit=True), page
 

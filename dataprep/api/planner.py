@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from dataprep.core.aliases import Json
 from dataprep.errors import DataprepError
-from dataprep.options import BatchOptions, GateOptions, split_keywords
+from dataprep.options.declarations import BatchOptions, GateOptions, split_keywords
 from dataprep.planning.plan import BatchPlan, Lengths, budget_for, check_packable
 from dataprep.planning.shapes import BatchShape, batch_cost
 from dataprep.store import ledger
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest
+from dataprep.support.aliases import Json
 from dataprep.training.checks import compatibility
 from dataprep.training.loader.feed import Feed
 

@@ -8,11 +8,11 @@ from transformers import Seq2SeqTrainer
 
 from dataprep.api import live
 from dataprep.api.planner import FILL, Planner
-from dataprep.core.aliases import Json
-from dataprep.core.loaded_model import unwrapped
 from dataprep.errors import DataprepError
 from dataprep.memory.attention import avoid_math_kernel
-from dataprep.options import OPTIMIZERS, BatchOptions
+from dataprep.options.declarations import OPTIMIZERS, BatchOptions
+from dataprep.support.aliases import Json
+from dataprep.support.loaded_model import unwrapped
 from dataprep.training.checks.compatibility import model_faults
 from dataprep.training.checks.live_optimizer import optimizer_of
 from dataprep.training.checks.live_recipe import not_of_transformers, notes

@@ -8,13 +8,13 @@ from inspect import signature
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from dataprep.api.keywords import LoaderKeywords, PlanKeywords, ReportKeywords, TrainerKeywords
 from dataprep.api.planner import Planner
 from dataprep.api.results import Plan, Report
-from dataprep.core.aliases import PathLike
-from dataprep.core.arguments import LoadedModel, LoadedTokenizer, OpenedFolder, checked
 from dataprep.errors import DataprepWarning, UsageError
+from dataprep.options.checking import LoadedModel, LoadedTokenizer, OpenedFolder, checked
+from dataprep.options.keywords import LoaderKeywords, PlanKeywords, ReportKeywords, TrainerKeywords
 from dataprep.store.folder import PreparedFolder
+from dataprep.support.aliases import PathLike
 from dataprep.training.extras import require_torch
 from dataprep.training.loader.collator import Collator
 from dataprep.training.loader.feed import Feed
@@ -206,7 +206,7 @@ class Prepared:
         require_torch()
         from dataprep.api import auto_budget
         from dataprep.training.checks import leaks
-        from dataprep.training.trainer import arguments, keywords
+        from dataprep.training.trainer import arguments, callback
         from dataprep.training.trainer.batch_dataset import Run
 
         if batching.get("world_size") not in (None, args.world_size):
@@ -254,4 +254,4 @@ class Prepared:
             feeds["validation"] = other.evaluation_feed(self._manifest, plan, model)
         elif "validation" in self._manifest.splits:
             feeds["validation"] = Feed(self._folder, plan, "validation", model)
-        return keywords.trainer_keywords(model, args, self._folder, feeds, run)
+        return callback.trainer_keywords(model, args, self._folder, feeds, run)

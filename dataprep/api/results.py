@@ -6,14 +6,14 @@ from functools import cached_property, partial
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from dataprep.core.aliases import Json, PathLike
-from dataprep.core.arguments import checked
-from dataprep.core.wording import quoted
 from dataprep.errors import UsageError
+from dataprep.options.checking import checked
 from dataprep.planning.epoch import batches_of
 from dataprep.planning.plan import BatchPlan
 from dataprep.reporting.views.fit import print_fit
 from dataprep.reporting.views.terminal import as_text
+from dataprep.support.aliases import Json, PathLike
+from dataprep.support.wording import quoted
 
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures

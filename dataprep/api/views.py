@@ -2,8 +2,7 @@
 
 from dataprep.reporting.views.fit import NO_SCRIPT, print_reasons, print_verdict
 from dataprep.reporting.views.progress import progress_bar
-from dataprep.reporting.views.rows import print_rows
-from dataprep.reporting.views.terminal import make_console
+from dataprep.reporting.views.terminal import make_console, print_rows
 
 __all__ = [
     "NO_SCRIPT",

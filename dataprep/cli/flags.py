@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from dataprep.options import Options, flag
+from dataprep.options.declarations import Options, flag
 
 Command = TypeVar("Command", bound=Callable[..., None])
 # These also get a --no- form, since they may be on by default or by a folder's stored options.

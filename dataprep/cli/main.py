@@ -14,11 +14,8 @@ from dataprep import __version__
 from dataprep.cli import output
 from dataprep.cli.flags import given, with_flags
 from dataprep.cli.short_help import ShortHelp
-from dataprep.core.outputs import Output
-from dataprep.core.shell import WITH_STAND_INS
-from dataprep.core.wording import os_failure, printable
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import (
+from dataprep.options.declarations import (
     BatchOptions,
     ContentOptions,
     FitOptions,
@@ -28,6 +25,8 @@ from dataprep.options import (
     RunOptions,
     SelectionOptions,
 )
+from dataprep.support.outputs import Output
+from dataprep.support.wording import WITH_STAND_INS, os_failure, printable
 
 app = typer.Typer(
     help="Prepare fine-tuning data, and know the worst batch before training starts.",
@@ -101,7 +100,7 @@ def build(
     **options: Any,
 ) -> None:
     """Read, tokenize, truncate, write Arrow shards, and print the report."""
-    from dataprep.core.tokenizer_process import tokenizer_process
+    from dataprep.support.processes import tokenizer_process
 
     with tokenizer_process():
         from dataprep.api import operations
@@ -128,7 +127,7 @@ def audit(
     **options: Any,
 ) -> None:
     """Say what is in the data and what to set. Tokenizes as build does, but writes no shards."""
-    from dataprep.core.tokenizer_process import tokenizer_process
+    from dataprep.support.processes import tokenizer_process
 
     with tokenizer_process():
         from dataprep.api import operations

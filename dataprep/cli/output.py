@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from dataprep.core.outputs import Output
-from dataprep.core.shell import shell_word
-from dataprep.core.wording import printable
 from dataprep.errors import DataprepError
+from dataprep.support.outputs import Output
+from dataprep.support.wording import printable, shell_word
 
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures

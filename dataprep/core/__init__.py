@@ -1,1 +1,1 @@
-"""What passes between the stages, and what several of them need."""
+"""What passes between the stages."""

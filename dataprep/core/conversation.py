@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from dataprep.core.aliases import Json
+from dataprep.support.aliases import Json
 
 Message = Json
 

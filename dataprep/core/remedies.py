@@ -3,8 +3,7 @@
 import re
 
 from dataprep.core import reasons
-from dataprep.core.shell import shell_word
-from dataprep.core.wording import percent
+from dataprep.support.wording import percent, shell_word
 
 _ALARMING_SHARE = 0.05
 # The first pattern that a reason holds gives its remedy, with `{}` for the pattern's group.

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep.core.aliases import Json
 from dataprep.core.arrays import Strings, as_binary
 from dataprep.core.conversation import TEXT_ROLE, Conversation, Message, Rejection
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.errors import DataprepError
-from dataprep.options import ROLES
+from dataprep.options.declarations import ROLES
+from dataprep.support.aliases import Json
 
 Roles = tuple[str, ...]
 # Pieces to join into one text for a row: a string is fixed text, a number is that message's text.

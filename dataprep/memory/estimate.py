@@ -7,9 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep.core.aliases import Json
-from dataprep.core.model_config import position_limit
-from dataprep.core.shell import shell_word
 from dataprep.errors import UsageError
 from dataprep.memory import remedies
 from dataprep.memory.cards import AMPERE, GIB
@@ -24,8 +21,11 @@ from dataprep.memory.verdict import (
     Workload,
     greatest_cost,
 )
-from dataprep.options import FitOptions
+from dataprep.options.declarations import FitOptions
 from dataprep.planning.shapes import BatchShape, batch_cost, ceil_div
+from dataprep.support.aliases import Json
+from dataprep.support.hub import position_limit
+from dataprep.support.wording import shell_word
 
 NOT_MODELLED = (
     "Offloading",

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as functional
 
 from dataprep.core.codes import IGNORED_LABEL
-from dataprep.core.loaded_model import text_config, unwrapped
+from dataprep.support.loaded_model import text_config, unwrapped
 
 
 class Loss(Protocol):

@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 import loky
 import numpy as np
 
-from dataprep.core import hub
-from dataprep.core.aliases import Json
-from dataprep.core.model_config import read_config, stop_ids
-from dataprep.core.processes import local_pool, start_worker_hiding
-from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
 from dataprep.memory.recipe import Recipe
 from dataprep.memory.timeline import Timeline
 from dataprep.memory.trace import Masking, Trace, TraceSpec
 from dataprep.planning.shapes import BatchShape
+from dataprep.support import hub
+from dataprep.support.aliases import Json
+from dataprep.support.hub import read_config, stop_ids
+from dataprep.support.processes import local_pool, start_worker_hiding
+from dataprep.support.wording import first_line
 
 
 def _start(parent: int) -> None:

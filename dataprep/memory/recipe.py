@@ -3,11 +3,11 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from dataprep.core.aliases import Json
 from dataprep.errors import UsageError
 from dataprep.memory import cards, liger
 from dataprep.memory.trace import TraceSpec
-from dataprep.options import FitOptions
+from dataprep.options.declarations import FitOptions
+from dataprep.support.aliases import Json
 
 ITEMSIZES = {"fp32": 4, "bf16": 2, "fp16": 2}
 # DeepSpeed's default `reduce_bucket_size`.

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep.core.aliases import Json
-from dataprep.core.model_config import is_seq2seq
 from dataprep.errors import DataprepError
 from dataprep.memory.cards import AMPERE
 from dataprep.memory.optimizers import state_sizes
 from dataprep.memory.recipe import ITEMSIZES, Recipe
 from dataprep.memory.verdict import Assessment, FitChecker, Workload, greatest_cost
-from dataprep.options import flag
+from dataprep.options.declarations import flag
+from dataprep.support.aliases import Json
+from dataprep.support.hub import is_seq2seq
 
 TOGETHER = "Several together"
 

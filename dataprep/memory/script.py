@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from dataprep.core.aliases import Json
-from dataprep.core.model_config import is_seq2seq
-from dataprep.core.shell import shell_word
 from dataprep.errors import UsageError
 from dataprep.memory.estimate import Solution, gib
 from dataprep.memory.recipe import Recipe
 from dataprep.memory.verdict import CUDA_CONTEXT
-from dataprep.options import DTYPE_NAMES, OPTIMIZERS
+from dataprep.options.declarations import DTYPE_NAMES, OPTIMIZERS
+from dataprep.support.aliases import Json
+from dataprep.support.hub import is_seq2seq
+from dataprep.support.wording import shell_word
 
 # The rows of an optimizer step, where neither the folder nor a flag gives them.
 ROWS_PER_STEP = 16

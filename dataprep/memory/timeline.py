@@ -10,9 +10,8 @@ import numpy as np
 from dataprep.memory.allocator import Peaks, replay
 from dataprep.memory.recipe import TrainingLoop
 from dataprep.memory.state.fsdp import Fsdp1Rank, FsdpRank
-from dataprep.memory.state.log import AllocationLog
 from dataprep.memory.state.split import SplitPart
-from dataprep.memory.state.whole import DdpRank, WholeModel
+from dataprep.memory.state.whole import AllocationLog, DdpRank, WholeModel
 from dataprep.memory.state.zero import Zero2Rank, Zero3Rank
 from dataprep.memory.trace import Category, Event, Trace, TraceSpec
 from dataprep.planning.shapes import BatchShape

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep.core.aliases import Json
 from dataprep.memory.allocator import Peaks
 from dataprep.memory.cards import GIB
 from dataprep.memory.predictor import Predictor, Worst
 from dataprep.memory.recipe import Recipe
 from dataprep.memory.timeline import Timeline
 from dataprep.planning.shapes import BatchShape, batch_cost
+from dataprep.support.aliases import Json
 
 # Published runs show 0.14 to 1.3 GiB for the CUDA context, by driver and card.
 CUDA_CONTEXT = int(0.75 * GIB)

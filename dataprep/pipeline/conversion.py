@@ -7,23 +7,23 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dataprep.core.aliases import Progress
 from dataprep.core.codes import Note
-from dataprep.core.outputs import Output
 from dataprep.core.reasons import OTHER_SPLIT, PRIVATE
 from dataprep.core.remedies import alarm, with_remedy
-from dataprep.core.wording import counted
 from dataprep.pipeline.corpus import open_corpus
 from dataprep.pipeline.curating import plan_steps
-from dataprep.pipeline.executors import Runner
 from dataprep.pipeline.input_watch import InputWatch
 from dataprep.pipeline.reasons import ReasonCount, commonest, count_reasons
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.pipeline.summary import no_usable_row
 from dataprep.pipeline.survey import Surveyor
 from dataprep.pipeline.tally import apply_steps, summarize_steps
+from dataprep.pipeline.workers import Runner
 from dataprep.sources.inputs import as_list
 from dataprep.store.manifest import RowCounts, StepSummary
+from dataprep.support.aliases import Progress
+from dataprep.support.outputs import Output
+from dataprep.support.wording import counted
 
 _REJECTIONS_SHOWN = 10
 

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from dataprep.core.rows import TEXT, USER
-from dataprep.core.wording import counted
-from dataprep.curation.exclusion import is_long_enough
+from dataprep.curation.row.exclude import is_long_enough
 from dataprep.errors import DataprepError
 from dataprep.pipeline.spec import SourceSpec
 from dataprep.sources.chunks import OpenedInput, PlacedChunk
@@ -20,6 +19,7 @@ from dataprep.sources.mapping.unread import may_be_unread
 from dataprep.sources.open import FoundFiles, Source, find_files, open_files
 from dataprep.sources.prompts import open_prompts
 from dataprep.sources.streams import InputFile
+from dataprep.support.wording import counted
 
 # However short a row is, it takes as long to build as so many bytes of ordinary rows.
 _LEAST_ROW_BYTES = 128
@@ -96,7 +96,7 @@ class Corpus:
 def redacted(sentence: str, specs: Sequence[SourceSpec]) -> str:
     if not (kinds := {kind for spec in specs for kind in spec.reading.redact or ()}):
         return sentence
-    from dataprep.curation.rewriting.redact import Redact
+    from dataprep.curation.row.redact import Redact
 
     return Redact(tuple(kinds)).in_sentence(sentence)
 

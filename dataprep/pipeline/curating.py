@@ -9,20 +9,19 @@ import numpy as np
 
 from dataprep.core import reasons
 from dataprep.core.arrays import Strings
-from dataprep.core.heap import release_freed_memory
 from dataprep.core.ragged import Ints
 from dataprep.core.rows import NO_ROW
-from dataprep.core.wording import counted
-from dataprep.curation.duplicates import find_duplicates
-from dataprep.curation.exclusion import Exclude, is_long_enough
-from dataprep.curation.near_duplicates import DropNearDuplicates, NearDuplicateIndex
-from dataprep.curation.sampling import beyond_sample
-from dataprep.curation.short_prompts import ExcludeShort
-from dataprep.curation.splitting import HoldOut, split_rows
-from dataprep.curation.steps import Drop, Rewriting, Settle, Step
-from dataprep.options import ReadOptions, SelectionOptions
+from dataprep.curation.corpus.dedupe import find_duplicates
+from dataprep.curation.corpus.near_duplicates import DropNearDuplicates, NearDuplicateIndex
+from dataprep.curation.corpus.sample import beyond_sample
+from dataprep.curation.corpus.split import HoldOut, split_rows
+from dataprep.curation.row.exclude import Exclude, ExcludeShort, is_long_enough
+from dataprep.curation.step import Drop, Rewriting, Settle, Step
+from dataprep.options.declarations import ReadOptions, SelectionOptions
 from dataprep.pipeline.corpus import Corpus
 from dataprep.pipeline.survey import StepsOf, Survey, Surveyor
+from dataprep.support.processes import release_freed_memory
+from dataprep.support.wording import counted
 
 # One group of near-duplicates that is this large gets a warning.
 _HUGE_GROUP_SHARE, _HUGE_GROUP_ROWS = 0.1, 20
@@ -73,11 +72,11 @@ def _may_be_drawn(corpus: Corpus, val_size: float) -> Iterator[bool]:
 def _rewriting(options: ReadOptions) -> Iterator[Rewriting]:
     # Their libraries are imported only when they are needed.
     if options.clean:
-        from dataprep.curation.rewriting.clean import Clean
+        from dataprep.curation.row.clean import Clean
 
         yield Clean(options)
     if options.redact:
-        from dataprep.curation.rewriting.redact import Redact
+        from dataprep.curation.row.redact import Redact
 
         yield Redact(tuple(options.redact), options.system)
 

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from dataprep.core.heap import release_freed_memory
 from dataprep.errors import ResumableError
 from dataprep.pipeline import resume, task
 from dataprep.pipeline.curating import plan_steps
@@ -18,6 +17,7 @@ from dataprep.store import files
 from dataprep.store.files import Checksum
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest, ledger_name
 from dataprep.store.workspace import Workspace
+from dataprep.support.processes import release_freed_memory
 from dataprep.tokenization.spec import TokenizationSpec
 
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from dataprep.core.aliases import Progress
 from dataprep.core.tokenizer_facts import TokenizerFacts
-from dataprep.core.tokenizer_process import tokenizer_process
-from dataprep.options import ContentOptions
+from dataprep.options.declarations import ContentOptions
 from dataprep.pipeline import task
 from dataprep.pipeline.corpus import Corpus, open_corpus
-from dataprep.pipeline.executors import Runner, open_runner
 from dataprep.pipeline.input_watch import InputWatch
 from dataprep.pipeline.spec import BuildSpec
+from dataprep.pipeline.workers import Runner, open_runner
 from dataprep.sources import parts
 from dataprep.store import files
+from dataprep.support.aliases import Progress
+from dataprep.support.processes import tokenizer_process
 from dataprep.tokenization import cache, loading
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from dataprep.core.ragged import Ints
 from dataprep.core.rows import NO_ROW, Rows
-from dataprep.curation.minhash import Signatures, sign
-from dataprep.curation.near_duplicates import NearDuplicateIndex
-from dataprep.options import REDACTORS, ReadOptions, SelectionOptions
+from dataprep.curation.corpus.minhash import Signatures, sign
+from dataprep.curation.corpus.near_duplicates import NearDuplicateIndex
+from dataprep.options.declarations import REDACTORS, ReadOptions, SelectionOptions
 from dataprep.store.manifest import Sighting
 
 # About so much text is probed, in chunks that are spread over the whole input.
@@ -31,8 +31,8 @@ class Probe(NamedTuple):
 
 
 def probe(rows: Rows, hashes: Ints, reading: ReadOptions, options: SelectionOptions) -> Probe:
-    from dataprep.curation.rewriting.clean import Clean
-    from dataprep.curation.rewriting.redact import Redact
+    from dataprep.curation.row.clean import Clean
+    from dataprep.curation.row.redact import Redact
 
     live = np.flatnonzero(rows.is_live)
     is_tried = np.zeros(len(rows), bool)

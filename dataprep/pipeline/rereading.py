@@ -13,9 +13,8 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from dataprep.core.rows import Rows
-from dataprep.core.wording import preview
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.pipeline.ledger_columns import row_preview
 from dataprep.sources.chunks import Chunk
 from dataprep.sources.dialogs.records import DialogPart
@@ -25,6 +24,7 @@ from dataprep.sources.streams import InputFile
 from dataprep.store.files import checksum
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import InputSummary
+from dataprep.support.wording import preview
 
 
 class Original(NamedTuple):
@@ -96,8 +96,8 @@ def _unchanged_file(summary: InputSummary, folder: Path) -> Path | None:
 
 
 def _as_read(rows: Rows, chosen: list[int], options: ReadOptions) -> list[Original]:
-    from dataprep.curation.rewriting.clean import Clean
     from dataprep.curation.rewriting.personal import blanked
+    from dataprep.curation.row.clean import Clean
 
     is_other = np.ones(len(rows), bool)
     is_other[chosen] = False

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dataprep.core.wording import percent
-from dataprep.curation.mixing import Mix, copies_for, targets
+from dataprep.curation.corpus.mix import Mix, copies_for, targets
 from dataprep.errors import DataprepError
 from dataprep.pipeline.survey import StepsOf, Surveyor
+from dataprep.support.wording import percent
 from dataprep.tokenization.spec import TokenizationSpec
 
 # A worker holds a chunk's rows with all their copies, at 9 bytes a token.

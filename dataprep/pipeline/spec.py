@@ -6,9 +6,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dataprep.core.outputs import Output
 from dataprep.errors import UsageError
-from dataprep.options import (
+from dataprep.options.declarations import (
     BatchOptions,
     ContentOptions,
     FitOptions,
@@ -19,6 +18,7 @@ from dataprep.options import (
     split_keywords,
 )
 from dataprep.sources.inputs import as_list, names_of
+from dataprep.support.outputs import Output
 
 
 @dataclass(frozen=True)

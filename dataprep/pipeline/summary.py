@@ -7,12 +7,10 @@ from itertools import accumulate
 
 from dataprep import __version__
 from dataprep.core.codes import SPLITS
-from dataprep.core.hub import DEFAULT_MODEL
 from dataprep.core.reasons import ASKED_FOR
 from dataprep.core.remedies import ways_out, with_remedy
-from dataprep.core.wording import counted
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.pipeline.job import Job
 from dataprep.pipeline.probe import Probe, sightings
 from dataprep.pipeline.reasons import ReasonCount, commonest
@@ -22,6 +20,8 @@ from dataprep.pipeline.task import Receipt
 from dataprep.sources.inputs import names_of
 from dataprep.store.files import Checksum
 from dataprep.store.manifest import EngineSummary, InputSummary, Manifest, RowCounts, SourceSummary
+from dataprep.support.hub import DEFAULT_MODEL
+from dataprep.support.wording import counted
 from dataprep.tokenization.loading import BYTES
 
 

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep.core.aliases import Progress
 from dataprep.core.ragged import Ints, Mask
+from dataprep.curation.corpus.minhash import Signatures, sign
+from dataprep.curation.corpus.near_duplicates import NearDuplicateIndex
+from dataprep.curation.corpus.split import Openings
 from dataprep.curation.hashing import Hashes, hash_rows
-from dataprep.curation.minhash import Signatures, sign
-from dataprep.curation.near_duplicates import NearDuplicateIndex
-from dataprep.curation.splitting import Openings
-from dataprep.curation.steps import Step
+from dataprep.curation.step import Step
 from dataprep.pipeline.corpus import Corpus
-from dataprep.pipeline.executors import Runner
 from dataprep.pipeline.task import encoder_for
+from dataprep.pipeline.workers import Runner
 from dataprep.sources.chunks import Chunk
+from dataprep.support.aliases import Progress
 from dataprep.tokenization.spec import TokenizationSpec
 
 # From a chunk's index, and that of its input, to its steps in the order that they run.

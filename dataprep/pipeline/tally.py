@@ -7,8 +7,8 @@ import numpy as np
 from dataprep.core.codes import CURATION_NOTES
 from dataprep.core.reasons import FILTERED
 from dataprep.core.rows import Rows
-from dataprep.curation.steps import Settle, Step
-from dataprep.options import SKIP
+from dataprep.curation.step import Settle, Step
+from dataprep.options.declarations import SKIP
 from dataprep.sources.chunks import Chunk
 from dataprep.store.manifest import StepSummary
 

@@ -10,9 +10,8 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from dataprep.core.codes import SPLITS, Outcome
-from dataprep.core.heap import release_freed_memory
 from dataprep.core.ragged import Ints
-from dataprep.curation.steps import Step
+from dataprep.curation.step import Step
 from dataprep.pipeline.ledger_columns import ledger_columns
 from dataprep.pipeline.probe import Probe, probe
 from dataprep.pipeline.reasons import ReasonCount, count_reasons
@@ -21,6 +20,7 @@ from dataprep.sources.chunks import Chunk
 from dataprep.store import ledger, shards
 from dataprep.store.files import Checksum, write_json
 from dataprep.store.manifest import ledger_name, shard_name
+from dataprep.support.processes import release_freed_memory
 from dataprep.tokenization.causal import CausalEncoder
 from dataprep.tokenization.encoder import EncodedRows, Encoder
 from dataprep.tokenization.seq2seq import Seq2SeqEncoder

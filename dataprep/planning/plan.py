@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dataprep.core.aliases import Json
 from dataprep.core.ragged import Ints
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import BatchOptions
+from dataprep.options.declarations import BatchOptions
 from dataprep.planning.schedule import Schedule
 from dataprep.planning.shapes import BatchShape, Budget, Shapes, batch_cost, ceil_div
 from dataprep.planning.steps import StepSchedule
+from dataprep.support.aliases import Json
 
 FIXED_BATCH_ROWS = 8
 # Model types whose examples see each other in a packed row, whatever `position_ids` says.

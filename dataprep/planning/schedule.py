@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dataprep.core.ragged import Ints, Ragged
-from dataprep.planning import batching, packing
+from dataprep.planning import batching
 from dataprep.planning.epoch import PlannedBatch
 from dataprep.planning.shapes import Budget, Shapes, batch_cost
 
@@ -99,7 +99,7 @@ class Schedule:
     def _pack(self, lengths: Ints, budget: Budget) -> Ints:
         """Pack the examples, and return the lengths of the packed rows."""
         distinct, counts, self._example_keys = batching.group_by_key(lengths)
-        packs = packing.pack(distinct, counts, budget.packing_capacity)
+        packs = batching.pack(distinct, counts, budget.packing_capacity)
         # Each place in a pack takes the next example of its length.
         places = np.empty(len(lengths), np.int64)
         places[_sorted_by(batching.group_by_key(packs.values)[2], None)] = np.arange(len(lengths))

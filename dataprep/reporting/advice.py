@@ -2,13 +2,12 @@
 
 from dataclasses import fields
 
-from dataprep.core.aliases import Json
-from dataprep.core.shell import shell_word
-from dataprep.core.wording import counted, percent
-from dataprep.options import CURATION, BatchOptions, ContentOptions, ReadOptions, flag
+from dataprep.options.declarations import CURATION, BatchOptions, ContentOptions, ReadOptions, flag
 from dataprep.planning.shapes import batch_cost
 from dataprep.reporting.lengths import CANDIDATE_LIMITS, Distribution
 from dataprep.store.manifest import Manifest
+from dataprep.support.aliases import Json
+from dataprep.support.wording import counted, percent, shell_word
 
 # The share of rows that it is worth cutting, to keep a few outliers from setting the limit.
 _TOLERATED_SHARE = 0.005

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from dataprep.core import reasons, remedies
-from dataprep.core.aliases import Json
 from dataprep.core.codes import Note
-from dataprep.core.wording import counted, percent
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_note
 from dataprep.store.manifest import Manifest
+from dataprep.support.aliases import Json
+from dataprep.support.wording import counted, percent
 
 EXAMPLES = 5
 _REASONS = 10

@@ -6,9 +6,9 @@ from itertools import accumulate
 
 import polars as pl
 
-from dataprep.core.aliases import Json
 from dataprep.core.codes import Note
 from dataprep.store.folder import PreparedFolder
+from dataprep.support.aliases import Json
 
 IS_KEPT = pl.col("outcome").is_in(["kept", "truncated"])
 # Rows that were tokenized: the kept ones, and those dropped for their length.

@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from dataprep.core.aliases import Json
 from dataprep.core.ragged import Ints
 from dataprep.reporting.ledger_view import collect
+from dataprep.support.aliases import Json
 
 PERCENTILES = (50, 90, 95, 99)
 # Powers of two and the halfway points: the limits that people set.

@@ -2,13 +2,13 @@
 
 from rich.console import Console
 
-from dataprep.core.aliases import Json, PathLike
-from dataprep.core.outputs import Output
-from dataprep.core.wording import percent
 from dataprep.errors import DataprepError
-from dataprep.options import GateOptions, flag
+from dataprep.options.declarations import GateOptions, flag
 from dataprep.reporting.statistics import Statistics
 from dataprep.reporting.views import terminal
+from dataprep.support.aliases import Json, PathLike
+from dataprep.support.outputs import Output
+from dataprep.support.wording import percent
 
 
 class ReportFigures:

@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 from tokenizers import Tokenizer
 
-from dataprep.core.aliases import Json
 from dataprep.core.codes import IGNORED_LABEL, Note
 from dataprep.core.ragged import Ints
-from dataprep.core.wording import counted
 from dataprep.errors import DataprepError, UsageError
 from dataprep.pipeline.rereading import originals
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_note
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
+from dataprep.support.aliases import Json
+from dataprep.support.wording import counted
 
 _DEFAULT_COUNT = 3
 

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from dataprep.core.aliases import Json
 from dataprep.core.ragged import Ints
-from dataprep.options import BatchOptions
+from dataprep.options.declarations import BatchOptions
 from dataprep.planning import baselines
 from dataprep.planning.plan import FIXED_BATCH_ROWS, BatchPlan, Lengths
 from dataprep.planning.shapes import BatchShape, padded
@@ -17,6 +16,7 @@ from dataprep.reporting import advice, findings
 from dataprep.reporting.ledger_view import IS_MEASURED, LedgerView, collect
 from dataprep.reporting.lengths import Distribution, log_edges
 from dataprep.store.folder import PreparedFolder
+from dataprep.support.aliases import Json
 
 _SAMPLE_ROWS = 300
 _SHARES = (0.01, 0.1, 0.25, 0.5, 1)

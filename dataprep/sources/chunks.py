@@ -12,13 +12,13 @@ from dataprep.core.codes import Note
 from dataprep.core.conversation import Rejection
 from dataprep.core.reasons import MERGED_ROWS
 from dataprep.core.rows import Rows
-from dataprep.core.wording import preview
 from dataprep.errors import DataprepError, ResumableError, UsageError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.records import RecordMapper, one_record_an_instance
 from dataprep.sources.parts import ParsedPart, Part
 from dataprep.sources.side_columns import SideColumns
+from dataprep.support.wording import preview
 
 
 class _NamesItsFile(DataprepError):

@@ -11,13 +11,13 @@ from itertools import count
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from dataprep.core.wording import counted, printable, quoted
 from dataprep.errors import DataprepError
-from dataprep.options import ALL_SPLITS, ReadOptions
+from dataprep.options.declarations import ALL_SPLITS, ReadOptions
 from dataprep.sources import spool
 from dataprep.sources.formats.prose import PROSE_FILE
 from dataprep.sources.splits import names_training, splits_of, standard_name
 from dataprep.sources.streams import InputFile
+from dataprep.support.wording import counted, printable, quoted
 
 _DATA_FILE = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|parquet|xlsx)(\.(gz|zst|zstd))?", re.I)
 _STDIN = Path("/dev/stdin")

@@ -10,12 +10,12 @@ import numpy as np
 from dataprep.core import reasons
 from dataprep.core.arrays import Strings
 from dataprep.core.ragged import Mask
-from dataprep.core.wording import quoted
-from dataprep.options import ALL_SPLITS, ReadOptions
+from dataprep.options.declarations import ALL_SPLITS, ReadOptions
+from dataprep.sources.mapping.cells import truth
 from dataprep.sources.mapping.columns import ColumnLookup, normalized
 from dataprep.sources.mapping.privacy import HOLDERS, is_private, private_columns
-from dataprep.sources.mapping.truth import truth
 from dataprep.sources.splits import split_of_cell, standard_name
+from dataprep.support.wording import quoted
 
 _SPLIT_COLUMN = re.compile(r"(data_?|dataset_?|train_test_)?(split|partition)(_?name)?")
 # These often hold a topic, such as "test-prep", so a cell counts only if it is one of the words.

@@ -10,9 +10,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.bundles import bundled
 from dataprep.sources.charsets import detect_encoding
 from dataprep.sources.chunks import OpenedInput, PlacedChunk, Splits, errors_naming
@@ -26,6 +25,7 @@ from dataprep.sources.inputs import InputFinder, Use
 from dataprep.sources.parts import too_large
 from dataprep.sources.splits import standard_name
 from dataprep.sources.streams import InputFile, after_last_line, guess_lines, open_text
+from dataprep.support.wording import quoted
 
 _HEAD_BYTES = 2**20
 # With fewer, each file has shards of its own.

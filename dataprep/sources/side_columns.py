@@ -12,9 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from dataprep.core.arrays import Strings
-from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.mapping.cells import BadRow, as_text, is_blank, parse_nested
 from dataprep.sources.mapping.columns import Columns, normalized
 from dataprep.sources.mapping.privacy import private_columns
@@ -26,7 +25,8 @@ from dataprep.sources.mapping.unread import (
 )
 from dataprep.sources.marks import Marked, Marks
 from dataprep.sources.parts import ParsedPart, Part
-from dataprep.sources.where.condition import BadCondition, CellPath, Condition
+from dataprep.sql.condition import BadCondition, CellPath, Condition
+from dataprep.support.wording import quoted
 
 # Arrow spells these as `as_text` does.
 _CASTABLE = (pa.string(), pa.large_string(), pa.bool_(), pa.int32(), pa.int64())
@@ -62,7 +62,7 @@ class SideColumns:
     def among(cls, names: Sequence[str], options: ReadOptions) -> "SideColumns":
         condition, paths, group = None, {}, None
         if options.where:
-            from dataprep.sources.where.parsing import parse_condition
+            from dataprep.sql.parsing import parse_condition
 
             with _explained(f"The columns are {quoted(names, 40)}. "):
                 condition = parse_condition(options.where)

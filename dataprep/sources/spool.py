@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dataprep.core.hub import raise_if_busy
-from dataprep.core.wording import first_line, quoted
 from dataprep.errors import DataprepError
-from dataprep.options import ALL_SPLITS
+from dataprep.options.declarations import ALL_SPLITS
 from dataprep.sources.mapping.cells import without_nulls
+from dataprep.support.hub import raise_if_busy
+from dataprep.support.wording import first_line, quoted
 
 _SLICE_ROWS = 2000
 

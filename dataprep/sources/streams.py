@@ -14,8 +14,8 @@ from typing import IO, Any, cast
 import numpy as np
 import pyarrow as pa
 
-from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
+from dataprep.support.wording import first_line
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}
 _READ_BYTES = 2**20

@@ -12,7 +12,7 @@ from typing import IO, Any, TypedDict
 
 import xxhash
 
-from dataprep.core.wording import may_be_in_use
+from dataprep.support.wording import may_be_in_use
 
 TEMPORARY_SUFFIX = ".tmp"
 _RENAME_PAUSES = (0.05, 0.2, 0.75, 2.0)

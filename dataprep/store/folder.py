@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dataprep.core.aliases import PathLike
 from dataprep.errors import DataprepError
-from dataprep.options import BatchOptions
+from dataprep.options.declarations import BatchOptions
 from dataprep.store.files import checksum
 from dataprep.store.manifest import Manifest, ledger_name, shard_name
 from dataprep.store.shards import ShardReader
+from dataprep.support.aliases import PathLike
 
 _MEND = "Run the same build again to mend the folder."
 _HASHING_THREADS = 4

@@ -8,10 +8,16 @@ from typing import Any, get_args, get_origin
 from dataprep.core.codes import SPLITS
 from dataprep.core.remedies import alarm
 from dataprep.core.tokenizer_facts import TokenizerFacts
-from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.options import NOT_STORED, BatchOptions, ContentOptions, Options, ReadOptions
+from dataprep.options.declarations import (
+    NOT_STORED,
+    BatchOptions,
+    ContentOptions,
+    Options,
+    ReadOptions,
+)
 from dataprep.store.files import Checksum, write_json
+from dataprep.support.wording import first_line
 
 FORMAT = 1
 NAME = "manifest.json"

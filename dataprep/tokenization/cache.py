@@ -17,9 +17,9 @@ from typing import Any
 
 import xxhash
 
-from dataprep.core import hub
 from dataprep.core.tokenizer_facts import TokenizerFacts
-from dataprep.options import ContentOptions
+from dataprep.options.declarations import ContentOptions
+from dataprep.support import hub
 from dataprep.tokenization import loading
 
 _MOST_ENTRIES = 8

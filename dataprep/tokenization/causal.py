@@ -13,7 +13,6 @@ from dataprep.core.conversation import TEXT_ROLE, Conversation
 from dataprep.core.ragged import Mask, Ragged
 from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.errors import DataprepError
-from dataprep.tokenization.cutting import Cutter
 from dataprep.tokenization.encoder import (
     ALL_CONTEXT,
     LAST_IS_CONTEXT,
@@ -29,7 +28,7 @@ from dataprep.tokenization.fast.engines import choose_engine
 from dataprep.tokenization.reference import ReferenceEncoder, Tokens
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.templates import UnusableRow
-from dataprep.tokenization.truncation import TrimSearch, Truncator
+from dataprep.tokenization.truncation import Cutter, TrimSearch, Truncator
 
 # How many long rows are trimmed at once. Each keeps a few tokenized candidates in memory.
 _SEARCHES_AT_ONCE = 256

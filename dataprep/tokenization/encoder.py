@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep.core import slow_lane
 from dataprep.core.arrays import Strings, as_binary, as_ids
 from dataprep.core.codes import IGNORED_LABEL, Note, Outcome
 from dataprep.core.ragged import Example, Ints, Mask, Ragged
 from dataprep.core.rows import Rows
 from dataprep.errors import DataprepError
+from dataprep.tokenization import slow_lane
 from dataprep.tokenization.fast.engines import REFERENCE_ENGINE, Engine
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.vocabulary import Vocabulary

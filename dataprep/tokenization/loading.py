@@ -8,18 +8,18 @@ from typing import Any
 
 import xxhash
 
-from dataprep.core import hub
-from dataprep.core.model_config import (
+from dataprep.core.tokenizer_facts import TokenizerFacts, padding_id, vocabulary_fingerprint
+from dataprep.errors import DataprepError, UsageError
+from dataprep.options.declarations import DEFAULT_MAX_LEN, ContentOptions
+from dataprep.support import hub
+from dataprep.support.hub import (
     is_seq2seq,
     position_limit,
     read_config,
     stop_ids,
 )
-from dataprep.core.tokenizer_facts import TokenizerFacts, padding_id, vocabulary_fingerprint
-from dataprep.core.wording import first_line, quoted
-from dataprep.errors import DataprepError, UsageError
-from dataprep.options import DEFAULT_MAX_LEN, ContentOptions
-from dataprep.tokenization.end_token import add_end_token
+from dataprep.support.wording import first_line, quoted
+from dataprep.tokenization.templates import add_end_token
 
 BYTES = "bytes"
 _MODEL_FILES = ["config.json", "generation_config.json"]

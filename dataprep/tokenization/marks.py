@@ -11,8 +11,8 @@ from itertools import accumulate
 from os.path import commonprefix
 from typing import NamedTuple
 
-from dataprep.core.aliases import Json
 from dataprep.core.conversation import Message
+from dataprep.support.aliases import Json
 
 # A mark is a number between surrogates, which no valid row holds. Python's repr escapes them.
 _MARK = re.compile(r"(?:\udc00|\\udc00)([(|)])([0-9]+)(?:\udc02|\\udc02)")

@@ -4,18 +4,18 @@ import re
 
 import numpy as np
 
-from dataprep.core import slow_lane
 from dataprep.core.arrays import Strings, surround
 from dataprep.core.codes import Note
 from dataprep.core.conversation import Message, is_context
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import Roles, Rows, TextFormat, Turns
 from dataprep.errors import DataprepError
-from dataprep.tokenization.cutting import char_start, middle_cut
+from dataprep.tokenization import slow_lane
 from dataprep.tokenization.encoder import BulkResult, EncodedRows, Encoder, RowResult, check_same
 from dataprep.tokenization.fast.engines import choose_engine
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.special_tokens import SpecialTokenGuard
+from dataprep.tokenization.truncation import char_start, middle_cut
 
 _BATCH_ROWS = 256
 

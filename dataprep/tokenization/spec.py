@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dataprep.core.tokenizer_facts import TokenizerFacts
-from dataprep.options import ContentOptions
+from dataprep.options.declarations import ContentOptions
 
 
 @dataclass(frozen=True)

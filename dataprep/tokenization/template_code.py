@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from jinja2 import nodes
 
-from dataprep.core.aliases import Json
+from dataprep.support.aliases import Json
 
 _AT_EDGES = ("startswith", "endswith", "removeprefix", "removesuffix", "strip", "lstrip", "rstrip")
 _LONGEST_WORD = 200

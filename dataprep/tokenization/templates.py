@@ -6,20 +6,31 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from itertools import product
+from types import BuiltinMethodType
 from typing import Any, NamedTuple, NoReturn
 
 import jinja2
 import jinja2.ext
 from jinja2 import nodes
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace
 
-from dataprep.core.aliases import Json
 from dataprep.core.conversation import BareCalls, Conversation, Message
-from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.tokenization.sandbox import Sandbox
+from dataprep.support.aliases import Json
+from dataprep.support.wording import first_line
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.template_code import TemplateCode
+
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+# The sandbox allows each of these.
+_SAFE_ATTRIBUTES = {
+    str: {"startswith", "endswith", "strip", "lstrip", "rstrip", "split", "replace"},
+    dict: {"get", "items"},
+    LoopContext: {"first", "last", "index", "index0"},
+}
 
 # The key of a message whose empty content the template gets as null.
 _NULL_CONTENT = "has_null_content"
@@ -34,6 +45,45 @@ PROMPT_FORMAT = (
 
 
 _PLAIN_JSON = json.JSONEncoder(ensure_ascii=False)
+
+_ANSWER = "The probed answer"
+_COMPARED_CHARS = 12
+_QUESTION = {"role": "user", "content": "Question"}
+_CALL = {"id": "call00001", "type": "function", "function": {"name": "find", "arguments": {}}}
+_RESULT = {"role": "tool", "content": "Result", "name": "find", "tool_call_id": _CALL["id"]}
+_ENDING = (
+    "{{%- if messages[-1]['role'] == 'assistant' and not add_generation_prompt -%}}"
+    "{{{{- {after_call} if messages[-1]['tool_calls'] else {after_text} -}}}}"
+    "{{%- endif -%}}"
+)
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    """Allows and refuses what its parent does, which takes several checks for each attribute."""
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if attribute in _SAFE_ATTRIBUTES.get(type(obj), ()):
+            return getattr(obj, attribute)
+        if type(obj) is Namespace and not attribute.startswith("_"):
+            value = getattr(obj, attribute, None)
+            if value is not None and not callable(value):
+                return value
+        return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if type(obj) is dict and type(argument) is str and argument not in _DICT_ATTRIBUTES:
+            return obj[argument] if argument in obj else self.undefined(obj=obj, name=argument)
+        return super().getitem(obj, argument)
+
+    def call(self, context: Any, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_method = type(obj) is BuiltinMethodType
+        if is_method and obj.__name__ in _SAFE_ATTRIBUTES.get(type(obj.__self__), ()):
+            kwargs.pop("_block_vars", None)
+            kwargs.pop("_loop_vars", None)
+            return obj(*args, **kwargs)
+        return super().call(context, obj, *args, **kwargs)
 
 
 class UnusableRow(Exception):
@@ -183,3 +233,47 @@ def spelled_arguments(arguments: Any, as_given: bool = False) -> str:
 def _with_string_arguments(call: Json) -> Json:
     arguments = spelled_arguments(call["function"]["arguments"], as_given=True)
     return {**call, "function": {**call["function"], "arguments": arguments}}
+
+
+def add_end_token(tokenizer: Any) -> str | None:
+    """Have the tokenizer's template end the last answer as it ends any other, or else with EOS.
+    Returns that token, or None if the template needs none."""
+    answered = [_QUESTION, {"role": "assistant", "content": _ANSWER}]
+    if not isinstance(tokenizer.chat_template, str):
+        return None
+    _, answer, tail = _rendered(tokenizer, answered).partition(_ANSWER)
+    if not answer or tail.strip():
+        return None
+    after_text = _next_token(tokenizer, answered, _QUESTION) or tokenizer.eos_token
+    if not after_text:
+        return None
+    calling: list[Message] = [
+        _QUESTION,
+        {"role": "assistant", "content": "", "tool_calls": [_CALL]},
+    ]
+    after_call = _next_token(tokenizer, calling, _RESULT) or after_text
+    tokens = {"after_text": after_text, "after_call": after_call}
+    literals = {name: json.dumps(token, ensure_ascii=False) for name, token in tokens.items()}
+    # Jinja drops one line end at the end of a template, and would print it before our part.
+    tokenizer.chat_template = tokenizer.chat_template.removesuffix("\n") + _ENDING.format(
+        **literals
+    )
+    return str(after_text)
+
+
+def _rendered(tokenizer: Any, messages: list[Message]) -> str:
+    try:
+        return str(tokenizer.apply_chat_template(messages, tokenize=False))
+    except Exception:  # a template is code. The encoder reports one that doesn't work.
+        return ""
+
+
+def _next_token(tokenizer: Any, messages: list[Message], following: Message) -> str | None:
+    """The added token that the template writes first when one more message follows."""
+    alone, longer = _rendered(tokenizer, messages), _rendered(tokenizer, [*messages, following])
+    # An earlier answer may be written otherwise than a last one, as without its reasoning.
+    last_words = alone.rstrip()[-_COMPARED_CHARS:]
+    rest = longer.rpartition(last_words)[2].lstrip() if last_words else ""
+    return max(
+        (t for t in tokenizer.get_added_vocab() if rest.startswith(t)), key=len, default=None
+    )

@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import cycle, islice
 from os.path import commonprefix
 
-from dataprep.core.aliases import Json
 from dataprep.core.conversation import Conversation, Message
+from dataprep.support.aliases import Json
 from dataprep.tokenization.marks import STYLES, Item, Kind, MarkedMessages, Piece, Style
 from dataprep.tokenization.templates import Template, UnusableRow
 from dataprep.tokenization.vocabulary import any_of

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from dataprep.core.loaded_model import unwrapped
+from dataprep.support.loaded_model import unwrapped
 
 _KINDS = {"cp": "context", "sp": "sequence", "tp": "tensor"}
 _TRUE = ("true", "1", "yes")

@@ -9,8 +9,8 @@ import typer
 
 import dataprep
 from dataprep.cli.main import app
-from tests.api.test_keywords import keywords_of
 from tests.helpers import FIXTURES
+from tests.options.test_keywords import keywords_of
 
 
 @pytest.fixture(params=sorted(FIXTURES.glob("interface-*.json")), ids=lambda path: path.stem)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dataprep.curation import hashing
-from dataprep.curation.splitting import Openings, split_rows
+from dataprep.curation.corpus.split import Openings, split_rows
 from tests.helpers import dialog, rows_of
 
 

@@ -7,8 +7,7 @@ import torch
 from torch.distributed.fsdp import fully_shard
 
 from dataprep.memory.recipe import TrainingLoop
-from dataprep.memory.tracing.fake_model import build_model
-from dataprep.memory.tracing.stages import stacks
+from dataprep.memory.tracing.fake_model import build_model, stacks
 from dataprep.planning.shapes import BatchShape
 from tests.memory.real_runs import bytes_of, profiled_peak, spec_of, two_steps
 

@@ -12,7 +12,7 @@ import pytest
 
 import dataprep
 from dataprep.curation.rewriting import personal
-from dataprep.pipeline import dispatch, executors, survey
+from dataprep.pipeline import dispatch, survey, workers
 from tests.helpers import ROOT, SAMPLES, converted, dialog, random_pairs, stored, write_csv
 
 LAYOUT = {
@@ -143,7 +143,7 @@ def test_renewing_the_workers_between_passes_changes_no_row(build, small_chunks,
     path = write_csv("pairs.csv", random_pairs(200) * 2)
     right = stored(build(path, dedupe=True))
     monkeypatch.setattr(survey, "_MANY_ROWS", 10)
-    pools, real = [], executors.local_pool
-    monkeypatch.setattr(executors, "local_pool", lambda n: pools.append(n) or real(n))
+    pools, real = [], workers.local_pool
+    monkeypatch.setattr(workers, "local_pool", lambda n: pools.append(n) or real(n))
     assert stored(build(path, dedupe=True, workers=2)) == right
     assert pools == [2, 2]

@@ -15,7 +15,7 @@ import pytest
 from distributed import LocalCluster
 
 import dataprep
-from dataprep.core.interrupts import interrupts_held
+from dataprep.support.processes import interrupts_held
 from tests.helpers import folder_bytes, python, random_pairs, write_csv, write_jsonl
 
 EVERY_STEP = """
@@ -210,7 +210,7 @@ def test_a_script_with_no_main_guard_is_killed_and_resumes(config, chatml):
 
 def test_a_progress_bar_of_a_download_leaves_no_warning_at_exit():
     script = (
-        "from dataprep.core.tokenizer_process import tokenizer_process\n"
+        "from dataprep.support.processes import tokenizer_process\n"
         "with tokenizer_process() as process:\n"
         "    process.submit(exec, 'import tqdm; tqdm.tqdm(disable=True)').result()"
     )
@@ -221,7 +221,7 @@ def test_a_progress_bar_of_a_download_leaves_no_warning_at_exit():
 # Interrupts its workers again and again while they start, and then itself.
 INTERRUPTED = """
 import os, signal, time, psutil
-from dataprep.core.processes import local_pool
+from dataprep.support.processes import local_pool
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pool = local_pool(2)
 try:

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep.core.arrays import Strings
-from dataprep.pipeline import row_stats
+from dataprep.pipeline import ledger_columns
 
 
 @pytest.mark.parametrize("misread_as", ["cp1251", "cp1252"])
@@ -14,4 +14,7 @@ from dataprep.pipeline import row_stats
 def test_the_mojibake_screen_hides_no_match(misread_as, parts):
     texts = [t.encode().decode(misread_as, "replace") if garble else t for t, garble in parts]
     strings = Strings.of(texts)
-    assert row_stats._is_garbled(strings).tolist() == strings.matches(row_stats._MOJIBAKE).tolist()
+    assert (
+        ledger_columns._is_garbled(strings).tolist()
+        == strings.matches(ledger_columns._MOJIBAKE).tolist()
+    )

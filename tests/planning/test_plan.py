@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dataprep import DataprepError
 from dataprep.api.results import Plan
-from dataprep.options import BatchOptions
+from dataprep.options.declarations import BatchOptions
 from dataprep.planning.plan import BatchPlan, budget_for
 from dataprep.planning.schedule import Schedule
 from dataprep.planning.shapes import BatchShape, Budget

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep import DataprepError
-from dataprep.options import BatchOptions
+from dataprep.options.declarations import BatchOptions
 from dataprep.planning.plan import BatchPlan, budget_for
 from dataprep.planning.shapes import BatchShape
 from dataprep.planning.step_cutting import Bound, best_cut

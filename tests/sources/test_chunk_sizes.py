@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dataprep import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources import parts
 from dataprep.sources.open import open_inputs
 from tests.helpers import write_csv, write_jsonl

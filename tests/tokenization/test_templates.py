@@ -15,10 +15,9 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 import dataprep
 from dataprep import DataprepError
-from dataprep.core import slow_lane
 from dataprep.core.conversation import Conversation
-from dataprep.options import ContentOptions
-from dataprep.tokenization import loading
+from dataprep.options.declarations import ContentOptions
+from dataprep.tokenization import loading, slow_lane
 from dataprep.tokenization.causal import CausalEncoder
 from dataprep.tokenization.spec import TokenizationSpec
 from tests import tiny

@@ -3,9 +3,37 @@ a date or a sum, so a number goes only if its form, or the word before it, says 
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from dataprep.curation.rewriting import phones
-from dataprep.curation.rewriting.digit_runs import LINE_END, Context, Replacer
+import phonenumbers
+
+# Where a number may be wrapped. The line may end in the space or hyphen that was due there.
+LINE_END = r"[ \xa0-]?\r?\n {0,8}"
+_BETWEEN_WORDS = re.compile(rf"({LINE_END}|[ \xa0])")
+_OPERATOR_BEFORE = re.compile(r"(?:[$€£]|[\d)] ?[=*×÷^] ?|[\d)][+-]|[\d)] \+ )\Z")
+_OPERATOR_AFTER = re.compile(r" ?[=%]| ?[*×÷^] ?[\d(]|\+\d| \+ \d|(?!x\d|ext)[A-Za-z]|_\w|[.:]\d")
+_CONTEXT_CHARS = 40
+_LEAST_CHARS = 7
+# As in +33 (0) 1 23 45 67 89.
+_MOST_WORDS = 7
+
+_NORTH_AMERICAN = re.compile(
+    r"(?:1[ .-]?)?(?:\(\d{3}\) ?\d{3}(?: - |[ .-])|\d{3}([.-])\d{3}\1)\d{4}"
+)
+_KOREAN_MOBILE = re.compile(r"010\d{8}")
+_OTHER_FORMS = re.compile(
+    r"\d{4}([-./])\d\d?\1\d\d?\b.*|\d\d?([-./])\d\d?\2(?:\d{4}|\d\d)(?![-./]?\d).*"  # dates
+    r"|\d\d?\.\d\d ?- ?\d\d?\.\d\d|\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}"  # hours, decimals, addresses
+    r"|[^(+]* - .*|-.*|.*-"  # differences
+)
+# The countries whose numbers are known without their country code, by how such a number begins.
+_REGIONS = {
+    re.compile(r"\(?0"): ("GB", "KR", "DE", "FR", "JP", "AU", "IN", "UA", "CN"),
+    re.compile(r"8\D"): ("RU",),
+    re.compile(r"\(?\d{3}\D+\d{3,4}\D\d{4}$"): ("US", "CN"),
+    re.compile(r"\(\d\d\)"): ("BR",),
+}
 
 # What a text must hold for anything to change, in RE2's syntax.
 EMAIL_SIGN = r"@|%40"
@@ -62,6 +90,118 @@ _SAYS_OTHER = re.compile(
 )
 
 
+class Context(NamedTuple):
+    """What stands before a number, and whether it is a term of a sum or part of a word."""
+
+    before: str
+    is_term: bool
+
+
+@dataclass(frozen=True)
+class Replacer:
+    """Puts `mark` in the place of each number of a run that `is_one` accepts."""
+
+    is_one: Callable[[str, Context], bool]
+    mark: str
+
+    def __call__(self, match: re.Match[str], key: str) -> str:
+        if len(match[0]) < _LEAST_CHARS:
+            return match[0]
+        run, pieces, at = _Run(match, self.is_one), [], 0
+        before = f"{key} {match.string[max(match.start() - _CONTEXT_CHARS, 0) : match.start()]}"
+        while at < len(run.words):
+            before = before[-2 * _CONTEXT_CHARS :]
+            end = run.end_of_number(at, before)
+            if end is None:
+                piece, end = run.words[at], at + 1
+            else:
+                end = run.end_of_overlaps(at, end)
+                is_in_brackets = run.words[at][0] == "(" and ")" not in "".join(run.words[at:end])
+                piece = f"({self.mark}" if is_in_brackets else self.mark
+            pieces.append(piece + run.gaps[end - 1])
+            before, at = before + pieces[-1], end
+        return "".join(pieces)
+
+
+class _Run:
+    """The words of a run, and the white space after each."""
+
+    def __init__(self, match: re.Match[str], is_one: Callable[[str, Context], bool]) -> None:
+        pieces = _BETWEEN_WORDS.split(match[0])
+        self.words, self.gaps = pieces[::2], [*pieces[1::2], ""]
+        self._is_one = is_one
+        self._ends_in_a_term = bool(_OPERATOR_AFTER.match(match.string, match.end()))
+
+    def end_of_number(self, start: int, before: str) -> int | None:
+        """The end of the longest number that begins with this word."""
+        follows_an_operator = bool(_OPERATOR_BEFORE.search(before[-4:]))
+        for end in range(min(start + _MOST_WORDS, len(self.words)), start, -1):
+            number = " ".join(self.words[start:end])
+            # pandas writes a column of whole numbers as floats if it has an empty cell.
+            if number.removesuffix(".0").isdigit():
+                number = number.removesuffix(".0")
+            is_term = follows_an_operator or (self._ends_in_a_term and end == len(self.words))
+            if self._is_one(number, Context(before, is_term)):
+                return end
+        return None
+
+    def end_of_overlaps(self, start: int, end: int) -> int:
+        """How far the numbers reach that begin inside this one, unless another follows at once.
+
+        In "4008 4111 1111 1111 1111", the first four groups pass for a card by chance. Numbers that
+        overlap go as one, so that no part of the real one is left.
+        """
+        if end == len(self.words) or self.end_of_number(end, ""):
+            return end
+        return max([end, *(self.end_of_number(inner, "") or 0 for inner in range(start + 1, end))])
+
+
+def _plain(text: str) -> str:
+    text = text if text.isascii() else re.sub("[\u2010-\u2013]", "-", text.replace("\xa0", " "))
+    return text if ")" in text else text.lstrip("(")
+
+
+def may_be_one(text: str) -> bool:
+    return 7 <= sum(map(str.isdigit, text)) <= 15 and not _OTHER_FORMS.fullmatch(_plain(text))
+
+
+def is_international(text: str, must_exist: bool) -> bool:
+    """Unless it must exist, the right length for its country is enough."""
+    if not (number := _parsed(_plain(text), None)):
+        return False
+    reason = phonenumbers.is_possible_number_with_reason(number)
+    is_possible = reason == phonenumbers.ValidationResult.IS_POSSIBLE
+    return phonenumbers.is_valid_number(number) if must_exist else is_possible
+
+
+def is_national(text: str) -> bool:
+    text = _plain(text)
+    if _NORTH_AMERICAN.fullmatch(text) or _KOREAN_MOBILE.fullmatch(text):
+        return True
+    if text.isdigit() or sum(map(str.isdigit, text)) < 9 or re.fullmatch(r"\d{3}( \d{3})+", text):
+        return False
+    if text.startswith("00"):
+        return is_international(f"+{text[2:]}", must_exist=True)
+    regions = (region for start, some in _REGIONS.items() if start.match(text) for region in some)
+    return any(_is_written_so(text, region) for region in regions)
+
+
+def _parsed(text: str, region: str | None) -> phonenumbers.PhoneNumber | None:
+    try:
+        return phonenumbers.parse(text, region)
+    except phonenumbers.NumberParseException:
+        return None
+
+
+def _is_written_so(text: str, region: str) -> bool:
+    """Whether it is a number of this region, and begins in the groups that the region writes."""
+    if not (number := _parsed(text, region)) or not phonenumbers.is_valid_number(number):
+        return False
+    usual = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL)
+    groups, usual_groups = re.findall(r"\d+", text), re.findall(r"\d+", usual)
+    return groups[:2] == usual_groups[:2] and "".join(groups) == "".join(usual_groups)
+
+
 def _email(match: re.Match[str], key: str) -> str:
     before = match.string[max(match.start() - 4, 0) : match.start()]
     after = match.string[match.end() : match.end() + 80]
@@ -89,15 +229,15 @@ def _is_card(text: str, context: Context) -> bool:
 
 
 def _is_phone(text: str, context: Context) -> bool:
-    if context.is_term or not phones.may_be_one(text):
+    if context.is_term or not may_be_one(text):
         return False
     if "+" in text:
-        return phones.is_international(text, must_exist=bool(re.search(r"\d \Z", context.before)))
+        return is_international(text, must_exist=bool(re.search(r"\d \Z", context.before)))
     if _SAYS_PHONE.search(context.before.removesuffix("[phone] ")) and not re.match(
         r"\S{10,} ", text
     ):
         return True
-    return phones.is_national(text) and not _SAYS_OTHER.search(context.before)
+    return is_national(text) and not _SAYS_OTHER.search(context.before)
 
 
 _CARDS = Replacer(_is_card, "[card]")

@@ -3,8 +3,7 @@
 from collections import defaultdict
 
 from dataprep.memory.recipe import TrainingLoop
-from dataprep.memory.state.log import AllocationLog
-from dataprep.memory.state.whole import WholeModel, packed_bytes
+from dataprep.memory.state.whole import AllocationLog, WholeModel, packed_bytes
 from dataprep.memory.trace import Trace, TraceSpec, Weight
 from dataprep.planning.shapes import ceil_div
 

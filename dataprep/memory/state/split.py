@@ -3,8 +3,7 @@
 from importlib.metadata import version
 
 from dataprep.memory.recipe import TrainingLoop
-from dataprep.memory.state.log import AllocationLog
-from dataprep.memory.state.whole import WholeModel, packed_bytes
+from dataprep.memory.state.whole import AllocationLog, WholeModel, packed_bytes
 from dataprep.memory.trace import TensorSize, Trace, TraceSpec
 
 _NOTHING = TensorSize(0)

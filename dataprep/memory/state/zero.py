@@ -4,8 +4,7 @@ from collections import defaultdict
 
 from dataprep.memory.recipe import TrainingLoop
 from dataprep.memory.state.fsdp import load_shard, shard
-from dataprep.memory.state.log import AllocationLog
-from dataprep.memory.state.whole import WholeModel, packed_bytes
+from dataprep.memory.state.whole import AllocationLog, WholeModel, packed_bytes
 from dataprep.memory.trace import Trace, TraceSpec, Weight
 
 # DeepSpeed's defaults, in elements.

@@ -2,26 +2,85 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
 from transformers.quantizers.quantizers_utils import should_convert_module
 
-from dataprep.core.aliases import Json
-from dataprep.core.loaded_model import (
+from dataprep.errors import DataprepError
+from dataprep.memory.precisions import DTYPES
+from dataprep.memory.trace import TraceSpec, Weight
+from dataprep.memory.tracing.stand_ins import Linear4bit
+from dataprep.support.aliases import Json
+from dataprep.support.loaded_model import (
     checkpointing_switch,
     head_name,
     is_saved_module,
     text_config,
     unwrapped,
 )
-from dataprep.core.wording import first_line
-from dataprep.errors import DataprepError
-from dataprep.memory.precisions import DTYPES
-from dataprep.memory.trace import TraceSpec, Weight
-from dataprep.memory.tracing import stages
-from dataprep.memory.tracing.stand_ins import Linear4bit
+from dataprep.support.wording import first_line
+
+# The first and the last of like layers allocate differently. The middle one of five, with an
+# ordinary layer on each side, can stand for all the others.
+_KEPT_LAYERS = 5
+
+
+class Repeat(NamedTuple):
+    """The layer at `stage` stands for `extra` more."""
+
+    stage: int
+    extra: int
+
+
+def text_parts(model: Any) -> list[Any]:
+    """The modules that text passes through, up to the head."""
+    inner = unwrapped(model)
+    return [inner.get_encoder()] * inner.config.is_encoder_decoder + [inner.get_decoder()]
+
+
+def stacks(model: Any) -> list[Any]:
+    """The list of layers of each part: its heaviest `ModuleList`."""
+    lists = (
+        [m for m in part.modules() if isinstance(m, torch.nn.ModuleList)]
+        for part in text_parts(model)
+    )
+    return [max(found, key=lambda m: sum(p.numel() for p in m.parameters())) for found in lists]
+
+
+def _signature(layer: Any) -> list[Any]:
+    weights = [(name, p.shape, p.dtype, p.requires_grad) for name, p in layer.named_parameters()]
+    return [*weights, *map(type, layer.modules())]  # a quantized layer differs only in its type
+
+
+def shorten(model: Any) -> list[Repeat]:
+    """Where a stack ends in many like layers, delete all but the first few of them."""
+    repeats, before = [], 1
+    for stack in stacks(model):
+        first, last = len(stack) - 1, _signature(stack[-1])
+        while first and _signature(stack[first - 1]) == last:
+            first -= 1
+        if (extra := len(stack) - first - _KEPT_LAYERS) > 0:
+            del stack[-extra:]
+            repeats.append(Repeat(before + first + _KEPT_LAYERS // 2, extra))
+        before += len(stack)
+    return repeats
+
+
+def stages_of_modules(model: Any) -> dict[Any, int]:
+    """The stage of each module that text reaches."""
+    layers = [layer for stack in stacks(model) for layer in stack]
+    head, stages = len(layers) + 1, {}
+    for part in text_parts(model):
+        for module in part.modules():
+            stages[module] = 0 if isinstance(module, torch.nn.Embedding) else head
+    for stage, layer in enumerate(layers, 1):
+        stages |= dict.fromkeys(layer.modules(), stage)
+    inner = unwrapped(model)
+    for stage, module in ((head, inner.get_output_embeddings()), (0, inner.get_input_embeddings())):
+        stages |= dict.fromkeys(module.modules() if module else (), stage)
+    return stages
 
 
 def _special_float(node: Json) -> Any:
@@ -186,7 +245,7 @@ def materialize(model: Any, spec: TraceSpec) -> list[Weight]:
     swapped: dict[int, Any] = {}
     weights, originals = [], []
     is_widened = spec.method == "qlora" and spec.kbit_preparation
-    stage_of = stages.stages_of_modules(model)
+    stage_of = stages_of_modules(model)
     for path, module in model.named_modules():
         parameters = dict(module.named_parameters(recurse=False, remove_duplicate=False))
         for name, old in {**parameters, **dict(module.named_buffers(recurse=False))}.items():

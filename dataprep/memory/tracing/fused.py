@@ -13,7 +13,7 @@ from transformers.modeling_outputs import CausalLMOutput
 
 from dataprep.memory import liger
 from dataprep.memory.trace import Tile
-from dataprep.memory.tracing.stages import text_parts
+from dataprep.memory.tracing.fake_model import text_parts
 from dataprep.planning.shapes import ceil_div
 
 # trl's tile.

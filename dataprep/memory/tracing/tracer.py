@@ -14,17 +14,16 @@ from unittest.mock import patch
 
 import torch
 
-from dataprep.core.loaded_model import head_name, text_config, unwrapped
-from dataprep.core.model_config import recurrent_layers
-from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory import losses
 from dataprep.memory.attention import has_flash, stock_attention
 from dataprep.memory.precisions import DTYPES
-from dataprep.memory.repetition import repeat_layer
-from dataprep.memory.trace import Event, Masking, Trace, TraceSpec
-from dataprep.memory.tracing import fake_model, fused, stages, stand_ins, torch_internals
+from dataprep.memory.trace import Event, Masking, Trace, TraceSpec, repeat_layer
+from dataprep.memory.tracing import fake_model, fused, stand_ins, torch_internals
 from dataprep.memory.tracing.recorder import MOST_SHIFT, Recorder
+from dataprep.support.hub import recurrent_layers
+from dataprep.support.loaded_model import head_name, text_config, unwrapped
+from dataprep.support.wording import first_line
 
 # They are far enough apart that a length that the model shifts is still recognized.
 PRIMES = (251, 233, 223, 211, 199, 181, 173, 167, 157, 149, 139)
@@ -39,9 +38,9 @@ def trace_pass(spec: TraceSpec, primes: tuple[int, ...] = PRIMES, shorten: bool 
                 model = fake_model.load_model(spec)
                 _check_traceable(model, spec)
                 # Adapting is slow, so it comes last, unless it may treat like layers differently.
-                repeats = stages.shorten(model) if shorten and not spec.adapter_config else []
+                repeats = fake_model.shorten(model) if shorten and not spec.adapter_config else []
                 model = fake_model.adapted(model, spec)
-                repeats = stages.shorten(model) if shorten and spec.adapter_config else repeats
+                repeats = fake_model.shorten(model) if shorten and spec.adapter_config else repeats
             trace = _trace(model, spec, primes)
     except DataprepError:
         raise
@@ -64,7 +63,7 @@ def _check_traceable(model: Any, spec: TraceSpec) -> None:
         raise UsageError(f"--loss {spec.loss} is for causal models. Leave it out.")
     has_conv = any(
         isinstance(module, torch.nn.Conv1d)
-        for part in stages.text_parts(model)
+        for part in fake_model.text_parts(model)
         for module in part.modules()
     )
     # A short convolution grows with the length as a matrix product does. A scan doesn't.
@@ -150,7 +149,7 @@ def _evaluate(model: Any, loss: losses.Loss, batch: dict[str, Any], ranks: int) 
 
 
 def _trace(model: Any, spec: TraceSpec, primes: tuple[int, ...]) -> Trace:
-    config, layers = text_config(model), [layer for s in stages.stacks(model) for layer in s]
+    config, layers = text_config(model), [layer for s in fake_model.stacks(model) for layer in s]
     with ExitStack() as stack:
         stack.enter_context(torch_internals.fake_tensors())
         trace = Trace(

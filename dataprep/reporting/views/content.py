@@ -3,10 +3,10 @@
 from pathlib import PurePath
 from typing import NamedTuple
 
-from dataprep.core.aliases import Json
 from dataprep.core.remedies import without_hint
-from dataprep.core.wording import counted, percent
 from dataprep.planning.shapes import BatchShape
+from dataprep.support.aliases import Json
+from dataprep.support.wording import counted, percent
 
 SUMMARY_KEYS = ("min", "p50", "p90", "p95", "p99", "max")
 _STRATEGIES = {

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from dataprep.core.aliases import Json
 from dataprep.memory.cards import GIB
 from dataprep.memory.remedies import TOGETHER, as_flags
 from dataprep.reporting.views import terminal
 from dataprep.reporting.views.content import Table
+from dataprep.support.aliases import Json
 
 _STYLES = {"fits": "bold green", "tight": "bold yellow", "does not fit": "bold red"}
 # For each method, how the names of the options that it ignores begin.

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bar
 
-from dataprep.core.aliases import Progress
+from dataprep.support.aliases import Progress
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 import io
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import Any
 
 from rich.cells import cell_len
@@ -11,9 +12,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from dataprep.core.aliases import Json
-from dataprep.core.wording import printable
 from dataprep.reporting.views import content
+from dataprep.support.aliases import Json
+from dataprep.support.wording import printable
 
 MAX_WIDTH = 100
 _MAX_BINS = 7
@@ -208,3 +209,31 @@ def _findings(figures: Json, details: bool) -> Iterator[RenderableType]:
         else:
             first = content.place(finding["examples"][0], figures)
             yield line + plain(f" ({'first: ' if finding['count'] > 1 else ''}{first})", "dim")
+
+
+def print_rows(console: Console, rows: list[Json]) -> None:
+    has_colour = console.color_system is not None and not console.no_color
+    for row in rows:
+        place = f"{row['file']}, {row['where']}"
+        changes = [plain(f"  {change}", "yellow") for change in row["changes"]]
+        if not row["examples"]:
+            cause = ": ".join(
+                filter(None, (f": {row['outcome']}, {row['reason']}", row["preview"]))
+            )
+            console.print(plain(place, "bold") + plain(cause), *changes, sep="\n", soft_wrap=True)
+        # A mix stores the same example several times in a row.
+        for _, (example, *copies) in groupby(row["examples"], itemgetter("pieces")):
+            cut = f", truncated from {row['length']:,}" if row["outcome"] == "truncated" else ""
+            title = (
+                f"{example['split']} row {example['row']}: {place}; {example['tokens']:,} tokens"
+                f"{cut}, {example['trained_tokens']:,} trained"
+            ) + f"; stored {len(copies) + 1} times" * bool(copies)
+            text = Text()
+            for piece in example["pieces"]:
+                shown = printable(piece["text"], keep="\n\t")
+                if piece["trained"]:
+                    text.append(shown if has_colour else f"⟦{shown}⟧", "bold green")
+                else:
+                    text.append(shown)
+            text.rstrip()
+            console.print(plain(title, "bold cyan"), *changes, text, "", sep="\n", soft_wrap=True)

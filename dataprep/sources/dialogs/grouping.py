@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataprep.core import reasons
-from dataprep.core.wording import counted, quoted
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.chunks import OpenedInput, Splits, errors_naming
 from dataprep.sources.dialogs.message_table import NO_DIALOG, message_tables
 from dataprep.sources.dialogs.ordering import Order, find_order, in_order
@@ -23,6 +22,7 @@ from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.parts import Part
 from dataprep.sources.scratch import scratch_database, scratch_file
 from dataprep.sources.side_columns import SideColumns
+from dataprep.support.wording import counted, quoted
 
 
 def group_into_dialogs(

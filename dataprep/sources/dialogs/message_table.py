@@ -13,16 +13,15 @@ from xxhash import xxh3_64_intdigest
 from dataprep.core.arrays import Strings, sparse
 from dataprep.core.conversation import Rejection
 from dataprep.core.reasons import MERGED_ROWS
-from dataprep.core.wording import preview
-from dataprep.options import SKIP, ReadOptions
+from dataprep.options.declarations import SKIP, ReadOptions
 from dataprep.sources.chunks import OpenedInput, Splits, errors_naming
 from dataprep.sources.dialogs.dates import order_keys
 from dataprep.sources.mapping.by_column import as_texts
-from dataprep.sources.mapping.cells import BadRow
+from dataprep.sources.mapping.cells import BadRow, truth
 from dataprep.sources.mapping.messages import MessageReader
-from dataprep.sources.mapping.truth import truth
 from dataprep.sources.mapping.weights import is_partial_weight
 from dataprep.sources.parts import ParsedPart
+from dataprep.support.wording import preview
 
 # The `dialog` of a row that names none.
 NO_DIALOG = 0

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataprep.core.ragged import Ints, Mask
-from dataprep.core.wording import counted, quoted
 from dataprep.errors import DataprepError
 from dataprep.sources.dialogs.dates import Kind, is_time_of_day
+from dataprep.support.wording import counted, quoted
 
 # 03/01/2026 can be read in two ways. These are the columns that hold each reading.
 _READINGS = ("day_first", "month_first")

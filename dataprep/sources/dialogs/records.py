@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataprep.core.conversation import AS_CONTEXT, Message, Rejection
-from dataprep.core.wording import preview
-from dataprep.options import SKIP, ReadOptions
+from dataprep.options.declarations import SKIP, ReadOptions
 from dataprep.sources.mapping.messages import MessageReader
 from dataprep.sources.parts import ParsedPart, chunk_bytes
+from dataprep.support.wording import preview
 
 # A message costs a worker about as much as so many bytes of text.
 _MESSAGE_BYTES = 48

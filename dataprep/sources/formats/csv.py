@@ -7,13 +7,12 @@ from functools import partial
 from itertools import islice
 
 from dataprep.errors import DataprepError
-from dataprep.options import DELIMITER_NAMES, ReadOptions
+from dataprep.options.declarations import DELIMITER_NAMES, ReadOptions
 from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.formats.csv_cells import Dialect, Table, TablePart
 from dataprep.sources.formats.headers import known_header, read_header, reads_like_data, usual_width
-from dataprep.sources.formats.line_parts import cut_at_records
 from dataprep.sources.formats.prose import PROSE_FILE, looks_like_prose
-from dataprep.sources.parts import Part
+from dataprep.sources.parts import Part, cut_at_records
 from dataprep.sources.side_columns import SideColumns
 from dataprep.sources.streams import InputFile, open_text, with_lf
 

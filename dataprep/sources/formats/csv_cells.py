@@ -12,11 +12,11 @@ import pyarrow as pa
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import Rejection
 from dataprep.core.ragged import as_sequence
-from dataprep.core.wording import counted
 from dataprep.sources.mapping.columns import normalized
 from dataprep.sources.mapping.privacy import preview_without_notes
 from dataprep.sources.parts import LazyRecords, ParsedPart, too_large
 from dataprep.sources.streams import CR, LF, FileRange, after_last_line, load, with_lf
+from dataprep.support.wording import counted
 
 _QUOTE = ord('"')
 _IS_DIGIT = np.isin(np.arange(256), list(b"0123456789"))

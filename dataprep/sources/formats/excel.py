@@ -7,15 +7,15 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook
 
 from dataprep.core.conversation import Rejection
-from dataprep.core.wording import first_line, preview, quoted
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.formats.headers import known_header, read_header
 from dataprep.sources.mapping.columns import normalized
 from dataprep.sources.parts import Part, in_parts
 from dataprep.sources.side_columns import SideColumns
 from dataprep.sources.streams import InputFile
+from dataprep.support.wording import first_line, preview, quoted
 
 _SAMPLE_ROWS = 200
 

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dataprep.core.wording import counted, quoted
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.mapping.columns import Columns, UnknownColumns, find_columns, normalized
 from dataprep.sources.mapping.guessing import guess_columns
+from dataprep.support.wording import counted, quoted
 
 MAX_TITLE_ROWS = 30
 _SENTENCE = re.compile(r".{41}|\w[?!.。？]$|(\S+\s+){3}\S", re.S)

@@ -9,15 +9,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from dataprep.core.aliases import Json
 from dataprep.core.conversation import Rejection
-from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.formats.json_records import JsonLinesPart, parse_record
 from dataprep.sources.formats.json_scan import elements, members, next_char, skip_value
-from dataprep.sources.formats.line_parts import cut_at_records
 from dataprep.sources.mapping.columns import (
     Columns,
     PreferenceColumns,
@@ -28,10 +25,12 @@ from dataprep.sources.mapping.dialects import is_dialog_item
 from dataprep.sources.mapping.guessing import check_optional_columns, guess_columns, with_sample
 from dataprep.sources.mapping.names import CONTENTS, WEAK_MESSAGES
 from dataprep.sources.mapping.unread import check_records, filled_keys
-from dataprep.sources.parts import ParsedPart, Part, in_parts
+from dataprep.sources.parts import ParsedPart, Part, cut_at_records, in_parts
 from dataprep.sources.scratch import scratch_database
 from dataprep.sources.side_columns import SideColumns
 from dataprep.sources.streams import InputFile, TextStream, after_last_line, open_text, with_lf
+from dataprep.support.aliases import Json
+from dataprep.support.wording import quoted
 
 _SAMPLE_RECORDS = 1000
 _MAX_KEY_DEPTH = 3

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.formats.json_records import BLANK, parse_all, parse_record
 from dataprep.sources.parts import ParsedPart, chunk_bytes, too_large
 from dataprep.sources.streams import FileRange, TextStream, line_ends, load

@@ -11,15 +11,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dataprep.core.wording import first_line
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.mapping.cells import without_nulls
 from dataprep.sources.mapping.guessing import guess_columns
 from dataprep.sources.parts import LazyRecords, ParsedPart, Part, chunk_bytes, too_large
 from dataprep.sources.side_columns import SideColumns
 from dataprep.sources.streams import InputFile
+from dataprep.support.wording import first_line
 
 _MAX_ROWS_IN_PART = 25_000
 # A worker decodes a row group from its start. If it has more parts than this, the driver reads it.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.parts import Part, in_parts, too_large

@@ -5,10 +5,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from dataprep.core.aliases import Json
 from dataprep.core.conversation import AS_CONTEXT, TEXT_ROLE, Conversation, Message
-from dataprep.core.wording import quoted
-from dataprep.options import OWN_TEMPLATE_VARIABLES, ReadOptions
+from dataprep.options.declarations import OWN_TEMPLATE_VARIABLES, ReadOptions
 from dataprep.sources.mapping import written
 from dataprep.sources.mapping.cells import (
     BadRow,
@@ -17,14 +15,16 @@ from dataprep.sources.mapping.cells import (
     first_of,
     is_blank,
     parse_nested,
+    truth,
     without_nulls,
 )
 from dataprep.sources.mapping.columns import Columns, normalized
 from dataprep.sources.mapping.dialects import ROLE_NAMES, SPEAKER_KEYS, is_dialog_item, transcript
 from dataprep.sources.mapping.messages import MessageReader
 from dataprep.sources.mapping.tools import ToolLists
-from dataprep.sources.mapping.truth import truth
 from dataprep.sources.mapping.weights import is_bad_kto_label, is_false_label, is_partial_weight
+from dataprep.support.aliases import Json
+from dataprep.support.wording import quoted
 
 # The items of OpenAI's Responses API that have no role, and may open an answer.
 _RESPONSES_ITEMS = ("reasoning", "function_call", "custom_tool_call")

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from dataprep.core.shell import shell_word
-from dataprep.core.wording import printable, quoted
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions, flag
+from dataprep.options.declarations import ReadOptions, flag
 from dataprep.sources.mapping.names import (
     ANSWERS,
     CONTEXTS,
@@ -30,6 +28,7 @@ from dataprep.sources.mapping.names import (
     WEAK_PAIRS,
     WEIGHTS,
 )
+from dataprep.support.wording import printable, quoted, shell_word
 
 
 class UnknownColumns(DataprepError):

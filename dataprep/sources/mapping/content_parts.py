@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from dataprep.core.aliases import Json
-from dataprep.core.wording import quoted
-from dataprep.sources.mapping import built_ins
+from dataprep.sources.mapping import definitions
 from dataprep.sources.mapping.cells import BadRow, as_text, first_of
 from dataprep.sources.mapping.weights import is_marked_untrained
+from dataprep.support.aliases import Json
+from dataprep.support.wording import quoted
 
 TEXT_KEYS = ("text", "value", "content")
 TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
@@ -74,7 +74,7 @@ def _add_reasoning(content: Content, part: Json) -> None:
 
 def _add_call(content: Content, part: Json) -> None:
     if part.get("type") == "server_tool_use" or part.get("tool_type"):  # Bedrock's, and Gemini's
-        raise built_ins.used(str(first_of(part, "name", "tool_type")))
+        raise definitions.built_in_refusal(str(first_of(part, "name", "tool_type")))
     content.after_call = True
     is_inline = "name" in part or "function" in part
     content.calls.append(part if is_inline else first_of(part, "tool_call", *TEXT_KEYS))
@@ -158,6 +158,6 @@ def _first_key(part: Json) -> str:
 
 
 def _not_text(kind: str) -> BadRow:
-    if built_ins.is_use(kind):
-        return built_ins.used(kind)
+    if definitions.is_built_in_use(kind):
+        return definitions.built_in_refusal(kind)
     return BadRow(f"content has a part that is not text: {quoted([kind])}")

@@ -6,12 +6,11 @@ from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
-from dataprep.core.wording import quoted
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.dialogs.dates import Kind, date_column, order_key
 from dataprep.sources.mapping import names as known
-from dataprep.sources.mapping.cells import is_blank
+from dataprep.sources.mapping.cells import is_blank, truth
 from dataprep.sources.mapping.columns import (
     ColumnLookup,
     Columns,
@@ -22,8 +21,8 @@ from dataprep.sources.mapping.columns import (
     with_optional,
 )
 from dataprep.sources.mapping.dialects import EXCHANGE_KEYS, ROLE_NAMES
-from dataprep.sources.mapping.truth import truth
 from dataprep.sources.mapping.unread import check_unread
+from dataprep.support.wording import quoted
 
 Sample = Sequence[Mapping[str, Any]]
 _KNOWN_NAMES = {*known.PROMPTS, *known.ANSWERS, *known.SPEAKERS, *known.MESSAGES, *known.CONTEXTS}

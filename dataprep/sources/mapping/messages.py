@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from dataprep.core.aliases import Json
 from dataprep.core.conversation import AS_CONTEXT, MESSAGE_GAP, BareCalls, Message, is_context
-from dataprep.core.wording import quoted
-from dataprep.options import SKIP, ReadOptions
+from dataprep.options.declarations import SKIP, ReadOptions
 from dataprep.sources.dialogs.dates import falling_dates
 from dataprep.sources.mapping.cells import BadRow, first_of
 from dataprep.sources.mapping.columns import normalized
@@ -17,14 +15,15 @@ from dataprep.sources.mapping.dialects import (
     REASONING,
     ROLE_NAMES,
     SPEAKER_KEYS,
+    are_turns,
     is_pair,
     standard_messages,
 )
 from dataprep.sources.mapping.privacy import is_private
-from dataprep.sources.mapping.results import result_text
-from dataprep.sources.mapping.speakers import are_turns
-from dataprep.sources.mapping.tools import tool_calls
+from dataprep.sources.mapping.tools import result_text, tool_calls
 from dataprep.sources.mapping.weights import check_untrained, is_marked_untrained
+from dataprep.support.aliases import Json
+from dataprep.support.wording import quoted
 
 _MEDIA_KEYS = ("image", "images", "audio", "audios", "video", "videos")
 # Single templates print these keys, which hold calls, results or tools in a form of their own.

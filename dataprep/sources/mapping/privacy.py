@@ -6,9 +6,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from dataprep.core.wording import preview
-from dataprep.sources.mapping.cells import BadRow, parse_nested
-from dataprep.sources.mapping.truth import spelling, truth
+from dataprep.sources.mapping.cells import BadRow, parse_nested, spelling, truth
+from dataprep.support.wording import preview
 
 # Matched against a name's letters alone, so "is_private", "isPrivate" and "Private?" are one name.
 # An export that flattens its records writes "comment.public".

@@ -12,7 +12,7 @@ from dataprep.core.codes import Note
 from dataprep.core.conversation import Conversation, Rejection
 from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.mapping import by_column, names, standard
 from dataprep.sources.mapping.by_column import BulkRows
 from dataprep.sources.mapping.by_row import RecordReader, preference_reason

@@ -11,15 +11,14 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from dataprep.core.aliases import Json
 from dataprep.core.conversation import BareCalls, SpelledArguments
 from dataprep.core.rows import ASSISTANT, ROLE_NAMES, SYSTEM, TOOL, USER, Extras, Messages
 from dataprep.sources.mapping.by_column import BulkRows, as_texts
 from dataprep.sources.mapping.cells import BadRow, exact_copy
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.messages import MessageReader
-from dataprep.sources.mapping.results import check_written_result
-from dataprep.sources.mapping.tools import ToolLists
+from dataprep.sources.mapping.tools import ToolLists, check_written_result
+from dataprep.support.aliases import Json
 
 _CALL_KEYS = {"id", "type", "index", "function"}
 _KEYS_BY_ROLE = {

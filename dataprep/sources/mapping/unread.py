@@ -6,13 +6,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from dataprep.core.shell import shell_word
-from dataprep.core.wording import preview, printable, quoted
 from dataprep.errors import DataprepError
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.mapping import names as known
 from dataprep.sources.mapping.by_row import expects_history, is_history
-from dataprep.sources.mapping.cells import BadRow, is_blank, parse_nested
+from dataprep.sources.mapping.cells import BadRow, is_blank, parse_nested, spelling, truth
 from dataprep.sources.mapping.columns import (
     ColumnLookup,
     Columns,
@@ -21,13 +19,13 @@ from dataprep.sources.mapping.columns import (
     normalized,
 )
 from dataprep.sources.mapping.messages import MessageReader
-from dataprep.sources.mapping.truth import spelling, truth
 from dataprep.sources.mapping.weights import (
     is_bad_kto_label,
     is_false_label,
     is_full_weight,
     is_partial_weight,
 )
+from dataprep.support.wording import preview, printable, quoted, shell_word
 
 Sample = Sequence[Mapping[str, Any]]
 # So much of a cell's start is looked for in the row's messages.

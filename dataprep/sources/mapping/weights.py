@@ -3,10 +3,9 @@
 import re
 from typing import Any
 
-from dataprep.core.aliases import Json
-from dataprep.core.wording import quoted
-from dataprep.sources.mapping.cells import BadRow, is_blank
-from dataprep.sources.mapping.truth import FALSE_WORDS, ZEROS, spelling, truth
+from dataprep.sources.mapping.cells import FALSE_WORDS, ZEROS, BadRow, is_blank, spelling, truth
+from dataprep.support.aliases import Json
+from dataprep.support.wording import quoted
 
 # The keys of OpenAI, Axolotl, ms-swift, XTuner and LLaMA-Factory. False or 0 means "not trained".
 _SWITCHES = ("train", "training", "trainable", "loss", "loss_mask", "loss_weight")

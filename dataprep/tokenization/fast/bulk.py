@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from dataprep.core import slow_lane
 from dataprep.core.arrays import Strings, as_binary, surround
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import Extras, TextFormat, Turns, conversations_of, in_formats
+from dataprep.tokenization import slow_lane
 from dataprep.tokenization.fast.bulk_tokens import BulkTokens, span_kind
 from dataprep.tokenization.fast.grouping import Grouper, Groups
 from dataprep.tokenization.fast.one_rendering import OneRenderingMasker

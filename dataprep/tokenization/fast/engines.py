@@ -6,11 +6,10 @@ from typing import Protocol
 import numpy as np
 
 from dataprep.core.arrays import Strings
-from dataprep.core.heap import release_freed_memory
 from dataprep.core.ragged import Mask, Ragged
+from dataprep.support.processes import release_freed_memory
 from dataprep.tokenization.fast.word_cache import WordCache
-from dataprep.tokenization.serialized import without_nfc
-from dataprep.tokenization.vocabulary import Vocabulary
+from dataprep.tokenization.vocabulary import Vocabulary, without_nfc
 
 REFERENCE_ENGINE = "tokenizers"
 _PROBES = [

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataprep.core.aliases import Json
 from dataprep.core.arrays import Strings
 from dataprep.core.ragged import Ints, Mask
 from dataprep.core.rows import ROLE_NAMES, Extras, Turns
+from dataprep.support.aliases import Json
 from dataprep.tokenization.fast import skeletons
+from dataprep.tokenization.fast.probes import ToolText
 from dataprep.tokenization.fast.skeletons import Skeleton, SkeletonMaker
-from dataprep.tokenization.fast.tool_text import ToolText
 from dataprep.tokenization.reference import ReferenceEncoder
 from dataprep.tokenization.vocabulary import Vocabulary
 

@@ -10,8 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from dataprep.core.conversation import Conversation, Message
-from dataprep.tokenization.fast.probes import harsh_text
-from dataprep.tokenization.fast.tool_text import PROBE_TOOLS
+from dataprep.tokenization.fast.probes import PROBE_TOOLS, harsh_text
 from dataprep.tokenization.marks import STYLES, Kind, MarkedMessages, Piece
 from dataprep.tokenization.masking import Masker
 from dataprep.tokenization.reference import ReferenceEncoder

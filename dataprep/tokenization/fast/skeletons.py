@@ -10,9 +10,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from dataprep.core.aliases import Json
 from dataprep.core.conversation import BareCalls, Conversation
 from dataprep.core.rows import Roles
+from dataprep.support.aliases import Json
 from dataprep.tokenization.templates import Template, spelled_arguments
 from dataprep.tokenization.vocabulary import any_of
 

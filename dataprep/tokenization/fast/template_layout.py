@@ -12,8 +12,8 @@ from dataprep.core.ragged import Ints
 from dataprep.core.rows import TextFormat
 from dataprep.tokenization.fast import probes, skeletons
 from dataprep.tokenization.fast.bulk_tokens import span_table
+from dataprep.tokenization.fast.probes import ToolText
 from dataprep.tokenization.fast.skeletons import Skeleton
-from dataprep.tokenization.fast.tool_text import ToolText
 from dataprep.tokenization.masking import Rendered
 from dataprep.tokenization.reference import ReferenceEncoder
 from dataprep.tokenization.templates import UnusableRow

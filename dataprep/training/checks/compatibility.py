@@ -4,13 +4,13 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from dataprep.core.loaded_model import text_config, unwrapped
-from dataprep.core.model_config import position_limit
-from dataprep.core.shell import shell_word
 from dataprep.core.tokenizer_facts import TokenizerFacts, vocabulary_fingerprint
 from dataprep.errors import DataprepError, DataprepWarning
 from dataprep.planning.shapes import BatchShape
 from dataprep.store.manifest import Manifest
+from dataprep.support.hub import position_limit
+from dataprep.support.loaded_model import text_config, unwrapped
+from dataprep.support.wording import shell_word
 from dataprep.tokenization.loading import auto_tokenizer
 
 

@@ -4,10 +4,10 @@ from typing import Any, NoReturn
 
 import torch
 
-from dataprep.core.loaded_model import text_config, unwrapped
-from dataprep.core.model_config import layer_kinds, recurrent_layers
 from dataprep.errors import DataprepError
 from dataprep.planning.plan import check_packable
+from dataprep.support.hub import layer_kinds, recurrent_layers
+from dataprep.support.loaded_model import text_config, unwrapped
 from dataprep.training.checks import trial
 from dataprep.training.checks.compatibility import embedding_rows, uses_flash_attention
 from dataprep.training.parallelism import shared_batches

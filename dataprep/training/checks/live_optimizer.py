@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from dataprep.errors import DataprepError
-from dataprep.options import OPTIMIZERS
+from dataprep.options.declarations import OPTIMIZERS
 
 
 def _refuse(what: str) -> NoReturn:

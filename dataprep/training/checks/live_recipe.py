@@ -8,19 +8,19 @@ from typing import Any, NoReturn
 import torch
 import transformers
 
-from dataprep.core.aliases import Json
-from dataprep.core.loaded_model import (
+from dataprep.errors import DataprepError
+from dataprep.memory import liger
+from dataprep.memory.losses import TiledLoss, trl_tiled_loss
+from dataprep.memory.precisions import PRECISIONS
+from dataprep.memory.recipe import BUCKET_ELEMENTS
+from dataprep.support.aliases import Json
+from dataprep.support.loaded_model import (
     forward_library,
     is_checkpointed,
     is_saved_module,
     text_config,
     unwrapped,
 )
-from dataprep.errors import DataprepError
-from dataprep.memory import liger
-from dataprep.memory.losses import TiledLoss, trl_tiled_loss
-from dataprep.memory.precisions import PRECISIONS
-from dataprep.memory.recipe import BUCKET_ELEMENTS
 from dataprep.training import parallelism
 from dataprep.training.checks.compatibility import uses_flash_attention
 from dataprep.training.checks.live_optimizer import optimizer_of
@@ -296,7 +296,7 @@ def _sharding(model: Any, args: Any) -> Json:
 
 
 def _layers_on_devices(model: Any) -> tuple[int, ...]:
-    from dataprep.memory.tracing.stages import stacks
+    from dataprep.memory.tracing.fake_model import stacks
 
     places = Counter(next(layer.parameters()).device for s in stacks(model) for layer in s)
     return tuple(places.values())

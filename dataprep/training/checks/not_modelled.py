@@ -7,7 +7,7 @@ from typing import Any
 
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from dataprep.core.loaded_model import unwrapped
+from dataprep.support.loaded_model import unwrapped
 from dataprep.training import parallelism
 from dataprep.training.trainer import arguments
 

@@ -1,5 +1,6 @@
 """Run the worst batches once, before training, and name what is misconfigured."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -7,20 +8,49 @@ from typing import Any, NamedTuple
 import torch
 from accelerate.utils import send_to_device
 
-from dataprep.core.loaded_model import checkpointing_switch, is_checkpointed, text_config, unwrapped
 from dataprep.memory.losses import Loss, TiledLoss, as_in_trainer
 from dataprep.memory.optimizers import state_sizes, step_temporaries
+from dataprep.memory.tracing.torch_internals import StorageWatcher, storage_key
 from dataprep.planning.shapes import BatchShape
+from dataprep.support.loaded_model import (
+    checkpointing_switch,
+    is_checkpointed,
+    text_config,
+    unwrapped,
+)
 from dataprep.training import parallelism
 from dataprep.training.checks import trial
 from dataprep.training.checks.live_recipe import unfrozen_base_weights
-from dataprep.training.checks.measuring import measuring
 from dataprep.training.checks.preflight_result import Preflight
 from dataprep.training.loader.padding import Batch
 from dataprep.training.trainer import arguments
 
 ShapedBatch = tuple[BatchShape, Batch]
 _REMEDIES = "Lower max_tokens or --max-len; dataprep fit ranks the other remedies."
+
+
+@contextmanager
+def measuring(model: Any) -> Iterator[Callable[[], dict[str, int]]]:
+    """Yields a function that gives each device's peak so far, in bytes."""
+    tensors = [*model.parameters(), *model.buffers()]
+    if gpus := sorted({str(t.device) for t in tensors if t.device.type == "cuda"}):
+        for gpu in gpus:
+            torch.cuda.reset_peak_memory_stats(gpu)
+        yield lambda: {gpu: int(torch.cuda.max_memory_allocated(gpu)) for gpu in gpus}
+        return
+    live: Counter[str] = Counter()
+    for tensor in {storage_key(tensor): tensor for tensor in tensors}.values():
+        live[str(tensor.device)] += tensor.untyped_storage().nbytes()
+    peaks = dict(live)
+
+    def on_new(tensor: Any, *_: Any) -> Callable[[], None]:
+        device, size = str(tensor.device), tensor.untyped_storage().nbytes()
+        live[device] += size
+        peaks[device] = max(peaks.get(device, 0), live[device])
+        return lambda: live.subtract({device: size})
+
+    with StorageWatcher(tensors, on_new):
+        yield lambda: peaks
 
 
 def _static_mistakes(model: Any, args: Any, wants_checkpointing: bool) -> Iterator[str]:

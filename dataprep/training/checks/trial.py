@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from dataprep.core.loaded_model import unwrapped
+from dataprep.support.loaded_model import unwrapped
 from dataprep.training.checks.compatibility import uses_flash_attention
 from dataprep.training.parallelism import is_sharded
 

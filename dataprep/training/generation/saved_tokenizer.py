@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from dataprep.core.aliases import Json
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
+from dataprep.support.aliases import Json
 from dataprep.tokenization.templates import DEFAULT_FORMAT, PROMPT_FORMAT
 
 # A seq2seq source is the messages before the last answer, with line ends between.

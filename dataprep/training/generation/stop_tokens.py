@@ -13,8 +13,8 @@ from weakref import WeakKeyDictionary
 import torch
 
 from dataprep.core.codes import IGNORED_LABEL
-from dataprep.core.loaded_model import head_name, unwrapped
 from dataprep.errors import DataprepError
+from dataprep.support.loaded_model import head_name, unwrapped
 from dataprep.training.checks import trial
 from dataprep.training.generation.answer_ends import AnswerEnd
 from dataprep.training.parallelism import is_sharded

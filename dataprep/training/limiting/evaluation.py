@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from dataprep.core.loaded_model import unwrapped
+from dataprep.support.loaded_model import unwrapped
 from dataprep.training.limiting import isolation, loss_check, predictions
 from dataprep.training.limiting.batches import Batch, take_apart
 from dataprep.training.limiting.cutting import Cutter, Group, cut_on_every_rank

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from dataprep.training.limiting import reference
+from dataprep.training.limiting.batches import take_apart
+from dataprep.training.limiting.cutting import Cap, Cutter, Group, cut_on_every_rank, pass_cost
 from dataprep.training.limiting.evaluation import Evaluation
 from dataprep.training.limiting.limits import Limits
+from dataprep.training.limiting.predictions import map_tensors, restore_rows
 from dataprep.training.limiting.steps import Steps
 from dataprep.training.limiting.trainer_rows import TrainerRows, measure_rows
+from dataprep.training.limiting.trainers import TrainerFacts, refuse_what_cannot_be_cut
 from dataprep.training.trainer.patching import wrap
 
 _ATTRIBUTE = "dataprep_limiter"
@@ -36,7 +39,7 @@ def construct(kind: Any, max_tokens: int | None, *args: Any, **keywords: Any) ->
     method is wrapped before the constructor runs."""
     trainer = kind.__new__(kind)
     if hasattr(trainer, _PRECOMPUTE):
-        wrap(trainer, _PRECOMPUTE, partial(reference.compute_ref_log_probs, trainer, max_tokens))
+        wrap(trainer, _PRECOMPUTE, partial(compute_ref_log_probs, trainer, max_tokens))
     trainer.__init__(*args, **keywords)
     vars(trainer).pop(_PRECOMPUTE, None)
     return trainer
@@ -54,7 +57,7 @@ class _Limiter:
             "training_step": lambda *a, **k: self._steps.training_step(*a, **k),
             "evaluation_loop": lambda *a, **k: self._evaluation.evaluation_loop(*a, **k),
             "prediction_step": lambda _, *a, **k: self._evaluation.prediction_step(*a, **k),
-            _PRECOMPUTE: lambda *a: reference.compute_ref_log_probs(trainer, self.max_tokens, *a),
+            _PRECOMPUTE: lambda *a: compute_ref_log_probs(trainer, self.max_tokens, *a),
         }
         for name, wrapper in wrappers.items():
             if hasattr(trainer, name):
@@ -85,3 +88,26 @@ class _Limiter:
         else:
             attach(self._trainer, self.max_tokens, measure_rows(self._trainer))
         return method(*args, **keywords)
+
+
+def compute_ref_log_probs(
+    trainer: Any, max_tokens: int | None, method: Callable[..., Any], *args: Any
+) -> Any:
+    """Wraps the method of that name, whose last argument is a batch. This may run within the
+    trainer's constructor, before a budget has been chosen. Each piece is then within the cost of
+    its batch's longest row."""
+    refuse_what_cannot_be_cut(trainer)
+    facts = TrainerFacts.of(trainer)
+    batch = take_apart(args[-1], facts)
+    if max_tokens is None:
+        max_tokens = facts.sequences * max(row.length for row in batch.rows)
+    cutter = Cutter(Cap(max_tokens, facts), pass_cost(trainer, max_tokens))
+    [(pieces, missing)] = cut_on_every_rank(trainer, cutter, [(Group([batch]), batch.rows)])
+    results = [method(*args[:-1], piece.inputs()) for piece in pieces]
+    for _ in range(missing):
+        method(*args[:-1], pieces[-1].inputs())
+
+    def in_order(*tensors: Any) -> Any:
+        return restore_rows(list(zip(pieces, tensors, strict=True)))
+
+    return map_tensors(in_order, *results)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from dataprep.core.wording import counted
+from dataprep.support.wording import counted
 from dataprep.training.limiting.cutting import Cap, Cutter, pass_cost
 from dataprep.training.limiting.padding_labels import PaddingLabels
 from dataprep.training.limiting.pieces import Piece

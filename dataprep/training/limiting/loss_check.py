@@ -13,9 +13,9 @@ from typing import Any
 
 import torch
 
-from dataprep.core.wording import first_line, percent
 from dataprep.errors import DataprepError
 from dataprep.memory.losses import trained_tokens
+from dataprep.support.wording import first_line, percent
 from dataprep.training.checks import leaks
 from dataprep.training.limiting import isolation
 from dataprep.training.limiting.batches import Batch, Row

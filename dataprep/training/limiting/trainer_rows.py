@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from dataprep.core.ragged import Ints
-from dataprep.core.wording import counted
 from dataprep.errors import DataprepError
 from dataprep.planning.shapes import BatchShape, batch_cost, padded
 from dataprep.planning.step_cutting import Bound
+from dataprep.support.wording import counted
 from dataprep.training.limiting import isolation, lengths
 from dataprep.training.limiting.batches import Row
 from dataprep.training.limiting.cutting import Cap

@@ -4,8 +4,8 @@ import sys
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from dataprep.core.loaded_model import text_config, unwrapped
 from dataprep.errors import DataprepError
+from dataprep.support.loaded_model import text_config, unwrapped
 from dataprep.training.checks.compatibility import uses_flash_attention
 from dataprep.training.parallelism import shared_batches
 from dataprep.training.trainer.batch_dataset import BatchDataset

@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dataprep.core.arguments import checked
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.core.ragged import Example, Ints
 from dataprep.core.tokenizer_facts import padding_id
-from dataprep.core.wording import preview
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import BatchOptions
+from dataprep.options.checking import checked
+from dataprep.options.declarations import BatchOptions
 from dataprep.planning.shapes import batch_cost
+from dataprep.support.wording import preview
 from dataprep.training.loader.padding import Batch, Padder
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, DistributedSampler
 
-from dataprep.core.arguments import checked
 from dataprep.errors import DataprepError, UsageError
+from dataprep.options.checking import checked
 from dataprep.planning.epoch import PlannedBatch, batches_of
 from dataprep.training.loader.feed import Feed
 from dataprep.training.loader.padding import Batch

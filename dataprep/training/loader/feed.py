@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from dataprep.core.aliases import Json
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.planning.epoch import Epoch, PlannedBatch
 from dataprep.planning.plan import BatchPlan
@@ -16,6 +15,7 @@ from dataprep.planning.steps import StepSchedule
 from dataprep.store.files import fingerprint
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.shards import ShardReader
+from dataprep.support.aliases import Json
 from dataprep.training.checks.compatibility import uses_flash_attention
 from dataprep.training.loader.padding import Batch, Padder
 

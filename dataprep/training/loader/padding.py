@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from dataprep.core.codes import IGNORED_LABEL
-from dataprep.core.loaded_model import text_config
 from dataprep.core.ragged import Example, Ints
 from dataprep.planning.shapes import BatchShape, padded
 from dataprep.store.manifest import Manifest
+from dataprep.support.loaded_model import text_config
 from dataprep.training.checks.compatibility import embedding_rows
 from dataprep.training.extras import require_torch
 

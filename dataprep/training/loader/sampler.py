@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from dataprep.core.arguments import checked
-from dataprep.core.launcher import launcher_rank
 from dataprep.core.ragged import Ints
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import BatchOptions
+from dataprep.options.checking import checked
+from dataprep.options.declarations import BatchOptions
 from dataprep.planning.epoch import batches_of
 from dataprep.planning.plan import budget_for
 from dataprep.planning.schedule import Schedule
+from dataprep.support.processes import launcher_rank
 
 
 def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:

@@ -3,22 +3,22 @@
 import math
 import os
 from dataclasses import fields
+from enum import IntEnum
 from typing import Any
 
 import torch
 
-from dataprep.core.aliases import Json
 from dataprep.errors import DataprepError
 from dataprep.memory import losses
 from dataprep.planning.schedule import Schedule
 from dataprep.planning.shapes import ceil_div
 from dataprep.planning.steps import StepSchedule
+from dataprep.support.aliases import Json
 from dataprep.training.parallelism import (
     instead_of_data_parallel,
     is_model_parallel,
     shared_batches,
 )
-from dataprep.training.trainer import overrides
 
 _PACK = "pass pack=True to trainer_kwargs"
 _ORDER = "the plan orders the rows"
@@ -48,6 +48,42 @@ _REQUIRED_OF_ACCELERATE: dict[str, tuple[Any, str | None]] = {
     "dispatch_batches": (False, "each rank reads its own batches"),
 }
 _AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+class _Override(IntEnum):
+    """A number that dataprep has put in the place of the user's, which it keeps as `asked`.
+
+    The mark is on the value, and not on the arguments, so that any assignment removes the mark:
+    even `args.per_device_train_batch_size = 1`, where dataprep had set 1 too. It is an enum because
+    `TrainingArguments.to_dict` turns enums into plain values for the loggers.
+    """
+
+    asked: int
+    __repr__ = int.__repr__
+
+    def __deepcopy__(self, memo: Any) -> "_Override":
+        return self
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        """Pickled as a plain number, so that training_args.bin loads without dataprep."""
+        return int, (int(self),)
+
+
+def asked(args: Any, name: str) -> int:
+    """The user's own value of a whole-number argument."""
+    value = getattr(args, name)
+    return value.asked if isinstance(value, _Override) else int(value)
+
+
+def override(args: Any, name: str, value: int) -> None:
+    make_enum: Any = _Override  # called with a name and members, an enum makes a subclass
+    [marked] = make_enum("Override", {name: value})
+    marked.asked = asked(args, name)
+    setattr(args, name, marked)
+
+
+def is_overridden(args: Any, name: str) -> bool:
+    return isinstance(getattr(args, name), _Override)
 
 
 def is_for_sft(args: Any) -> bool:
@@ -97,14 +133,12 @@ def loss_of(model: Any, args: Any) -> losses.Loss:
 def asked_accumulation(args: Any) -> int:
     """The user's own, even after `trainer_kwargs` has raised it."""
     of_accelerate = args.accelerator_config.gradient_accumulation_kwargs or {}
-    return int(
-        of_accelerate.get("num_steps") or overrides.asked(args, "gradient_accumulation_steps")
-    )
+    return int(of_accelerate.get("num_steps") or asked(args, "gradient_accumulation_steps"))
 
 
 def rows_on_a_rank(args: Any, accumulation: int | None = None) -> int:
     """The rows that a stock Trainer would give each rank in an optimizer step."""
-    batch_size = overrides.asked(args, "per_device_train_batch_size")
+    batch_size = asked(args, "per_device_train_batch_size")
     return batch_size * (accumulation or asked_accumulation(args))
 
 
@@ -153,7 +187,7 @@ def adjust_arguments(args: Any, accumulation: int) -> list[str]:
         # Trainer would put this number in the place of the accumulation that is set below.
         settings = args.accelerator_config.gradient_accumulation_kwargs
         args.gradient_accumulation_steps = settings.pop("num_steps")
-    overrides.override(args, "per_device_train_batch_size", 1)
+    override(args, "per_device_train_batch_size", 1)
     set_accumulation(args, accumulation)
     if is_for_sft(args):
         args.dataset_kwargs = {**(args.dataset_kwargs or {}), "skip_prepare_dataset": True}
@@ -172,7 +206,7 @@ def _require(owner: Any, required: dict[str, tuple[Any, str | None]]) -> list[st
 
 
 def set_accumulation(args: Any, accumulation: int) -> None:
-    overrides.override(args, "gradient_accumulation_steps", accumulation)
+    override(args, "gradient_accumulation_steps", accumulation)
     if deepspeed := getattr(args, "hf_deepspeed_config", None):
         # TrainingArguments filled these in when it was made, from the values that have now changed.
         deepspeed.config.update(

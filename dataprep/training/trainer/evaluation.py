@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from accelerate.utils import recursively_apply
 
-from dataprep.core.loaded_model import has_patched_loss, text_config
 from dataprep.memory.losses import TiledLoss
+from dataprep.support.loaded_model import has_patched_loss, text_config
 from dataprep.training.trainer import arguments, weighing
 from dataprep.training.trainer.batch_dataset import BatchDataset
 from dataprep.training.trainer.patching import around, replaced

@@ -5,8 +5,8 @@ import math
 from pathlib import Path
 from typing import Any, NoReturn
 
-from dataprep.core.aliases import Json
 from dataprep.errors import DataprepError
+from dataprep.support.aliases import Json
 
 # The key of dataprep's record among a trainer state's `stateful_callbacks`.
 RECORD = "DataprepCallback"

@@ -3,10 +3,10 @@
 import sys
 from typing import Any
 
-from dataprep.core.launcher import launcher_rank
-from dataprep.core.wording import counted, printable
 from dataprep.planning.shapes import Shapes, ceil_div
 from dataprep.planning.steps import StepSchedule
+from dataprep.support.processes import launcher_rank
+from dataprep.support.wording import counted, printable
 from dataprep.training.loader.feed import Feed
 from dataprep.training.trainer import arguments
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from dataprep.core.loaded_model import text_config
-from dataprep.core.wording import counted
 from dataprep.errors import DataprepWarning
 from dataprep.planning.shapes import BatchShape
+from dataprep.support.loaded_model import text_config
+from dataprep.support.wording import counted
 from dataprep.training.trainer.batch_dataset import BatchDataset
 
 _RISES_TO_WARN = 3

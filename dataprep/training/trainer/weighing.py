@@ -21,9 +21,9 @@ from typing import Any
 
 import torch
 
-from dataprep.core.loaded_model import text_config
 from dataprep.errors import DataprepError
 from dataprep.memory.losses import LogitsLoss, trained_tokens, weighted
+from dataprep.support.loaded_model import text_config
 from dataprep.training.trainer.batch_dataset import BatchDataset
 from dataprep.training.trainer.patching import around, replaced, wrap
 

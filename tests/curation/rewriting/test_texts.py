@@ -2,9 +2,9 @@
 
 import pytest
 
-from dataprep.curation.rewriting.clean import Clean
-from dataprep.curation.rewriting.redact import Redact
-from dataprep.options import CLEANERS, REDACTORS, ReadOptions
+from dataprep.curation.row.clean import Clean
+from dataprep.curation.row.redact import Redact
+from dataprep.options.declarations import CLEANERS, REDACTORS, ReadOptions
 from tests.helpers import dialog, rows_of
 
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dataprep.core.codes import Note
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.mapping.privacy import is_private, private_columns
 from dataprep.sources.open import open_inputs
 from tests.helpers import dialog, read_texts, write_jsonl

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.mapping.messages import MessageReader
 from tests.helpers import dialog, read
 

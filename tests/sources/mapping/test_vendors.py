@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dataprep.options import ReadOptions
+from dataprep.options.declarations import ReadOptions
 from dataprep.sources.mapping.messages import MessageReader
 from tests.helpers import dialog, read, write_jsonl
 

@@ -10,7 +10,7 @@ from transformers import PreTrainedTokenizerFast
 
 from dataprep import DataprepWarning
 from dataprep.core.arrays import Strings
-from dataprep.tokenization import serialized, special_tokens
+from dataprep.tokenization import special_tokens, vocabulary
 from dataprep.tokenization.encoder import Encoder
 from dataprep.tokenization.fast import word_cache
 from dataprep.tokenization.reference import ReferenceEncoder
@@ -50,7 +50,7 @@ def test_a_byte_with_no_token_costs_only_its_row(build, tokenizers):
 def test_merges_are_joined_only_where_that_means_the_same(merges, joined):
     tokens = sorted({token for pair in merges for token in (*pair, "".join(pair))})
     tokenizer = Tokenizer(models.BPE({token: id_ for id_, token in enumerate(tokens)}, merges))
-    described = serialized.with_joined_merges(tokenizer.to_str(pretty=True).encode())
+    described = vocabulary.with_joined_merges(tokenizer.to_str(pretty=True).encode())
     assert json.loads(described)["model"]["merges"] == joined
     assert Tokenizer.from_buffer(described).to_str() == tokenizer.to_str()
 
@@ -58,7 +58,7 @@ def test_merges_are_joined_only_where_that_means_the_same(merges, joined):
 @pytest.mark.parametrize("task", ["causal", "seq2seq"])
 def test_text_that_nfc_changes_goes_to_the_reference(task, build, tokenizers):
     described = tokenizers["chatml"].backend_tokenizer.to_str(pretty=True).encode()
-    assert json.loads(serialized.without_nfc(described))["normalizer"] is None
+    assert json.loads(vocabulary.without_nfc(described))["normalizer"] is None
     data = build([("cafe\u0301", "b"), ("café", "b")], task=task)
     decomposed, composed = stored(data)
     assert decomposed == composed

@@ -9,8 +9,8 @@ import pytest
 
 import dataprep
 from dataprep import DataprepError
-from dataprep.core import slow_lane
 from dataprep.core.conversation import BareCalls, Conversation, SpelledArguments
+from dataprep.tokenization import slow_lane
 from dataprep.tokenization.causal import CausalEncoder
 from dataprep.tokenization.fast import bulk
 from dataprep.tokenization.templates import UnusableRow

@@ -8,7 +8,7 @@ import trl.models
 
 import dataprep
 from dataprep import DataprepWarning
-from dataprep.training.checks.measuring import measuring
+from dataprep.training.checks.preflight import measuring
 from dataprep.training.trainer import watch
 from tests import tiny
 from tests.helpers import stored

@@ -1,0 +1,1 @@
+"""Steps that must see all rows before they choose any."""

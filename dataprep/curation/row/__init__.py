@@ -1,0 +1,1 @@
+"""Steps that judge each row alone. Each module has the name of the option that turns it on."""

@@ -1,1 +1,0 @@
-"""--where: an SQL expression over the cells of one input row."""
