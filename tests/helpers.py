@@ -18,7 +18,10 @@ import pytest
 import dataprep
 from dataprep.core.conversation import Conversation
 from dataprep.core.rows import Extras, Messages, Rows, Turns
-from dataprep.options.declarations import ReadOptions
+from dataprep.curation.step import RowContext
+from dataprep.options.declarations import ContentOptions, ReadOptions
+from dataprep.pipeline.stage import Unread
+from dataprep.pipeline.steps import _row_steps
 from dataprep.sources.open import open_inputs
 
 ROOT = Path(__file__).parent.parent
@@ -96,10 +99,11 @@ def read(inputs, **options):
     conversations, rejected = [], []
     with open_inputs(inputs, ReadOptions(**options)) as dataset:
         for _, chunk, _ in dataset.chunks():
-            rows = chunk.read()
+            steps = _row_steps(RowContext("", chunk.options, ContentOptions(), False, {}, ()))
+            rows = Unread(chunk, steps).load().rows
             conversations += [conversation.as_json() for conversation in rows.conversations()]
             rejected += [
-                (rows.lines[row], rejection.reason) for row, rejection in rows.rejected.items()
+                (rows.lines[row], rejection.reason.text) for row, rejection in rows.rejected.items()
             ]
     return conversations, rejected
 

@@ -66,7 +66,7 @@ def build(
     )
     if page or gates:
         _warn(_with_page(planner.report(gates), page).failed_gates)
-    _warn(planner.folder.manifest.all_warnings)
+    _warn(planner.folder.manifest.warnings)
     estimates = planner.estimates.values()
     _warn([estimate["summary"] for estimate in estimates if estimate["verdict"] != "fits"])
     return Prepared(planner)

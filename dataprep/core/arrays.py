@@ -3,6 +3,7 @@ cost more than tokenizing it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -81,6 +82,9 @@ class Strings:
     def chained(cls, parts: Iterable["Strings"]) -> "Strings":
         return cls(pa.concat_arrays([part.array for part in parts]))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _strings_of, (self.data, self.offsets)
+
     def __len__(self) -> int:
         return len(self.array)
 
@@ -145,3 +149,7 @@ class Strings:
     def _may_hold(self, word: str) -> bool:
         """A quick test by the word's first byte, which spares most chunks a full search."""
         return bool((self.data == word.encode()[0]).any())
+
+
+def _strings_of(data: Ints, offsets: Ints) -> Strings:
+    return Strings.from_bytes(Ragged(data, offsets))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from dataprep.core.reasons import Reason
 from dataprep.support.aliases import Json
 
 Message = Json
@@ -13,9 +14,6 @@ Message = Json
 TEXT_ROLE = "text"
 # What an answer carries if it is context only, and gets no labels.
 AS_CONTEXT = {"weight": 0}
-# Stands between messages of one speaker that were joined, until --clean has cleaned each alone.
-# Unicode sets it aside for such use.
-MESSAGE_GAP = "\uffff"
 
 
 def is_context(message: Message) -> bool:
@@ -72,5 +70,5 @@ class Conversation(NamedTuple):
 class Rejection(NamedTuple):
     """Why a row can't be read as a conversation, and the start of its text."""
 
-    reason: str
+    reason: Reason
     preview: str

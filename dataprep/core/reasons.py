@@ -1,34 +1,77 @@
-"""The reasons for which curation drops a row. One may end in the place of another row."""
+"""Why a row is set aside. Each reason is written where its row is judged, with its remedy."""
 
-FILTERED = "left out by --where"
-PRIVATE = "marked as private"
-OTHER_SPLIT = "of another split"
-EXCLUDED = "its prompt holds one of --exclude"
-DUPLICATE = "an exact duplicate of an earlier row"
-NEAR_DUPLICATE = "a near-duplicate of an earlier row"
-NOT_SAMPLED = "not in the --sample"
-IN_VALIDATION = "a copy of a validation row"
-BEYOND_SHARE = "beyond its source's share"
-# These are asked for, however many rows have them.
-ASKED_FOR = (
-    FILTERED,
-    OTHER_SPLIT,
-    EXCLUDED,
-    DUPLICATE,
-    NEAR_DUPLICATE,
-    NOT_SAMPLED,
-    IN_VALIDATION,
-    BEYOND_SHARE,
-)
-# This one rejects a row of a table.
-MERGED_ROWS = "a cell looks like other rows, which a stray quote has taken in"
-# Matches the place at the end of a reason.
-PLACE = r" \(see .*\)$"
+import json
+from functools import lru_cache
+from typing import NamedTuple
+
+from dataprep.support.wording import percent, shell_word
+
+# The lines of the report that no flag turns on.
+READING, MARKS, TOKENIZING = "reading", "the data's marks", "tokenizing"
+MEND = "Mend these rows in the input."
+# Matches the end of a reason in the ledger that points to another row.
+SEE = r" \(see .*\)$"
+_ALARMING_SHARE = 0.05
 
 
-def naming(reason: str, place: str) -> str:
-    return f"{reason} (see {place})"
+class Reason(NamedTuple):
+    """Programs go by `code`, so `text` and `remedy` can be reworded freely."""
+
+    code: str
+    text: str
+    remedy: str = MEND
+    # Flags that make such rows usable. They end the remedy, as in "To keep them, add" --x y.
+    way_out: tuple[str, ...] = ()
+    # The line of the report that counts the row.
+    step: str = READING
+    # Whether a flag asks for such rows to go. No number of them is then alarming.
+    asked_for: bool = False
+    # The place of a row that explains this one, such as the original of a near-duplicate.
+    see: str = ""
+
+    @classmethod
+    def of_step(cls, step: str, code: str, text: str, remedy: str = "") -> "Reason":
+        """For the rows that a curation step is there to drop."""
+        return cls(code, text, remedy, step=step, asked_for=True)
+
+    def __str__(self) -> str:
+        return f"{self.text} (see {self.see})" if self.see else self.text
+
+    @property
+    def advice(self) -> str:
+        if not self.way_out:
+            return self.remedy
+        return f"{self.remedy} {' '.join(map(shell_word, self.way_out))}."
+
+    @property
+    def explained(self) -> str:
+        return f"{self.text}. {self.advice}".rstrip()
+
+    def to_json(self) -> str:
+        return json.dumps(self)
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def from_json(stored: str) -> "Reason":
+        reason = Reason(*json.loads(stored))
+        return reason._replace(way_out=tuple(reason.way_out))
 
 
-def without_place(reason: str) -> str:
-    return reason.partition(" (see ")[0] if reason.startswith(ASKED_FOR) else reason
+class BadRow(Exception):
+    """Raised for a record that can't be read as a conversation."""
+
+    def __init__(
+        self, code: str, text: str, remedy: str = MEND, way_out: tuple[str, ...] = ()
+    ) -> None:
+        super().__init__(text)
+        self.reason = Reason(code, text, remedy, way_out)
+
+
+def alarm(outcome: str, count: int, read: int, commonest: Reason | None) -> list[str]:
+    """A warning, if so many rows were set aside that the user can hardly have meant it."""
+    if count <= read * _ALARMING_SHARE:
+        return []
+    why = f"The commonest reason: {commonest.explained}" if commonest else "The report says why."
+    return [
+        f"{percent(count / read)} OF THE ROWS WERE {outcome.upper()} ({count:,} of {read:,}). {why}"
+    ]

@@ -5,17 +5,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from operator import or_
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from dataprep.core.arrays import Strings, as_binary
 from dataprep.core.conversation import TEXT_ROLE, Conversation, Message, Rejection
 from dataprep.core.ragged import Ints, Mask, Ragged
+from dataprep.core.reasons import Reason
 from dataprep.errors import DataprepError
 from dataprep.options.declarations import ROLES
 from dataprep.support.aliases import Json
 
+# A column's name, and then any keys inside its cells.
+CellPath = tuple[str, ...]
 Roles = tuple[str, ...]
 # Pieces to join into one text for a row: a string is fixed text, a number is that message's text.
 TextFormat = Sequence[str | int]
@@ -172,6 +175,16 @@ def conversations_of(
         yield extras[row].around(own) if row in extras else Conversation(own)
 
 
+class Records(Protocol):
+    """The input's records behind a chunk's rows."""
+
+    def cells(self, path: CellPath) -> Strings:
+        """For each row, its cell in a column that --where reads."""
+
+    def is_broken(self, row: int) -> bool:
+        """Whether the record can't even be parsed, and so has no cells."""
+
+
 @dataclass(frozen=True)
 class Rows:
     """A chunk's rows in input order. Every message's text is in `turns`, and nowhere else."""
@@ -189,15 +202,17 @@ class Rows:
     # These three are keyed by row. A rejected row has no messages; a dropped one keeps them.
     extras: dict[int, Extras] = field(default_factory=dict)
     rejected: dict[int, Rejection] = field(default_factory=dict)
-    dropped: dict[int, str] = field(default_factory=dict)
+    dropped: dict[int, Reason] = field(default_factory=dict)
     # For each row that was rewritten, what was done, and the text that this took out.
     changes: dict[int, list[tuple[str, str]]] = field(default_factory=dict)
     # Each row's cell in the column of --split-by.
     groups: Strings | None = None
     # In a mix, how often each row is stored.
     copies: Ints | None = None
-    # The rows that an earlier pass saw no step rewrite or drop.
-    is_settled: Mask | None = None
+    # For each row in which messages of one speaker were joined: each such text, and its pieces.
+    joined: dict[int, dict[str, list[str]]] = field(default_factory=dict)
+    # Set while the row steps run.
+    records: Records | None = None
 
     def __len__(self) -> int:
         return len(self.turns)
@@ -216,11 +231,6 @@ class Rows:
         is_live[[*self.rejected, *self.dropped]] = False
         return is_live
 
-    @property
-    def needs_a_look(self) -> Mask:
-        """Which rows a step that judges each row alone must look at."""
-        return self.is_live if self.is_settled is None else self.is_live & ~self.is_settled
-
     @cached_property
     def other_fields(self) -> tuple[list[int], list[Json]]:
         """The messages that have more than a role and a text, by their index in `turns`, and
@@ -234,13 +244,28 @@ class Rows:
                     found.append(fields)
         return messages, found
 
-    def drop(self, rows: Ints, reason: str | Sequence[str]) -> "Rows":
-        """A copy with these rows marked as dropped, for one reason or one each. A row that has a
-        reason already keeps it."""
-        each = [reason] * len(rows) if isinstance(reason, str) else reason
-        pairs = zip(rows.tolist(), each, strict=True)
-        reasons = {row: text for row, text in pairs if row not in self.rejected}
-        return replace(self, dropped=reasons | self.dropped)
+    def drop(self, rows: Ints, reason: Reason) -> "Rows":
+        return self.drop_each(dict.fromkeys(rows.tolist(), reason))
+
+    def drop_each(self, reasons: Mapping[int, Reason]) -> "Rows":
+        """A copy with these rows marked as dropped. A row that has a reason already keeps it."""
+        new = {row: reason for row, reason in reasons.items() if row not in self.rejected}
+        return replace(self, dropped=new | self.dropped)
+
+    def leave_out(self, reasons: Mapping[int, Reason]) -> "Rows":
+        """As `drop_each`, for rows that the user doesn't want whatever they hold. Such a row is
+        not rejected for a fault, unless its record can't even be parsed."""
+        assert self.records is not None
+        rejected = dict(self.rejected)
+        for row in reasons.keys() & rejected.keys():
+            if not self.records.is_broken(row):
+                del rejected[row]
+        return replace(self, rejected=rejected).drop_each(reasons)
+
+    @property
+    def reasons(self) -> dict[int, Reason]:
+        """Of the rejected and the dropped rows."""
+        return {row: rejection.reason for row, rejection in self.rejected.items()} | self.dropped
 
     def rewritten(self, results: Mapping[int, Conversation | Rejection]) -> "Rows":
         """A copy in which these rows have other messages, or are rejected."""
@@ -257,7 +282,7 @@ class Rows:
         )
 
     def without_dropped_messages(self) -> "Rows":
-        if not self.dropped:
+        if not self.turns.roles.lengths[list(self.dropped)].any():
             return self
         extras = {row: value for row, value in self.extras.items() if row not in self.dropped}
         return replace(self, turns=self.turns.replaced(list(self.dropped), {}), extras=extras)
@@ -276,8 +301,8 @@ class Rows:
         if self.rejected:
             row, rejection = next(iter(self.rejected.items()))
             raise DataprepError(
-                f"{self.place(row)}: {rejection.reason}. "
-                "Mend the row, or leave out --strict to set it aside."
+                f"{self.place(row)}: {rejection.reason.explained} "
+                "To set such rows aside, leave out --strict."
             )
 
     def conversation(self, row: int) -> Conversation:

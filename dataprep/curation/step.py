@@ -1,65 +1,146 @@
-"""What a curation step is."""
+"""What a curation step is, and what it gets to know."""
 
-from dataclasses import dataclass, replace
-from typing import Protocol
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dataprep.core.ragged import Mask
+from dataprep.core.codes import Note
+from dataprep.core.ragged import Ints, Mask
+from dataprep.core.reasons import Reason
 from dataprep.core.rows import Rows
+from dataprep.curation.hashing import Hashes
+from dataprep.options.declarations import ContentOptions, ReadOptions
 
 
-class Step(Protocol):
-    """One change to a chunk, made in a worker before the chunk is tokenized.
+class RowStep(Protocol):
+    """Judges each row alone, in a worker, and meets each row once.
 
-    A step is a frozen dataclass, so that it can be sent to the workers. It returns as many rows as
-    it gets, since the ledger lists them all: it leaves one out with `Rows.drop`, and records a
-    change in `Rows.notes`.
+    A step returns as many rows as it gets, since the ledger lists them all. It leaves a row out
+    with `Rows.drop`, and records a change in `Rows.notes`. It must pickle.
     """
 
     @property
     def name(self) -> str:
-        """What the report calls it, which is mostly its flag."""
+        """The step's line in the report."""
 
     def __call__(self, rows: Rows) -> Rows: ...
 
 
-class Rewriting(Step, Protocol):
-    """A step that changes the messages' text."""
+class RowContext(NamedTuple):
+    """What the `make_step` of a row step gets, once for each source."""
 
-    def rewrite(self, text: str) -> str: ...
+    source: str
+    reading: ReadOptions
+    options: ContentOptions
+    # Whether the step is for the user's own validation files.
+    is_validation: bool
+    # Each prompt of --exclude, with its place.
+    test_prompts: Mapping[str, str]
+    earlier_steps: tuple[RowStep, ...]
 
 
-@dataclass(frozen=True)
-class Drop:
-    """Drops those rows of one chunk that a pass over the whole input has chosen."""
+class SourceFacts(NamedTuple):
+    """What the `make_step` of a corpus step gets to know of each source."""
 
     name: str
-    reason: str
-    # A bit for each row. A list of millions of rows would take 64 times the memory.
-    chosen: bytes
+    share: float | None
+    has_validation_files: bool
+    # In such files, or by a column such as "split".
+    has_validation_rows: bool
 
-    @classmethod
-    def of(cls, name: str, reason: str, chosen: Mask) -> "Drop":
-        return cls(name, reason, np.packbits(chosen).tobytes())
 
-    def __call__(self, rows: Rows) -> Rows:
-        bits = np.unpackbits(np.frombuffer(self.chosen, np.uint8))
-        return rows.drop(np.flatnonzero(bits), self.reason)
+@dataclass
+class Survey:
+    """What the driver knows of all rows, after the steps so far. An array has an entry a row."""
+
+    hashes: Hashes
+    is_live: Mask
+    in_validation: Mask
+    lines: Ints
+    # These two are empty until the rows have been tokenized.
+    trained_tokens: Ints
+    stored_tokens: Ints
+    # The rows of chunk i are those from chunk_edges[i] to chunk_edges[i + 1].
+    chunk_edges: Ints
+    # For each input: its rows, the index of its source, and the start of a place, "a.csv, line".
+    input_rows: Ints
+    input_sources: Ints
+    input_places: list[str]
+    # A step adds what it has to warn of.
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def sources(self) -> Ints:
+        """The index of each row's source."""
+        return np.repeat(self.input_sources, self.input_rows)
+
+    @property
+    def ranked(self) -> Ints:
+        """The rows in the order in which they count as earlier. The user's own validation rows
+        come first, so that of two copies the one in training goes."""
+        return np.argsort(~self.in_validation, kind="stable").astype(np.int32)
+
+    def places(self, rows: Ints) -> list[str]:
+        inputs = np.searchsorted(np.cumsum(self.input_rows), rows, "right")
+        pairs = zip(inputs.tolist(), self.lines[rows].tolist(), strict=True)
+        return [f"{self.input_places[index]} {line}" for index, line in pairs]
 
 
 @dataclass(frozen=True)
-class Settle:
-    """Comes first in a later pass over a chunk, and spares the slow steps most of its rows."""
+class Decisions:
+    """What a corpus step has chosen. Cut down to one chunk's rows, it is a `RowStep`."""
 
-    # A bit for each row.
-    settled: bytes
-    name: str = "settled rows"
+    name: str
+    reason: Reason
+    is_dropped: Mask
+    # For each dropped row in turn, the row that it repeats; in a chunk, that row's place.
+    originals: Ints | None = None
+    places: list[str] | None = None
+    in_validation: Mask | None = None
+    # How often each row is stored.
+    copies: Ints | None = None
 
-    @classmethod
-    def of(cls, is_settled: Mask) -> "Settle":
-        return cls(np.packbits(is_settled).tobytes())
+    def by_chunk(self, survey: Survey) -> Iterable["Decisions"]:
+        originals_done = 0
+        for own in map(slice, survey.chunk_edges[:-1], survey.chunk_edges[1:]):
+            part = Decisions(self.name, self.reason, self.is_dropped[own])
+            if self.originals is not None:
+                count = int(part.is_dropped.sum())
+                part = replace(part, places=survey.places(self.originals[originals_done:][:count]))
+                originals_done += count
+            if self.in_validation is not None:
+                part = replace(part, in_validation=self.in_validation[own])
+            if self.copies is not None:
+                part = replace(part, copies=self.copies[own])
+            yield part
 
     def __call__(self, rows: Rows) -> Rows:
-        bits = np.unpackbits(np.frombuffer(self.settled, np.uint8), count=len(rows))
-        return replace(rows, is_settled=bits.view(bool))
+        dropped = np.flatnonzero(self.is_dropped)
+        if self.places is None:
+            rows = rows.drop(dropped, self.reason)
+        else:
+            pairs = zip(dropped.tolist(), self.places, strict=True)
+            rows = rows.drop_each({row: self.reason._replace(see=place) for row, place in pairs})
+        if self.in_validation is not None:
+            rows = replace(rows, in_validation=self.in_validation)
+        if self.copies is not None:
+            rows = replace(rows.noted(self.copies > 1, Note.REPEATED), copies=self.copies)
+        return rows
+
+
+class CorpusStep:
+    """Must see all rows before it chooses any. It must pickle."""
+
+    name: str
+    # Whether it decides only once the rows that are left have been tokenized.
+    needs_tokens = False
+
+    def measure(self, rows: Rows) -> Any:
+        """In a worker: what the step must know of a chunk's rows, beyond the `Survey`."""
+        return None
+
+    def decide(self, survey: Survey, measures: Iterable[Any]) -> Decisions:
+        """In the driver. `measures` reads each chunk's measure from the disk in turn."""
+        raise NotImplementedError

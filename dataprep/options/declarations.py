@@ -20,6 +20,7 @@ NOT_STORED = "YOUR_FILTER"
 ALL_SPLITS = "all"
 # Wherever these are given, in flags, at the top of a config or in a source, they all hold.
 ADDING_UP = ("where", "clean", "redact", "exclude", "ignore_column", "role", "template_arg")
+ROW_STEPS = ("where", "clean", "redact", "exclude")
 CLEANERS = ("html", "quotes", "signatures", "mojibake")
 REDACTORS = ("email", "phone", "card")
 # The title in --help of the flags that choose and change rows.

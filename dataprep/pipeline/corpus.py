@@ -1,11 +1,12 @@
 """All of a build's sources, opened, as one row of inputs."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,62 @@ from dataprep.support.wording import counted
 
 # However short a row is, it takes as long to build as so many bytes of ordinary rows.
 _LEAST_ROW_BYTES = 128
+
+
+class _Stamp(NamedTuple):
+    size: int
+    inode: int
+    modified_ns: int
+
+
+def _stamp(path: Path) -> _Stamp | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return _Stamp(status.st_size, status.st_ino, status.st_mtime_ns)
+
+
+def _changed(file: InputFile) -> DataprepError:
+    return DataprepError(
+        f"{file.name} changed while it was read. "
+        "Wait until nothing writes to it, or copy it, and run this again."
+    )
+
+
+class InputWatch:
+    """Make a watch before the inputs are opened, and check it before a result is published:
+
+    watch = InputWatch()
+    with open_corpus(…) as corpus, watch.explaining_failures(corpus.files):
+        …
+        watch.check()
+    """
+
+    def __init__(self) -> None:
+        self._started_ns = time.time_ns()
+        self._stamps: list[tuple[InputFile, _Stamp | None]] = []
+
+    @contextmanager
+    def explaining_failures(self, files: Sequence[InputFile]) -> Iterator[None]:
+        """A pass that meets other rows than the pass before can fail in any way. If one of these
+        files has changed, the change is reported in the place of the failure."""
+        self._stamps = [(file, _stamp(file.path)) for file in files]
+        opened_ns = time.time_ns()
+        for file, stamp in self._stamps:
+            # Opening may have read all of a file, as it does a help-desk export.
+            if file.shared and (not stamp or self._started_ns < stamp.modified_ns <= opened_ns):
+                raise _changed(file)
+        try:
+            yield
+        except Exception:
+            self.check()
+            raise
+
+    def check(self) -> None:
+        for file, stamp in self._stamps:
+            if _stamp(file.path) != stamp:
+                raise _changed(file) from None
 
 
 @dataclass
@@ -195,7 +252,7 @@ def _add_prompts(source: Source, prompts: TestPrompts) -> None:
             prompts.places.setdefault(text, rows.place(row))
         used += len(by_row)
         for row, rejection in rows.rejected.items():
-            unreadable.setdefault(rejection.reason, []).append(rows.place(row))
+            unreadable.setdefault(rejection.reason.text, []).append(rows.place(row))
     warnings = [
         f"--exclude leaves {counted(len(places), 'prompt')} unused as unreadable ({reason}), from "
         f"{places[0]}."

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from dataprep.core.tokenizer_facts import TokenizerFacts
 from dataprep.options.declarations import ContentOptions
-from dataprep.pipeline import task
-from dataprep.pipeline.corpus import Corpus, open_corpus
-from dataprep.pipeline.input_watch import InputWatch
+from dataprep.pipeline.corpus import Corpus, InputWatch, open_corpus
 from dataprep.pipeline.spec import BuildSpec
+from dataprep.pipeline.stage import forget_encoder
 from dataprep.pipeline.workers import Runner, open_runner
 from dataprep.sources import parts
 from dataprep.store import files
@@ -40,9 +39,6 @@ class Job:
         """The spec's content options, with the defaults that come from the model filled in."""
         return loading.with_model_defaults(self.spec.content, self.facts)
 
-    def check_inputs_unchanged(self) -> None:
-        self.watch.check()
-
 
 @contextmanager
 def open_job(spec: BuildSpec, progress: Progress, look_ahead: bool = True) -> Iterator[Job]:
@@ -61,7 +57,7 @@ def open_job(spec: BuildSpec, progress: Progress, look_ahead: bool = True) -> It
         # A worker is worth its start-up only if it gets two chunks or more.
         useful_workers = 1 + corpus.work_bytes // (2 * parts.CHUNK_BYTES)
         runner = stack.enter_context(open_runner(spec.running, spec.executor, useful_workers))
-        stack.callback(task.forget_encoder)
+        stack.callback(forget_encoder)
         checksums = [files.checksum(file.path) for file in corpus.files]
         if loading_facts and look_ahead:
             corpus.sources[0].look_ahead(until=loading_facts.done)

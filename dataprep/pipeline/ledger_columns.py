@@ -11,7 +11,7 @@ from dataprep.core.codes import CURATION_NOTES, SPLITS, Note, Outcome
 from dataprep.core.conversation import is_context, written_beside_the_text
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.rows import ASSISTANT, TEXT, Rows
-from dataprep.curation.hashing import hash_rows
+from dataprep.curation.hashing import Hashes
 from dataprep.store import ledger, shards
 from dataprep.support.wording import preview
 from dataprep.tokenization.encoder import EncodedRows
@@ -68,10 +68,12 @@ def _is_garbled(texts: Strings) -> Mask:
     return garbled
 
 
-def ledger_columns(rows: Rows, encoded: EncodedRows, records_changes: bool) -> dict[str, Any]:
-    rows = rows.without_dropped_messages()  # not even a hash of a filtered row is stored
+def ledger_columns(
+    rows: Rows, hashes: tuple[Hashes, Hashes], encoded: EncodedRows
+) -> dict[str, Any]:
     count, stats = len(rows), RowStats.of(rows)
-    row_hashes, prompt_hashes = hash_rows(rows)
+    # Not even a hash is stored of a row that a step has dropped.
+    row_hashes, prompt_hashes = (column * rows.is_live for column in hashes)
     notes = encoded.notes | stats.has_mojibake * np.int32(Note.MOJIBAKE)
     stored = np.bincount(encoded.input_rows, minlength=count)
     shown = (encoded.outcomes != Outcome.KEPT) | (notes & ~int(CURATION_NOTES) != 0)
@@ -81,13 +83,15 @@ def ledger_columns(rows: Rows, encoded: EncodedRows, records_changes: bool) -> d
     previews = {row: row_preview(rows, row) for row in np.flatnonzero(shown).tolist()}
     split_codes = pa.array(rows.in_validation.astype(np.int8), mask=stored == 0)
     changes = {row: "\n".join(did for did, _ in done) for row, done in rows.changes.items()}
+    reasons = encoded.reasons.items()
     return {
-        **({"changes": sparse(changes, count)} if records_changes else {}),
         "file": pa.array([name for name, _ in rows.files]).take(rows.file_of_row),
         "line": np.array(rows.lines, np.int64),
         "last_line": np.array(rows.last_lines, np.int64),
         "outcome": pa.array(ledger.OUTCOMES).take(encoded.outcomes),
-        "reason": sparse(encoded.reasons, count),
+        "reason": sparse({row: str(reason) for row, reason in reasons}, count),
+        "reason_code": sparse({row: reason.code for row, reason in reasons}, count),
+        "remedy": sparse({row: reason.advice for row, reason in reasons}, count),
         "notes": notes,
         "length": encoded.lengths,
         "answer_length": encoded.answer_lengths,
@@ -100,6 +104,7 @@ def ledger_columns(rows: Rows, encoded: EncodedRows, records_changes: bool) -> d
         "stored_lengths": _lengths_by_row(encoded.input_ids, stored),
         "stored_label_lengths": _lengths_by_row(encoded.labels, stored),
         "preview": sparse(previews, count),
+        "changes": sparse(changes, count),
     }
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.parquet as pq
 
+from dataprep.core.reasons import Reason
 from dataprep.core.rows import Rows
 from dataprep.errors import DataprepError
 from dataprep.options.declarations import ReadOptions
@@ -67,7 +68,7 @@ def _chunks(folder: PreparedFolder, index: int) -> Iterator[Chunk]:
     inputs, summary = folder.manifest.inputs, folder.manifest.inputs[index]
     if summary.source is None:
         return
-    options = replace(folder.manifest.sources[summary.source].reading, where=None, strict=False)
+    options = replace(folder.manifest.sources[summary.source].reading, where=None)
     together = [summary]
     if options.dialog_ids == "global":
         side = summary.source, summary.is_validation
@@ -99,11 +100,10 @@ def _as_read(rows: Rows, chosen: list[int], options: ReadOptions) -> list[Origin
     from dataprep.curation.rewriting.personal import blanked
     from dataprep.curation.row.clean import Clean
 
-    is_other = np.ones(len(rows), bool)
-    is_other[chosen] = False
     changes = {}
     if options.clean:
-        changes = Clean(options)(replace(rows, is_settled=is_other)).changes
+        others = np.delete(np.arange(len(rows)), chosen)
+        changes = Clean(options)(rows.drop(others, Reason("not-shown", ""))).changes
 
     def shown(text: str) -> str:
         return preview(blanked(text) if options.redact else text)

@@ -1,16 +1,14 @@
 """Decide what an earlier run has left that this one can keep: a whole folder, or some chunks."""
 
 import datetime
-import json
 from pathlib import Path
 
 from dataprep.errors import DataprepError
 from dataprep.pipeline.job import Job
-from dataprep.pipeline.task import Receipt
 from dataprep.sources import parts
 from dataprep.store import files
 from dataprep.store.folder import PreparedFolder
-from dataprep.store.manifest import Manifest, is_prepared_folder
+from dataprep.store.manifest import FORMAT, Manifest, is_prepared_folder
 from dataprep.store.workspace import Workspace
 
 # Change this in a release that makes other rows of the same input and options. A folder of earlier
@@ -50,7 +48,7 @@ def up_to_date(out: Path, job: Job, overwrite: bool) -> PreparedFolder | None:
         if overwrite:
             return None
         raise
-    is_current = folder.manifest.identity.get("rules") == RULES
+    is_current = folder.manifest.format == FORMAT and folder.manifest.identity.get("rules") == RULES
     return folder if is_current and not any(folder.faults(by_content=True)) else None
 
 
@@ -97,13 +95,3 @@ def start_date(workspace: Workspace) -> str:
     if not path.exists():
         files.write_bytes(path, str(datetime.date.today()).encode())
     return path.read_text("ascii")
-
-
-def finished_receipt(receipt_file: Path, folder: Path) -> Receipt | None:
-    """The receipt of a chunk, if it is there and the chunk's files still match their hashes."""
-    try:
-        receipt: Receipt = json.loads(receipt_file.read_bytes())
-        found = {name: files.checksum(folder / name) for name in receipt["files"]}
-    except (OSError, ValueError):
-        return None
-    return receipt if found == receipt["files"] else None

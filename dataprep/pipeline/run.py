@@ -11,16 +11,22 @@ from typing import NamedTuple
 from dataprep.errors import DataprepError, ResumableError
 from dataprep.options.declarations import BatchOptions
 from dataprep.pipeline import resume
-from dataprep.pipeline.dispatch import run_job
-from dataprep.pipeline.job import open_job
+from dataprep.pipeline.decide import curated_chunks
+from dataprep.pipeline.emit import Emit
+from dataprep.pipeline.job import Job, open_job
+from dataprep.pipeline.sightings import GLANCED_BYTES
 from dataprep.pipeline.spec import BuildSpec
-from dataprep.store import shards
+from dataprep.pipeline.steps import Steps
+from dataprep.pipeline.summary import summarize
+from dataprep.pipeline.workers import Passes
+from dataprep.store import files, shards
 from dataprep.store.folder import PreparedFolder
-from dataprep.store.manifest import Manifest, is_prepared_folder
+from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest, is_prepared_folder
 from dataprep.store.workspace import Workspace, check_replaceable, claim, refuse_own_files
 from dataprep.support.aliases import Progress
 from dataprep.support.processes import launcher_rank
 from dataprep.support.wording import os_failure, percent
+from dataprep.tokenization.spec import TokenizationSpec
 
 # Returns the batching options to store in the manifest. Raises if the rows can't be batched.
 ChooseBatching = Callable[[PreparedFolder], BatchOptions]
@@ -77,7 +83,7 @@ def build(
                 return BuildOutcome(True, 0)
             workspace = destination.workspace(resume.workspace_name(job))
             try:
-                manifest, resumed_chunks = run_job(job, workspace, write_shards=True)
+                manifest, resumed_chunks = _run_job(job, workspace, is_audit=False)
             except DataprepError as error:
                 job.runner.stop()
                 # The user must now change the input or the options, which makes every chunk stale.
@@ -98,8 +104,8 @@ def build(
                 split: {n: c for n, c in manifest.files.items() if n.startswith(f"{split}/")}
                 for split in manifest.splits
             }
-            files = manifest.files | shards.write_index(workspace.data, by_split)
-            replace(manifest, batching=batching, files=files).write(workspace.data)
+            checksums = manifest.files | shards.write_index(workspace.data, by_split)
+            replace(manifest, batching=batching, files=checksums).write(workspace.data)
             workspace.seal()
             destination.publish(workspace)
             return BuildOutcome(False, resumed_chunks)
@@ -117,10 +123,56 @@ def audit(spec: BuildSpec, progress: Progress) -> Iterator[PreparedFolder]:
     ):
         workspace = Workspace(Path(folder))
         with open_job(spec, progress) as job:
-            manifest, _ = run_job(job, workspace, write_shards=False)
+            manifest, _ = _run_job(job, workspace, is_audit=True)
         try:
             _refuse_unknown_tokens(manifest, spec)
         except DataprepError as refusal:  # an audit is how the user looks into it
             warnings = [*manifest.warnings, f"build refuses this. {refusal}"]
             manifest = replace(manifest, warnings=warnings)
         yield PreparedFolder(workspace.data, manifest)
+
+
+def _run_job(job: Job, workspace: Workspace, is_audit: bool) -> tuple[Manifest, int]:
+    """Stage, decide and emit. Returns the manifest, and how many chunks were already finished."""
+    tokenizer_files = _copy_tokenizer(job.tokenizer_folder, workspace.data)
+    spec = TokenizationSpec(
+        workspace.data / TOKENIZER_FOLDER / "tokenizer.json",
+        job.facts,
+        job.content,
+        resume.start_date(workspace),
+        use_fast_path=job.spec.running.engine != "reference",
+        keeps_whitespace=any(source.reading.keep_whitespace for source in job.spec.sources),
+    )
+    corpus, results = job.corpus, []
+    steps, passes = Steps(corpus, job.content), Passes(job.runner, job.progress, corpus.size)
+    stride = 1 + corpus.text_bytes // GLANCED_BYTES if is_audit else None
+    emit = Emit(workspace.data, workspace.receipts, spec, stride)
+    try:
+        chunks = curated_chunks(corpus, steps, passes, workspace.staged, spec)
+        with files.background_sync() as sync:
+            for result in passes.run("Writing" if steps.on_tokens else "Tokenizing", emit, chunks):
+                results.append(result)
+                for name in result.receipt["files"]:
+                    if name.endswith(".arrow"):
+                        sync(workspace.data / name)
+    except FileNotFoundError as error:
+        raise ResumableError(
+            f"A worker can't find {error.filename}. On a cluster, the input and the output "
+            "must have the same paths on every machine."
+        ) from None
+    except Exception:
+        job.watch.check()  # here, so that `build` discards the chunks of such a run
+        raise
+    job.runner.stop()
+    job.watch.check()
+    manifest = summarize(job, steps, results, tokenizer_files, spec.date)
+    return manifest, sum(result.was_finished for result in results)
+
+
+def _copy_tokenizer(saved: Path, folder: Path) -> dict[str, files.Checksum]:
+    copied = {}
+    for path in filter(Path.is_file, sorted(saved.rglob("*"))):
+        name = f"{TOKENIZER_FOLDER}/{path.relative_to(saved).as_posix()}"
+        (folder / name).parent.mkdir(exist_ok=True)
+        copied[name] = files.write_bytes(folder / name, path.read_bytes())
+    return copied

@@ -3,20 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import accumulate
 
 from dataprep import __version__
 from dataprep.core.codes import SPLITS
-from dataprep.core.reasons import ASKED_FOR
-from dataprep.core.remedies import ways_out, with_remedy
+from dataprep.core.reasons import TOKENIZING
 from dataprep.errors import DataprepError
 from dataprep.options.declarations import ReadOptions
+from dataprep.pipeline.counts import Totals
+from dataprep.pipeline.emit import Receipt
 from dataprep.pipeline.job import Job
-from dataprep.pipeline.probe import Probe, sightings
-from dataprep.pipeline.reasons import ReasonCount, commonest
 from dataprep.pipeline.resume import identity
-from dataprep.pipeline.tally import TOKENIZING, summarize_steps
-from dataprep.pipeline.task import Receipt
+from dataprep.pipeline.sightings import sightings
+from dataprep.pipeline.steps import Steps
+from dataprep.pipeline.workers import Result
 from dataprep.sources.inputs import names_of
 from dataprep.store.files import Checksum
 from dataprep.store.manifest import EngineSummary, InputSummary, Manifest, RowCounts, SourceSummary
@@ -26,47 +25,25 @@ from dataprep.tokenization.loading import BYTES
 
 
 def summarize(
-    job: Job,
-    receipts: list[Receipt],
-    probes: dict[int, Probe],
-    available: list[int],
-    tokenizer_files: dict[str, Checksum],
-    date: str,
+    job: Job, steps: Steps, results: list[Result], tokenizer_files: dict[str, Checksum], date: str
 ) -> Manifest:
-    """`available` has each source's trained tokens before a mix, if there is one."""
     corpus = job.corpus
-    outcomes: Counter[str] = Counter()
+    receipts: list[Receipt] = [result.receipt for result in results]
+    totals = Totals(receipts)
+    _check_training_rows(job, receipts, totals)
     input_rows: Counter[int] = Counter()
     slow_rows: Counter[str] = Counter()
-    checksums = dict(tokenizer_files)
-    for receipt in receipts:
+    checksums, glances, first_row = dict(tokenizer_files), [], 0
+    for receipt, result in zip(receipts, results, strict=True):
         slow_rows.update(receipt["slow_rows"])
-        outcomes.update(receipt["outcomes"])
         input_rows.update(dict(enumerate(receipt["input_rows"], receipt["input_index"])))
         checksums |= receipt["files"]
-    read, kept = outcomes.total(), outcomes["kept"] + outcomes["truncated"]
-    reasons = [reason for receipt in receipts for reason in receipt["reasons"]]
-    if not kept:
-        raise no_usable_row([file.name for file in corpus.files], read, commonest(reasons))
-    if not any("train" in receipt["examples"] for receipt in receipts):
-        is_marked = any(splits.holds_out for source in corpus.sources for splits in source.splits)
-        if is_marked and not job.content.val_size and not job.content.val_file:
-            raise DataprepError(
-                f"{corpus.files[0].name}: the split column gives no usable row to training. To "
-                "train on the rows that it marks for validation, add --dataset-split validation.",
-                ways_out=[["--dataset-split", "validation"]],
-            )
-        if not job.content.val_size:
-            raise no_usable_row([corpus.files[0].name], read, commonest(reasons), "training row")
-        raise DataprepError(
-            f"Every row fell to validation, as rows with one {_split_key(job)} go together. "
-            "Lower --val-size, or add rows."
-        )
-    firsts = [0, *accumulate(sum(receipt["outcomes"].values()) for receipt in receipts)]
-    steps = summarize_steps((receipt["tally"] for receipt in receipts), read)
-    unasked = [reason for reason in reasons if not reason["reason"].startswith(ASKED_FOR)]
+        if result.extra:
+            glances.append((first_row, result.extra))
+        first_row += sum(receipt["input_rows"])
     warnings = [*corpus.warnings, *receipts[0]["warnings"], *_warnings(job, receipts)]
     unknown_share = sum(r["unknown_tokens"] for r in receipts) / sum(r["tokens"] for r in receipts)
+    truncated = sum(receipt["truncated"] for receipt in receipts)
     inputs = [
         InputSummary(
             name=opened.name,
@@ -97,18 +74,13 @@ def summarize(
             redone_chunks=sum(receipt["redone"] for receipt in receipts),
         ),
         slow_rows=dict(slow_rows.most_common()),
-        warnings=list(map(corpus.redacted, warnings)),
-        rows=RowCounts(read, **{**outcomes, "kept": kept}),
+        warnings=[*map(corpus.redacted, warnings), *totals.alarms],
+        rows=RowCounts(totals.read, totals.kept, truncated, totals.dropped, totals.rejected),
         chunks=[receipt["examples"] for receipt in receipts],
         files=checksums,
-        commonest_reasons={
-            outcome: found["reason"]
-            for outcome in ("rejected", "dropped")
-            if (found := commonest([r for r in unasked if r["outcome"] == outcome]))
-        },
-        sources=list(_sources(job, receipts, available)),
-        steps=steps,
-        curated_out=outcomes["dropped"] - sum(s.set_aside for s in steps if s.name == TOKENIZING),
+        sources=list(_sources(job, receipts)),
+        steps=steps.summary(totals.read, totals.set_aside, totals.changed),
+        curated_out=totals.dropped - totals.set_aside[TOKENIZING],
         config=job.spec.config,
         flags=list(job.spec.flags),
         added_by_flags={
@@ -117,10 +89,29 @@ def summarize(
         },
         lost_tokens=sum(receipt["lost_tokens"] for receipt in receipts),
         unknown_share=unknown_share,
-        sightings=list(
-            sightings([(firsts[i], p) for i, p in probes.items()], job.content.similarity)
-        ),
+        sightings=list(sightings(glances, job.content.similarity)),
     )
+
+
+def _check_training_rows(job: Job, receipts: list[Receipt], totals: Totals) -> None:
+    names, options = [file.name for file in job.corpus.files], job.content
+    if not totals.kept:
+        raise totals.no_usable_row(names)
+    if any("train" in receipt["examples"] for receipt in receipts):
+        return
+    if options.val_size:
+        raise DataprepError(
+            f"Every row fell to validation, as rows with one {_split_key(job)} go together. "
+            "Lower --val-size, or add rows."
+        )
+    is_marked = any(splits.holds_out for source in job.corpus.sources for splits in source.splits)
+    if is_marked and not options.val_file:
+        raise DataprepError(
+            f"{names[0]}: the split column gives no usable row to training. To train on the rows "
+            "that it marks for validation, add --dataset-split validation.",
+            ways_out=[["--dataset-split", "validation"]],
+        )
+    raise totals.no_usable_row(names[:1], "training row")
 
 
 def _without_contacts(reading: ReadOptions, job: Job) -> ReadOptions:
@@ -128,10 +119,11 @@ def _without_contacts(reading: ReadOptions, job: Job) -> ReadOptions:
     return replace(reading, role=[job.corpus.redacted(pair) for pair in reading.role or ()])
 
 
-def _sources(job: Job, receipts: list[Receipt], available: list[int]) -> Iterator[SourceSummary]:
+def _sources(job: Job, receipts: list[Receipt]) -> Iterator[SourceSummary]:
     for index, spec in enumerate(job.corpus.specs):
         own = [r for r in receipts if job.corpus.source_of[r["input_index"]] == index]
         tokens = sum(receipt["trained_tokens"] for receipt in own)
+        unmixed = sum(receipt["unmixed_tokens"] for receipt in own)
         inputs = names_of(spec.inputs)
         val_file = [] if spec.val_file is None else names_of(spec.val_file)
         yield SourceSummary(
@@ -141,7 +133,7 @@ def _sources(job: Job, receipts: list[Receipt], available: list[int]) -> Iterato
             spec.share,
             rows=sum(receipt["examples"].get("train", 0) for receipt in own),
             trained_tokens=tokens,
-            repeats=tokens / available[index] if available and available[index] else 1.0,
+            repeats=tokens / unmixed if unmixed else 1.0,
         )
 
 
@@ -181,15 +173,3 @@ def _warnings(job: Job, receipts: list[Receipt]) -> Iterator[str]:
             f"The model has {limit:,} positions, fewer than the limit of {longest:,}. It "
             f"can't train on a longer row: build with --max-len {limit} to be sure of none."
         )
-
-
-def no_usable_row(
-    names: list[str], read: int, reason: ReasonCount | None, noun: str = "row"
-) -> DataprepError:
-    if reason is None:
-        return DataprepError(f"{', '.join(names[:3])}: no rows. Check that the export finished.")
-    return DataprepError(
-        f"There is no usable {noun} among {counted(read, 'row')}. {reason['first']}: "
-        + with_remedy(reason["reason"]),
-        ways_out(reason["reason"]),
-    )

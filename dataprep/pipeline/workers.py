@@ -1,24 +1,34 @@
-"""Run tasks in order, with a bounded number in flight: in this process, in local workers, on Dask,
-or on the caller's executor."""
+"""Run a pass over the chunks, with a bounded number of tasks in flight: in this process, in local
+workers, on Dask, or on the caller's executor."""
 
+import json
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import loky
 
 from dataprep.errors import DataprepError, ResumableError
 from dataprep.options.declarations import RunOptions
-from dataprep.support.processes import local_pool
+from dataprep.pipeline.stage import PlacedRows
+from dataprep.store import files
+from dataprep.support.aliases import Progress
+from dataprep.support.processes import local_pool, release_freed_memory
 from dataprep.support.wording import first_line
 
 T = TypeVar("T")
 R = TypeVar("R")
 _MAX_RESTARTS = 3
 _CONNECT_SECONDS = 15
+# Gaps in a worker's heap add up to 70 MB over some hundred chunks, unless they are given back.
+_CHUNKS_BETWEEN_TRIMS = 16
+_chunks_run = count(1)
 
 
 @dataclass
@@ -90,6 +100,64 @@ class Runner:
             self.executor = None
 
 
+class Pass(Protocol):
+    """What is done to each chunk. Any executor that runs it, once or twice, writes the same."""
+
+    @property
+    def folder(self) -> Path:
+        """Where the files of a receipt are."""
+
+    def receipt_file(self, chunk: int) -> Path: ...
+
+    def __call__(self, placed: PlacedRows) -> tuple[Any, Any]:
+        """Returns a receipt, which is JSON with `files` and `input_rows`, and anything else."""
+
+
+class Result(NamedTuple):
+    receipt: Any
+    # None if an earlier run had finished the chunk.
+    extra: Any
+    was_finished: bool
+    bytes_read: int
+
+
+@dataclass
+class Passes:
+    """Runs one pass after another, and leaves out the chunks that an earlier run has finished."""
+
+    runner: Runner
+    progress: Progress
+    input_bytes: int
+    # A hash of all that the earlier passes wrote. A user's function may answer otherwise when it is
+    # asked again, and that makes the receipts of every later pass stale.
+    _basis: str = ""
+
+    def run(self, title: str, work: Pass, chunks: Iterable[PlacedRows]) -> Iterator[Result]:
+        self.progress(title, 0, self.input_bytes, 0)
+        rows, written = 0, []
+        for result in self.runner.map(partial(run_task, work, self._basis), chunks):
+            rows += sum(result.receipt["input_rows"])
+            written.append(result.receipt["files"])
+            self.progress(title, result.bytes_read, self.input_bytes, rows)
+            yield result
+        self._basis = files.fingerprint([self._basis, written])
+
+
+def run_task(work: Pass, basis: str, placed: PlacedRows) -> Result:
+    path = work.receipt_file(placed.index)
+    with suppress(OSError, ValueError):
+        stored = json.loads(path.read_bytes())
+        receipt = stored["receipt"]
+        found = {name: files.checksum(work.folder / name) for name in receipt["files"]}
+        if stored["basis"] == basis and found == receipt["files"]:
+            return Result(receipt, None, True, placed.bytes_read)
+    if next(_chunks_run) % _CHUNKS_BETWEEN_TRIMS == 0:
+        release_freed_memory()
+    receipt, extra = work(placed)
+    files.write_json(path, {"basis": basis, "receipt": receipt}, durable=False)
+    return Result(receipt, extra, False, placed.bytes_read)
+
+
 @contextmanager
 def open_runner(
     options: RunOptions, executor: Executor | None, useful_workers: int
@@ -117,7 +185,7 @@ def open_runner(
 
 def _import_task() -> None:
     """Lets a worker do its imports while the driver waits for the tokenizer."""
-    __import__("dataprep.pipeline.task")
+    __import__("dataprep.pipeline.emit")
 
 
 def _dask_client(address: str) -> Any:

@@ -46,7 +46,7 @@ def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, 
         del chosen["task"]
     if batching.max_tokens:
         chosen["max_tokens"] = max(batching.max_tokens, batch_cost(1, *limits.values()))
-    if manifest.encoding.val_file and manifest.sources:
+    if manifest.encoding.val_file:
         chosen["val_file"] = manifest.sources[-1].val_file
     words = ["dataprep", "build", *_inputs(manifest)]
     if manifest.config:  # the file has the others
@@ -76,4 +76,4 @@ def _inputs(manifest: Manifest) -> list[str]:
     if manifest.config and "input" not in manifest.flags:
         return []
     # As they were given, since a folder's files may be of several splits.
-    return manifest.sources[0].inputs if manifest.sources else [i.name for i in manifest.inputs]
+    return manifest.sources[0].inputs

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from dataprep.core import reasons, remedies
+from dataprep.core import reasons
 from dataprep.core.codes import Note
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_note
 from dataprep.store.manifest import Manifest
@@ -117,12 +117,12 @@ def find(ledger: LedgerView, manifest: Manifest) -> list[Json]:
 
 def _reasons(ledger: LedgerView, outcome: str) -> list[Json]:
     """The commonest reasons for an outcome, each with the first row that has it."""
-    without_place = pl.col("reason").str.replace(reasons.PLACE, "")
+    without_place = pl.col("reason").str.replace(reasons.SEE, "")
     by_reason = ledger.rows.filter(pl.col("outcome") == outcome).group_by(without_place)
     counts = by_reason.agg(pl.len(), pl.col("row").min())
     top = collect(counts.sort("len", "row", descending=[True, False]).head(_REASONS))
     return [
-        {"reason": reason, "count": count, "remedy": remedies.remedy(reason), "first": first}
+        {"reason": reason, "count": count, "remedy": first["remedy"], "first": first}
         for (reason, count, _), first in zip(
             top.rows(), ledger.describe(top["row"].to_list()), strict=True
         )

@@ -7,13 +7,17 @@ from itertools import accumulate
 import polars as pl
 
 from dataprep.core.codes import Note
+from dataprep.store import migration
 from dataprep.store.folder import PreparedFolder
 from dataprep.support.aliases import Json
 
 IS_KEPT = pl.col("outcome").is_in(["kept", "truncated"])
 # Rows that were tokenized: the kept ones, and those dropped for their length.
 IS_MEASURED = pl.col("length") > 0
-_DESCRIBED = ("line", "last_line", "outcome", "reason", "length", "answer_length", "preview")
+_DESCRIBED = (
+    *("line", "last_line", "outcome", "reason", "reason_code", "remedy"),
+    *("length", "answer_length", "preview"),
+)
 
 
 def has_note(note: Note) -> pl.Expr:
@@ -33,7 +37,9 @@ class LedgerView:
         length, answer = pl.col("length"), pl.col("answer_length")
         self.total_length = length + answer if manifest.is_seq2seq else length
         self._starts = [0, *accumulate(summary.rows for summary in manifest.inputs)]
-        self.rows = pl.scan_parquet(folder.ledger_parts, glob=False, row_index_name="row")
+        rows = pl.scan_parquet(folder.ledger_parts, glob=False, row_index_name="row")
+        lacking = set(migration.LATER_COLUMNS) - set(rows.collect_schema())
+        self.rows = rows.with_columns(pl.lit(None, pl.String).alias(name) for name in lacking)
 
     def first(self, condition: pl.Expr, count: int) -> list[int]:
         return collect(self.rows.filter(condition).select("row").head(count))["row"].to_list()
@@ -50,14 +56,15 @@ class LedgerView:
             return []
         chosen = self.rows.filter(pl.col("row").is_in(list(rows)))
         found = collect(chosen.select("row", *_DESCRIBED))
-        by_row = {entry.pop("row"): entry for entry in found.to_dicts()}
+        by_row = {
+            row.pop("row"): row for row in map(migration.upgraded_ledger_row, found.to_dicts())
+        }
         return [{**self._place(row, by_row[row]["line"]), **by_row[row]} for row in rows]
 
     def histories(self, rows: Sequence[int]) -> list[Json]:
         """For each row, the names of its notes, and what --clean and --redact did to it."""
-        has_changes = "changes" in self.rows.collect_schema()
         chosen = self.rows.filter(pl.col("row").is_in(list(rows)))
-        found = collect(chosen.select("row", "notes", changes="changes" if has_changes else None))
+        found = collect(chosen.select("row", "notes", "changes"))
         by_row = {
             row: {
                 "notes": [

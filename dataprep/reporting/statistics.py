@@ -66,7 +66,7 @@ class Statistics:
             ],
             "sources": self._sources(),
             "steps": [asdict(step) for step in manifest.steps],
-            "warnings": manifest.all_warnings,
+            "warnings": manifest.warnings,
             "distributions": {
                 name: {**part.summary(), "histogram": part.histogram(edges)}
                 for name, part in parts.items()
@@ -95,6 +95,7 @@ class Statistics:
                 "repeats": source.repeats,
             }
             for source in sources
+            if total
         ]
 
     def details(self, summary: Json) -> Json:

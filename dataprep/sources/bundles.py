@@ -31,6 +31,7 @@ class _Bundle:
             marks.thinned += [before + row for row in parsed.thinned]
             marks.held_out += [before + row for row in parsed.held_out]
             marks.filtered |= {before + row: reason for row, reason in parsed.filtered.items()}
+            marks.joined |= {before + row: texts for row, texts in parsed.joined.items()}
         whole = ParsedPart.of(records)
         return replace(marks, lines=whole.lines, last_lines=whole.last_lines, records=whole.records)
 

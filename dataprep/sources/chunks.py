@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dataprep.core.arrays import Strings
 from dataprep.core.codes import Note
 from dataprep.core.conversation import Rejection
-from dataprep.core.reasons import MERGED_ROWS
-from dataprep.core.rows import Rows
+from dataprep.core.rows import CellPath, Rows
 from dataprep.errors import DataprepError, ResumableError, UsageError
 from dataprep.options.declarations import ReadOptions
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.records import RecordMapper, one_record_an_instance
-from dataprep.sources.parts import ParsedPart, Part
+from dataprep.sources.parts import MERGED_ROWS, ParsedPart, Part
 from dataprep.sources.side_columns import SideColumns
 from dataprep.support.wording import preview
 
@@ -121,23 +121,31 @@ class Chunk:
             if self.keys_vary:
                 side.check_late_keys(parsed, mapper.keys_seen, self.options)
                 side = side.with_marks(mapper.keys_seen, self.options)
-            filtered, in_validation = parsed.filtered, np.zeros(len(rows), bool)
+            left_out, in_validation = parsed.filtered, np.zeros(len(rows), bool)
             if not self.options.dialog_column:  # its messages have been judged one by one
-                marked = side.marked(parsed, self.splits.wanted, self.splits.holds_out)
-                filtered = marked.left_out | side.filtered(parsed)
-                in_validation = marked.in_validation
+                left_out, in_validation = side.marked(
+                    parsed, self.splits.wanted, self.splits.holds_out
+                )
             groups = side.groups(parsed)
-        # A row that the user doesn't want may have any fault, unless it can't even be parsed.
-        for row in filtered.keys() & rows.rejected.keys():
-            if isinstance(parsed.records[row], Rejection):
-                del filtered[row]
-            else:
-                del rows.rejected[row]
-        if self.options.strict:
-            rows.check_none_rejected()
         in_validation |= self.splits.is_validation
         in_validation[parsed.held_out] = True
-        return replace(rows, dropped=filtered, groups=groups, in_validation=in_validation)
+        records = _Records(parsed, side)
+        rows = replace(rows, groups=groups, in_validation=in_validation, records=records)
+        return rows.leave_out(left_out)
+
+
+@dataclass(frozen=True)
+class _Records:
+    """See `core.rows.Records`."""
+
+    parsed: ParsedPart
+    side: SideColumns
+
+    def cells(self, path: CellPath) -> Strings:
+        return self.side.cells(self.parsed, path)
+
+    def is_broken(self, row: int) -> bool:
+        return isinstance(self.parsed.records[row], Rejection)
 
 
 def _with_merged_rows_rejected(parsed: ParsedPart) -> ParsedPart:

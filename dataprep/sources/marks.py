@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep.core import reasons
 from dataprep.core.arrays import Strings
 from dataprep.core.ragged import Mask
+from dataprep.core.reasons import MARKS, Reason
 from dataprep.options.declarations import ALL_SPLITS, ReadOptions
 from dataprep.sources.mapping.cells import truth
 from dataprep.sources.mapping.columns import ColumnLookup, normalized
@@ -17,6 +17,8 @@ from dataprep.sources.mapping.privacy import HOLDERS, is_private, private_column
 from dataprep.sources.splits import split_of_cell, standard_name
 from dataprep.support.wording import quoted
 
+# The codes of the two reasons for which a mark leaves a row out.
+PRIVATE, OTHER_SPLIT = "private", "other-split"
 _SPLIT_COLUMN = re.compile(r"(data_?|dataset_?|train_test_)?(split|partition)(_?name)?")
 # These often hold a topic, such as "test-prep", so a cell counts only if it is one of the words.
 _WEAK_SPLIT_COLUMNS = ("subset", "set", "fold")
@@ -28,7 +30,7 @@ class Marked(NamedTuple):
     """What the marks say of a part's records."""
 
     # The reason for which each of these records is left out.
-    left_out: dict[int, str]
+    left_out: dict[int, Reason]
     in_validation: Mask
 
 
@@ -68,7 +70,7 @@ class Marks(NamedTuple):
     ) -> Marked:
         """Rows of the split `wanted` stay, and all rows if that is None. With `holds_out`, so do
         those of the validation split."""
-        left_out: dict[int, str] = {}
+        left_out: dict[int, Reason] = {}
         in_validation = np.zeros(count, bool)
         for name in self.splits if wanted else ():
             assert wanted
@@ -80,12 +82,22 @@ class Marks(NamedTuple):
                 if split == "validation" and holds_out:
                     in_validation[rows] = True
                 elif split != standard_name(wanted):
-                    reason = f"{reasons.OTHER_SPLIT}: {quoted([name])} says {split}"
-                    left_out |= dict.fromkeys(rows, reason)
+                    left_out |= dict.fromkeys(rows, _of_another_split(name, str(split)))
         for name in (*self.private, *self.holders):
             for _, rows in _rows_by_value(cells_of(name), partial(_marks_a_note, name)):
-                left_out |= dict.fromkeys(rows, f"{reasons.PRIVATE} by {quoted([name])}")
+                left_out |= dict.fromkeys(rows, _private(name))
         return Marked(left_out, in_validation)
+
+
+def _of_another_split(column: str, split: str) -> Reason:
+    text = f"of another split: {quoted([column])} says {split}"
+    way_out = "--dataset-split", split
+    return Reason(OTHER_SPLIT, text, "To read that split, add", way_out, MARKS, asked_for=True)
+
+
+def _private(column: str) -> Reason:
+    text, way_out = f"marked as private by {quoted([column])}", ("--ignore-column", column)
+    return Reason(PRIVATE, text, "To train on such rows, add", way_out, MARKS)
 
 
 def _split_of(column: str, wanted: str, cell: str) -> str | None:

@@ -220,7 +220,8 @@ def _open_text(file: InputFile, encoding: str, options: ReadOptions) -> OpenedIn
             limit = max(options.max_row_bytes, _HEAD_BYTES)
             head = text.peek(limit)
             if not text.ends_within(limit) and not after_last_line(head):
-                raise DataprepError(f"line 1: {too_large(head, limit).reason}, or check the file.")
+                cause = too_large(head, limit).reason
+                raise DataprepError(f"line 1: {cause}: raise --max-row-mib, or check the file.")
     return open_table(file, encoding, head, options)
 
 

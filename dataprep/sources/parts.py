@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from dataprep.core.conversation import Rejection
+from dataprep.core.reasons import Reason
 from dataprep.errors import DataprepError
 from dataprep.options.declarations import ReadOptions
 from dataprep.sources.streams import FileRange, TextStream, after_last_line, guess_lines
@@ -15,6 +16,13 @@ from dataprep.support.wording import preview
 # Large enough that a task's fixed costs vanish, small enough to take a worker about 100 MB.
 CHUNK_BYTES = 4 * 2**20
 _SHORT_ROW_BYTES = 256
+HEADER_AGAIN = Reason("header", "the header again", "Nothing is lost: joined exports repeat it.")
+MERGED_ROWS = Reason(
+    "merged-rows",
+    "a cell looks like other rows, which a stray quote has taken in",
+    "Delete that quote. If the cell is meant so, add",
+    ("--quoting", "csv"),
+)
 
 # A worker's memory goes by rows too, so a chunk of very short ones is made smaller.
 _MOST_LINES, _FEWER_LINES = 100_000, 30_000
@@ -59,9 +67,11 @@ class ParsedPart:
     suspected_merged_rows: list[int] = field(default_factory=list)
     # Of dialogs from one message a row: those that a filter or a mark left nothing of, with the
     # reason; those that have lost some messages; and those that are marked for validation.
-    filtered: dict[int, str] = field(default_factory=dict)
+    filtered: dict[int, Reason] = field(default_factory=dict)
     thinned: list[int] = field(default_factory=list)
     held_out: list[int] = field(default_factory=list)
+    # See `Rows.joined`.
+    joined: dict[int, dict[str, list[str]]] = field(default_factory=dict)
     # Of a bundle: each file's name, and how many of the records are its own.
     files: list[tuple[str, int]] = field(default_factory=list)
 
@@ -106,7 +116,8 @@ def in_parts(records: Iterator[tuple[int, int, Any]], options: ReadOptions) -> I
 
 
 def too_large(start: bytes, limit: int) -> Rejection:
-    return Rejection(f"larger than {limit / 2**20:g} MiB: raise --max-row-mib", preview(start))
+    reason = Reason("too-large", f"larger than {limit / 2**20:g} MiB", "Raise --max-row-mib.")
+    return Rejection(reason, preview(start))
 
 
 def cut_at_records(

@@ -3,7 +3,7 @@ those of the conversation."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -12,9 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from dataprep.core.arrays import Strings
+from dataprep.core.reasons import BadRow
+from dataprep.core.rows import CellPath
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options.declarations import ReadOptions
-from dataprep.sources.mapping.cells import BadRow, as_text, is_blank, parse_nested
+from dataprep.sources.mapping.cells import as_text, is_blank, parse_nested
 from dataprep.sources.mapping.columns import Columns, normalized
 from dataprep.sources.mapping.privacy import private_columns
 from dataprep.sources.mapping.unread import (
@@ -25,7 +27,7 @@ from dataprep.sources.mapping.unread import (
 )
 from dataprep.sources.marks import Marked, Marks
 from dataprep.sources.parts import ParsedPart, Part
-from dataprep.sql.condition import BadCondition, CellPath, Condition
+from dataprep.sql.condition import Condition, explained
 from dataprep.support.wording import quoted
 
 # Arrow spells these as `as_text` does.
@@ -64,11 +66,11 @@ class SideColumns:
         if options.where:
             from dataprep.sql.parsing import parse_condition
 
-            with _explained(f"The columns are {quoted(names, 40)}. "):
+            with explained(f"The columns are {quoted(names, 40)}. "):
                 condition = parse_condition(options.where)
                 hint = "In --where, text goes in 'single quotes', and a name in double ones."
                 paths = {path: _find(path, names, hint) for path, _ in condition.mentions}
-                condition.failures(dict.fromkeys(paths, Strings.of([""])), 1)
+                condition.failures(lambda _: Strings.of([""]), 1)
         if options.split_by:
             group = _find(tuple(options.split_by.split(".")), names, "Check --split-by.")
         return cls(condition, paths, group).with_marks(names, options)
@@ -136,13 +138,9 @@ class SideColumns:
         for name in self.unread:
             check_unread([name], _filled_records(parsed, name), columns, options)
 
-    def filtered(self, parsed: ParsedPart) -> dict[int, str]:
-        """The records that --where leaves out, each with its reason."""
-        if self.condition is None:
-            return {}
-        cells = {path: _cells(parsed, spelled) for path, spelled in self.paths.items()}
-        with _explained():
-            return self.condition.failures(cells, len(parsed.records))
+    def cells(self, parsed: ParsedPart, path: CellPath) -> Strings:
+        """A column that --where reads, by its path in the expression."""
+        return _cells(parsed, self.paths[path])
 
     def marked(self, parsed: ParsedPart, wanted: str | None, holds_out: bool) -> Marked:
         """See `Marks.read`."""
@@ -153,16 +151,6 @@ class SideColumns:
 
     def groups(self, parsed: ParsedPart) -> Strings | None:
         return _cells(parsed, self.group) if self.group else None
-
-
-@contextmanager
-def _explained(names: str = "") -> Iterator[None]:
-    try:
-        yield
-    except BadCondition as error:
-        raise UsageError(
-            f"--where {error}. {names}Write it like \"public = 'true' AND score >= 4\"."
-        ) from None
 
 
 def _find(path: CellPath, names: Sequence[str], hint: str) -> CellPath:

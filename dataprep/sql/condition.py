@@ -1,12 +1,15 @@
 """A parsed expression, which a worker evaluates on a part's cells."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from dataprep.core.arrays import Strings
-from dataprep.core.reasons import FILTERED
+from dataprep.core.reasons import Reason
+from dataprep.core.rows import CellPath
+from dataprep.errors import UsageError
 from dataprep.support.wording import first_line, quoted
 
 # "lowercase" is for a comparison with 'true', which programs spell in three ways. "rank" is for
@@ -16,9 +19,11 @@ from dataprep.support.wording import first_line, quoted
 Kind = Literal[
     "text", "text or null", "lowercase", "number", "id", "truth", "date", "date as text", "rank"
 ]
-# A column's name, and then any keys inside its cells.
-CellPath = tuple[str, ...]
 FLOAT_DIGITS = 15
+FILTERED = Reason.of_step("--where", "where", "left out by --where")
+UNCOMPARED = FILTERED._replace(
+    code="where-uncompared", remedy="If that is wrong, mend those cells, or compare them as text."
+)
 _TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
@@ -35,6 +40,16 @@ class BadCondition(Exception):
     """What is wrong with the expression, as a clause that follows "--where"."""
 
 
+@contextmanager
+def explained(names: str = "") -> Iterator[None]:
+    try:
+        yield
+    except BadCondition as error:
+        raise UsageError(
+            f"--where {error}. {names}Write it like \"public = 'true' AND score >= 4\"."
+        ) from None
+
+
 class Mention(NamedTuple):
     path: CellPath
     kind: Kind
@@ -46,11 +61,12 @@ class Condition(NamedTuple):
     sql: str
     mentions: tuple[Mention, ...]
 
-    def failures(self, cells: Mapping[CellPath, Strings], count: int) -> dict[int, str]:
+    def failures(self, cells_of: Callable[[CellPath], Strings], count: int) -> dict[int, Reason]:
         """The rows for which the expression doesn't hold, each with its reason."""
         import polars as pl
 
-        texts = {path: pl.Series(column.array) for path, column in cells.items()}
+        paths = dict.fromkeys(path for path, _ in self.mentions)
+        texts = {path: pl.Series(cells_of(path).array) for path in paths}
         ranks = _ranks({path: texts[path] for path, kind in self.mentions if kind == "rank"}, count)
         columns = {
             f"c{number}": ranks[path] if kind == "rank" else _typed(texts[path], kind)
@@ -67,7 +83,8 @@ class Condition(NamedTuple):
         for (path, kind), values in zip(self.mentions, columns.values(), strict=True):
             if kind in _NOUNS:
                 is_unread = result.is_null() & values.is_null() & (texts[path] != "")
-                reason = f"{FILTERED}: {quoted(['.'.join(path)])} is {_NOUNS[kind]}"
+                text = f"{FILTERED}: {quoted(['.'.join(path)])} is {_NOUNS[kind]}"
+                reason = UNCOMPARED._replace(text=text)
                 reasons |= dict.fromkeys(is_unread.arg_true().to_list(), reason)
         return reasons
 

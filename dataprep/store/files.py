@@ -45,7 +45,9 @@ class HashingWriter:
 
 
 @contextmanager
-def atomic_file(path: Path, durable: bool = True) -> Iterator[HashingWriter]:
+def atomic_file(
+    path: Path, durable: bool = True, is_read_soon: bool = False
+) -> Iterator[HashingWriter]:
     """Write to a temporary file, and rename it to `path` on success.
 
     With `durable=False` this doesn't wait for the disk, which saves a fifth of a build's time. Such
@@ -59,7 +61,7 @@ def atomic_file(path: Path, durable: bool = True) -> Iterator[HashingWriter]:
             file.flush()
             if durable:
                 os.fsync(file.fileno())
-            else:
+            elif not is_read_soon:
                 _uncache(file.fileno())
         rename(temporary, path)
     finally:

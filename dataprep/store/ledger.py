@@ -21,6 +21,8 @@ SCHEMA = pa.schema(
         "last_line": pa.int64(),
         "outcome": pa.string(),
         "reason": pa.string(),
+        "reason_code": pa.string(),
+        "remedy": pa.string(),
         "notes": pa.int32(),
         "length": pa.int32(),
         "answer_length": pa.int32(),
@@ -33,15 +35,14 @@ SCHEMA = pa.schema(
         "stored_lengths": pa.list_(pa.int32()),
         "stored_label_lengths": pa.list_(pa.int32()),
         "preview": pa.string(),
+        "changes": pa.string(),
     }
 )
 
 
 def write_part(path: Path, columns: Mapping[str, Any]) -> Checksum:
-    """The column `changes` is there only in a build that rewrites rows."""
-    schema = SCHEMA.append(pa.field("changes", pa.string())) if "changes" in columns else SCHEMA
-    table = pa.table({name: columns[name] for name in schema.names}, schema=schema)
-    repetitive = ["file", "outcome", "reason", "split"]
+    table = pa.table({name: columns[name] for name in SCHEMA.names}, schema=SCHEMA)
+    repetitive = ["file", "outcome", "reason", "reason_code", "remedy", "split"]
     with atomic_file(path, durable=False) as file:
         pq.write_table(
             table, file, compression="lz4", use_dictionary=repetitive, write_statistics=False

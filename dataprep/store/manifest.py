@@ -1,12 +1,11 @@
 """The manifest describes a prepared folder. It is written last, so a folder with one is whole."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from dataprep.core.codes import SPLITS
-from dataprep.core.remedies import alarm
 from dataprep.core.tokenizer_facts import TokenizerFacts
 from dataprep.errors import DataprepError
 from dataprep.options.declarations import (
@@ -16,10 +15,11 @@ from dataprep.options.declarations import (
     Options,
     ReadOptions,
 )
+from dataprep.store import migration
 from dataprep.store.files import Checksum, write_json
 from dataprep.support.wording import first_line
 
-FORMAT = 1
+FORMAT = 2
 NAME = "manifest.json"
 TOKENIZER_FOLDER = "tokenizer"
 FOLDERS = (*SPLITS, "ledger", TOKENIZER_FOLDER)
@@ -62,9 +62,9 @@ class InputSummary:
     rows: int
     bytes: int
     xxh3: str
-    # The index of its source, by which `show` reads it again. None before release 0.3.0.
-    source: int | None = None
-    is_validation: bool = False
+    # The index of its source, by which `show` reads it again. None if `show` can't.
+    source: int | None
+    is_validation: bool
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class EngineSummary:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """docs/format.md describes each field. A field added later needs a default."""
+    """docs/format.md describes each field."""
 
     format: int = FORMAT
     made_by: str = _MAKER
@@ -131,23 +131,21 @@ class Manifest:
     # For each chunk, its examples in each split.
     chunks: list[dict[str, int]]
     files: dict[str, Checksum]
-    # By outcome: "rejected" and "dropped".
-    commonest_reasons: dict[str, str] = field(default_factory=dict)
-    sources: list[SourceSummary] = field(default_factory=list)
-    steps: list[StepSummary] = field(default_factory=list)
+    sources: list[SourceSummary]
+    steps: list[StepSummary]
     # The dropped rows that a flag of curation asked for.
-    curated_out: int = 0
+    curated_out: int
     # The path of --config, and the names of the flags that were given beside it.
-    config: str | None = None
-    flags: list[str] = field(default_factory=list)
+    config: str | None
+    flags: list[str]
     # Of the options that add up, the values that those flags gave.
-    added_by_flags: dict[str, list[str]] = field(default_factory=dict)
+    added_by_flags: dict[str, list[str]]
     # The tokens that truncation took, and the share of the stored ones that are <unk>.
-    lost_tokens: int | None = None
-    unknown_share: float = 0.0
+    lost_tokens: int
+    unknown_share: float
     # By the reason for which they took the slow lane.
-    slow_rows: dict[str, int] = field(default_factory=dict)
-    sightings: list[Sighting] = field(default_factory=list)
+    slow_rows: dict[str, int]
+    sightings: list[Sighting]
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -171,7 +169,7 @@ class Manifest:
                     f"{folder}: its format is {stored['format']}, and this dataprep reads up to "
                     f"{FORMAT}. Upgrade dataprep."
                 )
-            manifest: Manifest = _from_json(cls, stored)
+            manifest: Manifest = _from_json(cls, migration.upgraded_manifest(stored))
         except (KeyError, TypeError) as error:
             raise _damaged(folder, first_line(error)) from None
         if manifest.encoding.max_len is None:
@@ -212,15 +210,6 @@ class Manifest:
     @property
     def splits(self) -> list[str]:
         return [split for split, count in self.examples.items() if count]
-
-    @property
-    def all_warnings(self) -> list[str]:
-        rows, reasons = self.rows, self.commonest_reasons
-        rejected = alarm("rejected", rows.rejected, rows.read, reasons.get("rejected"))
-        dropped = alarm(
-            "dropped", rows.dropped - self.curated_out, rows.read, reasons.get("dropped")
-        )
-        return [*self.warnings, *rejected, *(dropped if "dropped" in reasons else [])]
 
 
 def _from_json(kind: Any, value: Any) -> Any:

@@ -3,6 +3,7 @@
 NAME.partial/
   dataprep.lock       held by the one build that may write NAME
   BUILD/data/         becomes NAME; BUILD is a hash of the input, the options and our code
+  BUILD/staged/       rows that wait for a step that must see them all, already redacted
   BUILD/receipts/     one for each finished chunk
   replaced/           the old NAME, between the two renames of an overwrite
 """
@@ -82,6 +83,7 @@ class Workspace:
 
     def __init__(self, root: Path) -> None:
         self.data, self.receipts = root / "data", root / "receipts"
+        self.staged = root / "staged"
         self.receipts.mkdir(parents=True, exist_ok=True)
         for name in manifest.FOLDERS:
             (self.data / name).mkdir(parents=True, exist_ok=True)

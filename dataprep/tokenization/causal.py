@@ -15,7 +15,6 @@ from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.errors import DataprepError
 from dataprep.tokenization.encoder import (
     ALL_CONTEXT,
-    LAST_IS_CONTEXT,
     BulkResult,
     Encoder,
     FastPathMismatch,
@@ -32,6 +31,10 @@ from dataprep.tokenization.truncation import Cutter, TrimSearch, Truncator
 
 # How many long rows are trimmed at once. Each keeps a few tokenized candidates in memory.
 _SEARCHES_AT_ONCE = 256
+_LAST_IS_CONTEXT = ALL_CONTEXT._replace(
+    text="nothing to learn: the data marks the last answer as not to be trained",
+    remedy="Leave out --train-on last to train the other answers.",
+)
 
 
 class CausalEncoder(Encoder):
@@ -150,7 +153,7 @@ class CausalEncoder(Encoder):
 
     def _encode(
         self, rows: Rows, wanted: Mask, fast: bool
-    ) -> tuple[BulkResult, dict[int, RowResult], list[str]]:
+    ) -> tuple[BulkResult, dict[int, RowResult], dict[int, str]]:
         found: dict[int, Tokens | UnusableRow] = {}
         if fast:
             in_bulk, found, slow = self._in_bulk(rows, wanted)
@@ -164,7 +167,7 @@ class CausalEncoder(Encoder):
         found.update(zip(retried, self._encode_each(list(retried.values()), fast), strict=True))
         found.update(zip(others, self.reference.encode(list(others.values())), strict=True))
         searches = {row: self._apply_overflow(rows, row, found[row]) for row in sorted(found)}
-        return in_bulk, self._run_searches(searches, fast), list(slow.values())
+        return in_bulk, self._run_searches(searches, fast), slow
 
     def _in_bulk(
         self, rows: Rows, wanted: Mask
@@ -220,7 +223,7 @@ class CausalEncoder(Encoder):
     ) -> TrimSearch[RowResult]:
         """Yields the conversations that trimming wants tokenized, and returns the row's result."""
         if isinstance(tokens, UnusableRow):
-            return RowResult([], reason=str(tokens))
+            return RowResult([], reason=tokens.reason)
         options, max_len, length = self.spec.options, self.spec.max_len, len(tokens.ids)
         result = RowResult([], length, sum(a.end - a.start for a in tokens.answers), tokens.notes)
         parts = [tokens]
@@ -228,7 +231,7 @@ class CausalEncoder(Encoder):
         if not tokens.answers:
             return result._replace(reason=ALL_CONTEXT)
         if options.train_on == "last" and last_context > max(a.message for a in tokens.answers):
-            return result._replace(reason=LAST_IS_CONTEXT)
+            return result._replace(reason=_LAST_IS_CONTEXT)
         if length > max_len:
             excess = f"{length:,} tokens, over --max-len {max_len}"
             if reason := self._drop_reason(rows, row, excess):
@@ -247,7 +250,7 @@ class CausalEncoder(Encoder):
                 else:
                     parts = [(yield from truncator.trim(conversation, tokens))]
             except UnusableRow as unusable:
-                return result._replace(reason=str(unusable))
+                return result._replace(reason=unusable.reason)
             result = result._replace(cut_tokens=truncator.cut_tokens)
         return result._replace(
             examples=[(part.ids, part.labels(options.train_on)) for part in parts],

@@ -3,7 +3,6 @@ path to the reference, and putting a chunk's result together."""
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,6 +13,7 @@ import numpy as np
 from dataprep.core.arrays import Strings, as_binary, as_ids
 from dataprep.core.codes import IGNORED_LABEL, Note, Outcome
 from dataprep.core.ragged import Example, Ints, Mask, Ragged
+from dataprep.core.reasons import TOKENIZING, Reason
 from dataprep.core.rows import Rows
 from dataprep.errors import DataprepError
 from dataprep.tokenization import slow_lane
@@ -21,8 +21,15 @@ from dataprep.tokenization.fast.engines import REFERENCE_ENGINE, Engine
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.vocabulary import Vocabulary
 
-ALL_CONTEXT = "nothing to learn: the data marks every answer as not to be trained"
-LAST_IS_CONTEXT = "nothing to learn: the data marks the last answer as not to be trained"
+ALL_CONTEXT = Reason(
+    "nothing-to-learn",
+    "nothing to learn: the data marks every answer as not to be trained",
+    "If that is wrong, change the weights, or add --ignore-column for them.",
+    step=TOKENIZING,
+)
+_TOO_LONG = Reason.of_step(
+    TOKENIZING, "too-long", "over the length limit", "Raise --max-len, or use --overflow trim."
+)
 _SAMPLE_ROWS, _SAMPLE_TOKENS = 12, 4096
 # The reference needs 100 bytes of memory a token, so a longer row is sampled as a last resort.
 _SAMPLE_MAX_TOKENS, _LAST_RESORT_TOKENS = 8192, 65536
@@ -53,13 +60,15 @@ class EncodedRows:
     lengths: Ints
     answer_lengths: Ints
     unknown_tokens: Ints
-    reasons: dict[int, str]
-    # For each reason, how many rows took the slow lane.
-    slow_rows: dict[str, int] = field(default_factory=dict)
+    reasons: dict[int, Reason]
+    # The tokens that truncation took from each row that is stored.
+    lost_tokens: Ints
+    # Why each of these rows took the slow lane.
+    slow_rows: dict[int, str] = field(default_factory=dict)
     # Whether the fast path failed its check, so that the reference encoded the whole chunk.
     redone: bool = False
-    # The tokens that truncation took from the rows that are stored.
-    lost_tokens: int = 0
+    engine: str = REFERENCE_ENGINE
+    warnings: list[str] = field(default_factory=list)
 
     def trained_tokens(self) -> Ints:
         """For each input row, over all its examples."""
@@ -72,15 +81,24 @@ class EncodedRows:
         labels = self.labels.take(np.flatnonzero(chosen[self.input_rows]))
         return int(np.count_nonzero(labels.values != IGNORED_LABEL))
 
-    def repeated(self, copies: Ints) -> "EncodedRows":
-        """With each input row's examples as often as `copies` says."""
+    def mixed(self, rows: Rows, copies: Ints) -> "EncodedRows":
+        """With each row's examples as often as `copies` says. A row with no copy has been dropped
+        from `rows`, and is then as if it had never been tokenized."""
+        is_kept = copies > 0
         chosen = np.repeat(np.arange(len(self.input_rows)), copies[self.input_rows])
         return replace(
             self,
             input_rows=self.input_rows[chosen],
             input_ids=self.input_ids.take(chosen),
             labels=self.labels.take(chosen),
+            outcomes=np.where(is_kept, self.outcomes, np.int8(Outcome.DROPPED)),
+            notes=self.notes * is_kept | rows.notes,
+            lengths=self.lengths * is_kept,
+            answer_lengths=self.answer_lengths * is_kept,
             unknown_tokens=self.unknown_tokens * copies,
+            reasons=rows.reasons | self.reasons,
+            lost_tokens=self.lost_tokens * is_kept,
+            slow_rows={row: cause for row, cause in self.slow_rows.items() if is_kept[row]},
         )
 
 
@@ -107,7 +125,7 @@ class RowResult(NamedTuple):
     length: int = 0
     answer_length: int = 0
     notes: int = 0
-    reason: str = ""
+    reason: Reason | None = None
     # For a row that was split, the tokens that were cut from its parts.
     cut_tokens: int = 0
 
@@ -122,14 +140,10 @@ class Encoder(ABC):
         self.vocabulary = Vocabulary(spec.tokenizer_file)
         self.warnings: list[str] = []
 
-    @property
-    def engine_name(self) -> str:
-        return self.engine.name if self.engine else REFERENCE_ENGINE
-
     @abstractmethod
     def _encode(
         self, rows: Rows, wanted: Mask, fast: bool
-    ) -> tuple[BulkResult, dict[int, RowResult], list[str]]:
+    ) -> tuple[BulkResult, dict[int, RowResult], dict[int, str]]:
         """Returns the rows done in bulk, the other wanted rows, and with `fast` the reason of each
         that took the slow lane. Raises `FastPathMismatch` if a sample of the fast path's rows
         differs from the reference."""
@@ -145,10 +159,13 @@ class Encoder(ABC):
             bulk, results, slow = self._encode(rows, wanted, fast=False)
         if redone or self.engine is None:
             unused = slow_lane.NO_ENGINE if self.spec.use_fast_path else slow_lane.ASKED_FOR
-            slow = [slow_lane.FAILED_CHECK if redone else unused] * int(wanted.sum())
+            cause = slow_lane.FAILED_CHECK if redone else unused
+            slow = dict.fromkeys(np.flatnonzero(wanted).tolist(), cause)
         encoded = self._assemble(rows, bulk, results)
-        encoded.slow_rows, encoded.redone = dict(Counter(slow)), redone
-        return encoded
+        engine = self.engine.name if self.engine else REFERENCE_ENGINE
+        return replace(
+            encoded, slow_rows=slow, redone=redone, engine=engine, warnings=self.warnings
+        )
 
     def run_engine(self, texts: Strings) -> tuple[Ragged, Mask]:
         """The engine's ids for each text, and which of them can be trusted."""
@@ -169,14 +186,14 @@ class Encoder(ABC):
             trusted &= np.fromiter(composed, bool, len(texts))
         return ids, trusted
 
-    def _drop_reason(self, rows: Rows, row: int, excess: str) -> str | None:
+    def _drop_reason(self, rows: Rows, row: int, excess: str) -> Reason | None:
         """Apply --overflow to a long row: the reason to drop it, or None to shorten it."""
         policy = self.spec.options.overflow
         if policy == "error":
             raise DataprepError(
                 f"{rows.place(row)}: {excess}. Raise the limit, or use --overflow trim or drop."
             )
-        return "over the length limit" if policy == "drop" else None
+        return _TOO_LONG if policy == "drop" else None
 
     @staticmethod
     def _sample(trusted: Mask, lengths: Ints, wished: Sequence[int] = ()) -> list[int]:
@@ -196,12 +213,12 @@ class Encoder(ABC):
         notes = (rows.notes | bulk.notes * done).astype(np.int32)
         lengths, answer_lengths = bulk.input_ids.lengths * done, bulk.answer_lengths * done
         outcomes[list(rows.dropped)] = Outcome.DROPPED
-        reasons = {row: rejection.reason for row, rejection in rows.rejected.items()} | rows.dropped
+        reasons = rows.reasons
         for row, result in results.items():
             counts[row], notes[row] = len(result.examples), notes[row] | result.notes
             lengths[row], answer_lengths[row] = result.length, result.answer_length
             outcomes[row] = Outcome.TRUNCATED if result.notes & _SHORTENED else Outcome.KEPT
-            if not result.examples:
+            if result.reason:
                 outcomes[row], reasons[row] = Outcome.DROPPED, result.reason
         input_rows = np.repeat(np.arange(len(rows)), counts)
         examples = {row: result.examples for row, result in results.items()}
@@ -213,8 +230,9 @@ class Encoder(ABC):
             found = input_ids.occurrences(unk) + is_seq2seq * labels.occurrences(unk)
             np.add.at(unknown, input_rows, found)
         by_row = outcomes, notes, lengths, answer_lengths, unknown
-        lost = sum(map(self._lost_tokens, results.values()))
-        return EncodedRows(input_rows, input_ids, labels, *by_row, reasons, lost_tokens=lost)
+        lost = np.zeros(len(rows), np.int64)
+        lost[list(results)] = list(map(self._lost_tokens, results.values()))
+        return EncodedRows(input_rows, input_ids, labels, *by_row, reasons, lost)
 
     def _lost_tokens(self, result: RowResult) -> int:
         if not result.examples or not result.notes & _SHORTENED:

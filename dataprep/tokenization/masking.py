@@ -38,7 +38,7 @@ class Masker:
             self._edges = self._make_edges(added_tokens)
             spans = self.locate(exchange("Question", "Answer")).spans
             if not any(span.message == 0 for span in spans):
-                raise UnusableRow("it leaves out the prompt")
+                raise UnusableRow("template-leaves-out", "it leaves out the prompt")
         except UnusableRow as reason:
             raise DataprepError(
                 f"Can't mask {template.name}, even for one question and its answer: {reason}. "
@@ -84,14 +84,14 @@ class Masker:
         printed = {piece.item for piece in rendering.pieces}
         lost = [item for item in rendering.marked.items if item not in printed]
         if any(item.kind is Kind.CALL for item in lost):
-            raise UnusableRow("the chat template leaves out its tool call")
+            raise UnusableRow("template-leaves-out", "the chat template leaves out its tool call")
         # The text beside a call is a remark, which Llama 3.1 and gpt-oss leave out on purpose.
         mute = {item.message for item in lost if item.kind is Kind.TEXT}
         mute |= set(range(len(messages))) - {item.message for item in printed}
         for message in (messages[index] for index in mute):
             is_answer = message["role"] == "assistant" and "tool_calls" not in message
             if is_answer and not is_context(message):
-                raise UnusableRow("the chat template leaves out its answer")
+                raise UnusableRow("template-leaves-out", "the chat template leaves out its answer")
         given = [*(template_args or ()), *(["tools"] if tools else [])]
         return any(item.text for item in lost) or not self._template.variables.issuperset(given)
 

@@ -16,6 +16,7 @@ from dataprep.tokenization.special_tokens import SpecialTokenGuard
 from dataprep.tokenization.templates import Template, UnusableRow
 from dataprep.tokenization.vocabulary import Vocabulary
 
+OTHER_TOKENIZER = "Use a model whose tokenizer knows this text."
 TRAINED_ROLES = ("assistant", TEXT_ROLE)
 # `tokenizers` holds about 100 bytes a token while it encodes.
 _BATCH_CHARS = 2**17
@@ -126,7 +127,10 @@ class ReferenceEncoder:
         # A template that prints arguments as Python does would spell out what hides a token.
         may_be_escaped = "\\ud8" in rendered.text and hidden != conversation
         if may_be_escaped and self.guard.shown(rendered.text) != self.template.render(conversation):
-            raise UnusableRow("the chat template rewrites a special token that the row spells")
+            raise UnusableRow(
+                "template-rewrites",
+                "the chat template rewrites a special token that the row spells",
+            )
         return rendered
 
     def encode(self, conversations: Sequence[Conversation]) -> Iterator[Tokens | UnusableRow]:
@@ -167,4 +171,6 @@ class ReferenceEncoder:
             if all(answer.stop > answer.start for answer in tokens.answers):
                 yield tokens
             else:
-                yield UnusableRow("the tokenizer leaves nothing of its answer")
+                yield UnusableRow(
+                    "no-tokens", "the tokenizer leaves nothing of its answer", OTHER_TOKENIZER
+                )

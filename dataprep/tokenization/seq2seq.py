@@ -1,6 +1,7 @@
 """Encode pairs for an encoder-decoder model: exactly `tokenizer(source, text_target=target)`."""
 
 import re
+from functools import partial
 
 import numpy as np
 
@@ -8,16 +9,38 @@ from dataprep.core.arrays import Strings, surround
 from dataprep.core.codes import Note
 from dataprep.core.conversation import Message, is_context
 from dataprep.core.ragged import Ints, Mask, Ragged
+from dataprep.core.reasons import TOKENIZING, Reason
 from dataprep.core.rows import Roles, Rows, TextFormat, Turns
 from dataprep.errors import DataprepError
 from dataprep.tokenization import slow_lane
-from dataprep.tokenization.encoder import BulkResult, EncodedRows, Encoder, RowResult, check_same
+from dataprep.tokenization.encoder import (
+    ALL_CONTEXT,
+    BulkResult,
+    EncodedRows,
+    Encoder,
+    RowResult,
+    check_same,
+)
 from dataprep.tokenization.fast.engines import choose_engine
+from dataprep.tokenization.reference import OTHER_TOKENIZER
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.special_tokens import SpecialTokenGuard
 from dataprep.tokenization.truncation import char_start, middle_cut
 
 _BATCH_ROWS = 256
+_reason = partial(Reason, step=TOKENIZING)
+_NOT_A_PAIR = _reason(
+    "not-a-pair", "seq2seq needs a source before the target", "Use a causal model for these rows."
+)
+_NO_TOKENS = _reason(
+    "no-tokens", "the tokenizer leaves nothing of its source or target", OTHER_TOKENIZER
+)
+_NO_ROOM = _reason(
+    "no-room", "the length limit leaves no room for a whole character", "Raise --max-len."
+)
+_TARGET_IS_CONTEXT = ALL_CONTEXT._replace(
+    text="nothing to learn: the data marks the target as not to be trained"
+)
 
 
 def _wrapped(ids: Ragged, wrap: list[list[int]]) -> Ragged:
@@ -37,12 +60,12 @@ def _pairs(turns: Turns) -> tuple[Strings, Strings]:
     return turns.formatted(sources), turns.formatted(targets)
 
 
-def _fault(messages: list[Message]) -> str | None:
+def _fault(messages: list[Message]) -> Reason | None:
     if any("tool_calls" in message for message in messages):
-        return "seq2seq has no place for a tool call"
+        return _NOT_A_PAIR._replace(text="seq2seq has no place for a tool call")
     answers = [message for message in messages if message["role"] == "assistant"]
     if answers and is_context(answers[-1]):
-        return "nothing to learn: the data marks the target as not to be trained"
+        return _TARGET_IS_CONTEXT
     return None
 
 
@@ -84,7 +107,7 @@ class Seq2SeqEncoder(Encoder):
 
     def _encode(
         self, rows: Rows, wanted: Mask, fast: bool
-    ) -> tuple[BulkResult, dict[int, RowResult], list[str]]:
+    ) -> tuple[BulkResult, dict[int, RowResult], dict[int, str]]:
         prompts, answers = map(self._without_own_wrap, _pairs(rows.turns))
         results = {
             row: RowResult([], reason=reason)
@@ -92,7 +115,7 @@ class Seq2SeqEncoder(Encoder):
             if wanted[row] and (reason := _fault(rows.conversation(row).messages))
         }
         for row in np.flatnonzero(wanted & (prompts.byte_counts == 0)).tolist():
-            results[row] = RowResult([], reason="seq2seq needs a source before the target")
+            results[row] = RowResult([], reason=_NOT_A_PAIR)
         slow = wanted.copy()
         slow[list(results)] = False
         bulk = BulkResult.empty(len(rows))
@@ -111,7 +134,7 @@ class Seq2SeqEncoder(Encoder):
                 result = self._apply_overflow(rows, row, sources.row(index), targets.row(index))
                 spelled = Note.SPECIAL_TEXT * any(map(self._guard.finds, pairs[index]))
                 results[row] = result._replace(notes=result.notes | spelled)
-        return bulk, results, [slow_lane.CHANGED_TEXT] * len(left)
+        return bulk, results, dict.fromkeys(left, slow_lane.CHANGED_TEXT)
 
     def _without_own_wrap(self, texts: Strings) -> Strings:
         """Under --allow-special, take off the BOS and the EOS that the tokenizer adds again."""
@@ -155,7 +178,7 @@ class Seq2SeqEncoder(Encoder):
         result, notes = RowResult([], len(source), len(target)), 0
         before, after = facts.target_wrap
         if len(target) == len(before + after) or len(source) == sum(map(len, facts.source_wrap)):
-            return result._replace(reason="the tokenizer leaves nothing of its source or target")
+            return result._replace(reason=_NO_TOKENS)
         if len(source) > max_len or len(target) > limit:
             excess = f"a target of {len(target):,} tokens, over --max-target-len {limit}"
             if len(source) > max_len:
@@ -174,5 +197,5 @@ class Seq2SeqEncoder(Encoder):
             end = char_start(target, min(limit - len(codes), end - len(after) - 1), starts_mid_char)
             target, notes = np.r_[target[:end], codes], notes | Note.ANSWER_CUT
         if len(source) > max_len or end <= len(before):
-            return result._replace(reason="the length limit leaves no room for a whole character")
+            return result._replace(reason=_NO_ROOM)
         return result._replace(examples=[(source, target)], notes=notes)

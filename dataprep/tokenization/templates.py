@@ -18,6 +18,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 from dataprep.core.conversation import BareCalls, Conversation, Message
+from dataprep.core.reasons import TOKENIZING, Reason
 from dataprep.errors import DataprepError
 from dataprep.support.aliases import Json
 from dataprep.support.wording import first_line
@@ -34,6 +35,7 @@ _SAFE_ATTRIBUTES = {
 
 # The key of a message whose empty content the template gets as null.
 _NULL_CONTENT = "has_null_content"
+_OTHER_TEMPLATE = "Use a model whose template takes such rows, or --chat-template."
 DEFAULT_FORMAT = "{prompt}\n"
 PROMPT_FORMAT = (
     "{% for m in messages %}"
@@ -87,7 +89,11 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
 
 class UnusableRow(Exception):
-    """The reason why a conversation can't be trained on with this template."""
+    """Raised for a conversation that can't be trained on with this template and tokenizer."""
+
+    def __init__(self, code: str, text: str, remedy: str = _OTHER_TEMPLATE) -> None:
+        super().__init__(text)
+        self.reason = Reason(code, text, remedy, step=TOKENIZING)
 
 
 class CallForm(NamedTuple):
@@ -181,7 +187,9 @@ class Template:
                 add_generation_prompt=generation_prompt,
             )
         except Exception as error:  # a template is code, and can raise anything
-            raise UnusableRow(f"the chat template refuses it: {first_line(error)}") from None
+            raise UnusableRow(
+                "template-refuses", f"the chat template refuses it: {first_line(error)}"
+            ) from None
 
     def arguments_read(self, template_args: Json | None) -> str:
         """Those of a row's arguments that the template reads, as a key for what depends on them."""

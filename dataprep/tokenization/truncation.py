@@ -83,7 +83,11 @@ class Cutter:
                 return cut
             if not floor:
                 what = "its turns with tool calls" if steps else "the template and tools"
-                raise UnusableRow(f"{what} leave no room for an answer in --max-len")
+                raise UnusableRow(
+                    "no-room",
+                    f"{what} leave no room for an answer in --max-len",
+                    "Raise --max-len.",
+                )
             floor //= 2
 
     def _with_cuttable_prompts(self, tokens: Tokens, messages: list[Message]) -> Tokens:
@@ -212,7 +216,9 @@ class Truncator:
             furthest = min(context + self._max_len - len(prefix), len(ids))
             end = char_start(ids, furthest, self._mid_char)
             if end <= done:
-                raise UnusableRow("--max-len leaves no room for a character")
+                raise UnusableRow(
+                    "no-room", "--max-len leaves no room for a character", "Raise --max-len."
+                )
             part = np.concatenate([prefix, ids[context:end]])
             span = Span(len(part) - (end - done), len(part), len(part))
             parts.append(Tokens(part, [], [span], [], tokens.notes | Note.SPLIT))

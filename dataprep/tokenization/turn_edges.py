@@ -53,7 +53,10 @@ class Rendering:
                 continue
             if again == self.text:
                 return
-        raise UnusableRow("the chat template rewrites its prompt, so its answer can't be found")
+        raise UnusableRow(
+            "template-rewrites",
+            "the chat template rewrites its prompt, so its answer can't be found",
+        )
 
     @staticmethod
     def marked_in(
@@ -78,7 +81,10 @@ class Rendering:
         text, pieces = self.again(messages, prompts)
         stops = [piece.stop for piece in pieces if piece.item == item]
         if item and not stops:
-            raise UnusableRow("the chat template rewrites its prompt, so its answer can't be found")
+            raise UnusableRow(
+                "template-rewrites",
+                "the chat template rewrites its prompt, so its answer can't be found",
+            )
         return text[max(stops, default=0) :]
 
     def question_before(self, index: int) -> list[int]:
@@ -206,7 +212,9 @@ class TurnEdges:
         if self._tag.sub("", rest):  # more than the end token differs
             token = self._end_token.search(text, end, right)
             if token is None:
-                raise UnusableRow("the chat template hides where its tool call ends")
+                raise UnusableRow(
+                    "template-rewrites", "the chat template hides where its tool call ends"
+                )
             return self.end_of_text(text, token.start(), right)
         if not self.has_final_end_token:  # the tag that opens the next turn ends this one
             return self.end_of_text(text, end, right)

@@ -1,21 +1,62 @@
 """Find the rows that are nearly the same as an earlier one, among millions."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
 
-from dataprep.core import reasons
 from dataprep.core.ragged import Ints, Mask
+from dataprep.core.reasons import Reason
 from dataprep.core.rows import NO_ROW, Rows
-from dataprep.curation.corpus.minhash import WORDS, Signatures, are_alike
+from dataprep.curation.corpus.minhash import WORDS, Signatures, are_alike, sign
+from dataprep.curation.step import CorpusStep, Decisions, SourceFacts, Survey
+from dataprep.options.declarations import ContentOptions
 
+_NEAR_DUPLICATE = Reason.of_step(
+    "--near-duplicates",
+    "near-duplicate",
+    "a near-duplicate of an earlier row",
+    "A higher --similarity keeps more.",
+)
+# One group of near-duplicates that is this large gets a warning.
+_HUGE_GROUP_SHARE, _HUGE_GROUP_ROWS = 0.1, 20
 _PAIRS_AT_ONCE = 2**13
 # A band's keys are sorted in parts of about this many, which bounds the memory.
 _KEYS_AT_ONCE = 2**19
+
+
+def make_step(options: ContentOptions, sources: Sequence[SourceFacts]) -> CorpusStep | None:
+    return NearDuplicates(options.similarity) if options.near_duplicates else None
+
+
+@dataclass
+class NearDuplicates(CorpusStep):
+    similarity: float
+    name = "--near-duplicates"
+
+    def measure(self, rows: Rows) -> Signatures:
+        return sign(rows, self.similarity)
+
+    def decide(self, survey: Survey, measures: Iterable[Signatures]) -> Decisions:
+        compared = survey.ranked
+        compared = compared[survey.is_live[compared]]
+        originals = np.full(len(survey.hashes), NO_ROW, np.int32)
+        with NearDuplicateIndex() as index:
+            for signatures in measures:
+                index.add(signatures)
+            originals[compared] = index.originals(compared, self.similarity)
+        is_repeat = originals != NO_ROW
+        firsts, sizes = np.unique(originals[is_repeat], return_counts=True)
+        if sizes.max(initial=0) >= max(_HUGE_GROUP_SHARE * len(compared), _HUGE_GROUP_ROWS):
+            [place] = survey.places(firsts[[sizes.argmax()]])
+            survey.warnings.append(
+                f"--near-duplicates drops {sizes.max():,} rows as copies of {place}. If they only "
+                "share their instructions, move those into a system message, or raise --similarity."
+            )
+        return Decisions(self.name, _NEAR_DUPLICATE, is_repeat, originals[is_repeat])
 
 
 class NearDuplicateIndex(ExitStack):
@@ -104,20 +145,3 @@ def _candidates(keys: Ints) -> Iterator[tuple[Ints, Ints]]:
         others = later[~opens_a_run]
         yield places[later], places[firsts]
         yield places[others], places[others - 1]
-
-
-@dataclass(frozen=True)
-class DropNearDuplicates:
-    """The step for one chunk. For each of its `repeats`, the input and the line of the original."""
-
-    repeats: Ints
-    inputs: Ints
-    lines: Ints
-    # For each input, what comes before a line's number: "data.csv, line".
-    places: Sequence[str]
-    name: str = "--near-duplicates"
-
-    def __call__(self, rows: Rows) -> Rows:
-        originals = zip(self.inputs.tolist(), self.lines.tolist(), strict=True)
-        named = (f"{self.places[index]} {line}" for index, line in originals)
-        return rows.drop(self.repeats, [reasons.naming(reasons.NEAR_DUPLICATE, n) for n in named])

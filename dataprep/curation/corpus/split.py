@@ -6,7 +6,8 @@ form don't count. So twins have the same last opening, and a dialog's last openi
 opening of each dialog that continues it.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,12 @@ import pyarrow.compute as pc
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import written_beside_the_text
 from dataprep.core.ragged import Ints, Mask, Ragged
+from dataprep.core.reasons import Reason
 from dataprep.core.rows import ASSISTANT, TEXT, Rows
 from dataprep.curation.corpus.dedupe import find_duplicates
 from dataprep.curation.hashing import Hashes, hash_folded, hash_texts, mixed
+from dataprep.curation.step import CorpusStep, Decisions, SourceFacts, Survey
+from dataprep.options.declarations import ContentOptions
 
 # The `groups` of a row that has no cell for --split-by.
 _NO_GROUP = 0
@@ -28,6 +32,36 @@ _COMMON_SHARE, _COMMON_ROWS = 0.25, 4
 _COMMON_SHARE_OF_HELD_OUT, _COMMON_DIALOGS = 0.1, 20
 # For a validation set that is given, and has no share.
 _USUAL_SHARE = 0.1
+_COPY = Reason.of_step("the split", "validation-copy", "a copy of a validation row")
+
+
+def make_step(options: ContentOptions, sources: Sequence[SourceFacts]) -> CorpusStep | None:
+    is_split = options.val_size or any(source.has_validation_rows for source in sources)
+    return HoldOut(options.val_size, sources) if is_split else None
+
+
+@dataclass
+class HoldOut(CorpusStep):
+    share: float
+    sources: Sequence[SourceFacts]
+    name = "the split"
+
+    def measure(self, rows: Rows) -> "Openings":
+        return Openings.of(rows)
+
+    def decide(self, survey: Survey, measures: Iterable["Openings"]) -> Decisions:
+        for source in self.sources:
+            if source.has_validation_files and self.share:
+                survey.warnings.append(
+                    f"{source.name} has validation rows of its own, so --val-size takes none "
+                    "from it."
+                )
+        may_be_drawn = np.array([not source.has_validation_files for source in self.sources])
+        openings = Openings(*map(np.concatenate, zip(*measures, strict=True)))
+        split = split_rows(
+            openings, survey.is_live, survey.in_validation, may_be_drawn[survey.sources], self.share
+        )
+        return Decisions(self.name, _COPY, split.is_copy, in_validation=split.in_validation)
 
 
 class Openings(NamedTuple):
@@ -165,19 +199,3 @@ def _is_among(hashes: Ints, others: Ints) -> Mask:
         return np.zeros(len(hashes), bool)
     ordered = np.sort(others)
     return np.asarray(ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes)
-
-
-@dataclass(frozen=True)
-class HoldOut:
-    """The step for one chunk, with a bit for each of its rows."""
-
-    in_validation: bytes
-    name: str = "--val-size"
-
-    @classmethod
-    def of(cls, in_validation: Mask) -> "HoldOut":
-        return cls(np.packbits(in_validation).tobytes())
-
-    def __call__(self, rows: Rows) -> Rows:
-        bits = np.unpackbits(np.frombuffer(self.in_validation, np.uint8), count=len(rows))
-        return replace(rows, in_validation=bits.view(bool))

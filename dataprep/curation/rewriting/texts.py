@@ -21,7 +21,7 @@ _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|-?\d[\d.eE+-]*')
 def suspects(rows: Rows, signs: list[str], rewrite: Rewrite) -> list[int]:
     """The live rows that may change. A sign is a pattern that a text must hold to change, so one
     search of the chunk spares most texts a look in Python. JSON may hide a sign in its escapes."""
-    turns, among = rows.turns, rows.needs_a_look
+    turns, among = rows.turns, rows.is_live
     messages = np.flatnonzero(among[turns.row_of_message])
     signed = messages[turns.texts.take(messages).matches("|".join([*signs, r"^\s*[\[{]"]))]
     changes = [rewritten(text, rewrite) != text for text in turns.texts.take(signed).decoded]

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from dataprep.core.codes import Note
-from dataprep.core.conversation import MESSAGE_GAP, TEXT_ROLE, Conversation, Message, Rejection
+from dataprep.core.conversation import TEXT_ROLE, Conversation, Message, Rejection
+from dataprep.core.reasons import Reason
 from dataprep.core.rows import Rows
 from dataprep.curation.rewriting import html, mojibake, quotes, signatures
 from dataprep.curation.rewriting.texts import rewritten, suspects
+from dataprep.curation.step import RowContext, RowStep
 from dataprep.options.declarations import ReadOptions
 
 
@@ -28,51 +30,63 @@ _CLEANERS = {
 }
 
 
+def make_step(context: RowContext) -> RowStep:
+    return Clean(context.reading)
+
+
 @dataclass(frozen=True)
 class Clean:
     options: ReadOptions
-    name: str = "--clean"
+    name = "--clean"
 
     def __call__(self, rows: Rows) -> Rows:
         results: dict[int, Conversation | Rejection] = {}
         changes = dict(rows.changes)
-        signs = [MESSAGE_GAP, *(_CLEANERS[kind].sign for kind in self.options.clean or ())]
-        for row in suspects(
-            rows, signs, lambda text, _: self.rewrite(text.replace(MESSAGE_GAP, ""))
-        ):
+        signs = [_CLEANERS[kind].sign for kind in self.options.clean or ()]
+        joined = rows.joined.keys() - rows.reasons.keys()
+        for row in sorted({*suspects(rows, signs, self.rewrite), *joined}):
             old, done = rows.conversation(row), list[tuple[str, str]]()
-            messages = [self._message(m, number, done) for number, m in enumerate(old.messages, 1)]
+            messages = []
+            for number, message in enumerate(old.messages, 1):
+                pieces = rows.joined.get(row, {}).get(message["content"], [message["content"]])
+                messages.append(self._message(message, pieces, number, done))
             if done:
                 changes[row] = list(dict.fromkeys(done))
             if messages != old.messages:
                 results[row] = self._without_empty_messages(old, messages)
-        rows = replace(rows.rewritten(results), changes=changes).noted(list(changes), Note.CLEANED)
-        if self.options.strict:
-            rows.check_none_rejected()
-        return rows
+        return replace(rows.rewritten(results), changes=changes).noted(list(changes), Note.CLEANED)
 
-    def rewrite(self, text: str, record: Callable[[str, str], None] = lambda *_: None) -> str:
+    def rewrite(self, text: str, key: str = "") -> str:
+        return self._cleaned(text)[0]
+
+    def _cleaned(self, text: str) -> tuple[str, list[tuple[str, str]]]:
+        """Also returns what each cleaner did, and the text that it took out."""
+        done = []
         for kind, (function, _, did) in _CLEANERS.items():
             if kind in (self.options.clean or ()):
                 new, gone = function(text)
                 if new != text:
-                    record(did, gone)
+                    done.append((did, gone))
                     text = new if self.options.keep_whitespace else new.strip()
-        return text
+        return text, done
 
-    def _message(self, message: Message, number: int, done: list[tuple[str, str]]) -> Message:
+    def _message(
+        self, message: Message, pieces: list[str], number: int, done: list[tuple[str, str]]
+    ) -> Message:
+        """`pieces` are the mails that were joined into the message. Each has its own signature."""
+
         def rewrite(text: str, key: str) -> str:
-            return self.rewrite(
-                text, lambda did, gone: done.append((f"message {number}: {did}", gone))
-            )
+            text, changes = self._cleaned(text)
+            done.extend((f"message {number}: {did}", gone) for did, gone in changes)
+            return text
 
         if message["role"] == "system" and message["content"] == self.options.system:
             return message
-        pieces = (rewritten(piece, rewrite) for piece in message["content"].split(MESSAGE_GAP))
+        cleaned = (rewritten(piece, rewrite) for piece in pieces)
         others = {
             k: rewritten(v, rewrite) for k, v in message.items() if k not in ("role", "content")
         }
-        return message | others | {"content": "\n".join(filter(str.strip, pieces))}
+        return message | others | {"content": "\n".join(filter(str.strip, cleaned))}
 
     def _without_empty_messages(
         self, old: Conversation, messages: list[Message]
@@ -88,8 +102,10 @@ class Clean:
             messages = [m for m in messages if m is not gone]
         roles = {m["role"] for m in spoken}
         lacking = [role for role in ("assistant", "user") if roles.isdisjoint({role, TEXT_ROLE})]
-        for role in [m["role"] for m in spoken if _is_empty(m)] + lacking:
-            return Rejection(f"empty {role} message after --clean", "")
+        if empty := [m["role"] for m in spoken if _is_empty(m)] + lacking:
+            text = f"empty {empty[0]} message after --clean"
+            remedy = "It held nothing else. Clean less, or leave these rows."
+            return Rejection(Reason("empty-after-clean", text, remedy, step=self.name), "")
         return old._replace(messages=messages)
 
 

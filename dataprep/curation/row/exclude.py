@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dataprep.core import reasons
 from dataprep.core.arrays import Strings
 from dataprep.core.ragged import Ints, Ragged
+from dataprep.core.reasons import Reason
 from dataprep.core.rows import SYSTEM, TEXT, USER, Rows
 from dataprep.curation.hashing import SHINGLE_BYTES, Hashes, folded, hash_folded, shingles
+from dataprep.curation.step import RowContext, RowStep
 
 # "Thank you very much" has 16 letters, and "How do I reset my password" 21.
 LEAST_LETTERS = 20
@@ -22,7 +23,39 @@ _ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)
 
 # With any spacing, a prompt of under 20 letters is far shorter than this.
 _MOST_BYTES = 256
+_EXCLUDED = Reason.of_step("--exclude", "excluded", "its prompt holds one of --exclude")
 _FINAL_MARKS = ".?!:。？！ "
+
+
+def make_step(context: RowContext) -> RowStep | None:
+    if context.is_validation:
+        return None
+    # The rows are cleaned and redacted by now, so the test prompts are sought in that form too.
+    places = dict(context.test_prompts)
+    for step in context.earlier_steps:
+        if rewrite := getattr(step, "rewrite", None):
+            for text, place in list(places.items()):
+                places.setdefault(rewrite(text), place)
+    texts, names = Strings.of(list(places)), list(places.values())
+    is_long = is_long_enough(texts)
+    finders: list[_LongPrompts | _ShortPrompts] = []
+    if len(long := np.flatnonzero(is_long)):
+        finders.append(_LongPrompts.of(texts.take(long), [names[index] for index in long]))
+    if short := np.flatnonzero(~is_long).tolist():
+        finders.append(_ShortPrompts.of({texts[index]: names[index] for index in short}))
+    return Exclude(finders)
+
+
+@dataclass(frozen=True)
+class Exclude:
+    finders: Sequence["_LongPrompts | _ShortPrompts"]
+    name = "--exclude"
+
+    def __call__(self, rows: Rows) -> Rows:
+        for finder in self.finders:
+            found = finder.find(rows).items()
+            rows = rows.drop_each({row: _EXCLUDED._replace(see=place) for row, place in found})
+        return rows
 
 
 def _anchors(data: np.ndarray) -> Hashes:
@@ -69,7 +102,7 @@ def _rarest_anchors(texts: Strings) -> tuple[Hashes, Ints]:
 
 
 @dataclass(frozen=True)
-class Exclude:
+class _LongPrompts:
     """Each test prompt is looked for by its rarest piece, its anchor. Where an anchor occurs, the
     text around it is looked up whole, so prompts that share an anchor need no comparison each."""
 
@@ -79,10 +112,9 @@ class Exclude:
     lengths: Ints
     # Each prompt, and where the test set has it.
     places: dict[bytes, str]
-    name: str = "--exclude"
 
     @classmethod
-    def of(cls, prompts: Strings, places: Sequence[str]) -> "Exclude":
+    def of(cls, prompts: Strings, places: Sequence[str]) -> "_LongPrompts":
         """The prompts must be long enough."""
         texts = _bare(prompts)
         anchors, starts = _rarest_anchors(texts)
@@ -93,10 +125,11 @@ class Exclude:
             first_places.setdefault(prompt, place)
         return cls(anchors, bytes_before.astype(np.int64), lengths.astype(np.int64), first_places)
 
-    def __call__(self, rows: Rows) -> Rows:
+    def find(self, rows: Rows) -> dict[int, str]:
+        """The place of the test prompt that each of these rows holds."""
         turns = rows.turns
         is_asked = np.isin(turns.roles.values, (SYSTEM, USER, TEXT))
-        messages = np.flatnonzero(is_asked & rows.needs_a_look[turns.row_of_message])
+        messages = np.flatnonzero(is_asked & rows.is_live[turns.row_of_message])
         texts = _alike(turns.texts.take(messages))
         hashes, shift = _anchors(texts.data), np.uint64(64 - _FILTER_BITS)
         may_be_anchor = np.zeros(2**_FILTER_BITS, bool)
@@ -109,15 +142,17 @@ class Exclude:
         columns = hits, firsts, ends, holders, turns.row_of_message[messages[holders]]
         for hit, first, end, holder, row in zip(*(c.tolist() for c in columns), strict=True):
             low, high = texts.offsets[holder : holder + 2].tolist()
-            for index in () if row in found else range(first, end):
+            if row in found:
+                continue
+            for index in range(first, end):
                 start = hit - int(self.bytes_before[index])
                 stop = start + int(self.lengths[index])
                 if start < low or stop > high or _splits_a_number(data, stop, high):
                     continue
                 if (place := self.places.get(data[start:stop])) is not None:
-                    found[row] = reasons.naming(reasons.EXCLUDED, place)
+                    found[row] = place
                     break
-        return rows.drop(np.array(list(found), np.int64), list(found.values()))
+        return found
 
 
 def _splits_a_number(data: bytes, stop: int, high: int) -> bool:
@@ -126,26 +161,29 @@ def _splits_a_number(data: bytes, stop: int, high: int) -> bool:
 
 
 @dataclass(frozen=True)
-class ExcludeShort:
+class _ShortPrompts:
+    """A prompt such as "What is 2+2?" would be found inside many rows by chance. So it drops only
+    the rows that ask just that, and nothing else."""
+
     # Each prompt's place in the test set, by its hash.
     places: dict[int, str]
-    name: str = "--exclude"
 
     @classmethod
-    def of(cls, places: Mapping[str, str]) -> "ExcludeShort":
+    def of(cls, places: Mapping[str, str]) -> "_ShortPrompts":
         return cls(dict(zip(_hashes(list(places)), places.values(), strict=True)))
 
-    def __call__(self, rows: Rows) -> Rows:
+    def find(self, rows: Rows) -> dict[int, str]:
+        """The place of the test prompt that each of these rows holds."""
         turns = rows.turns
         questions = turns.sum_by_row(np.isin(turns.roles.values, (USER, TEXT)))
-        asking = np.flatnonzero(rows.needs_a_look & (questions == 1))
+        asking = np.flatnonzero(rows.is_live & (questions == 1))
         asking = asking[turns.texts.byte_counts[turns.first_prompts[asking]] <= _MOST_BYTES]
         hashes = _hashes(turns.texts.take(turns.first_prompts[asking]).decoded)
         found = {}
         for row, key in zip(asking.tolist(), hashes, strict=True):
             if key in self.places:
-                found[row] = reasons.naming(reasons.EXCLUDED, self.places[key])
-        return rows.drop(np.array(list(found), np.int64), list(found.values()))
+                found[row] = self.places[key]
+        return found
 
 
 def _hashes(prompts: list[str]) -> list[int]:

@@ -6,12 +6,18 @@ from typing import Any
 
 from dataprep.core.codes import Note
 from dataprep.core.conversation import Conversation, Rejection
+from dataprep.core.reasons import Reason
 from dataprep.core.rows import Rows
 from dataprep.curation.rewriting import personal
 from dataprep.curation.rewriting.texts import rewritten, suspects
+from dataprep.curation.step import RowContext, RowStep
 
 # A name that was cut short to be quoted, and so may end in a part of an address or a number.
-_CUT_QUOTATION = re.compile('"[^"]*…"')
+_CUT_QUOTATION = re.compile(r"""(["'])(?:(?!\1).)*…\1""")
+
+
+def make_step(context: RowContext) -> RowStep:
+    return Redact(tuple(context.reading.redact or ()), context.reading.system)
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,7 @@ class Redact:
 
     kinds: tuple[str, ...]
     system: str | None = None
-    name: str = "--redact"
+    name = "--redact"
 
     def __call__(self, rows: Rows) -> Rows:
         signs = [personal.EMAIL_SIGN if k == "email" else personal.NUMBER_SIGN for k in self.kinds]
@@ -38,17 +44,20 @@ class Redact:
                 results[row], changes[row] = new, [*changes.get(row, ()), *dict.fromkeys(done)]
         rows = rows.rewritten(results).noted(list(results), Note.REDACTED)
         # The start of a row that is set aside would go into the ledger, raw and cut anywhere.
-        rejected = {
-            row: Rejection(self.in_sentence(r.reason), "") for row, r in rows.rejected.items()
-        }
-        return replace(rows.without_dropped_messages(), rejected=rejected, changes=changes)
+        rejected = {row: Rejection(self._in(r.reason), "") for row, r in rows.rejected.items()}
+        return replace(rows, rejected=rejected, changes=changes)
+
+    def _in(self, reason: Reason) -> Reason:
+        text, remedy = self.in_sentence(reason.text), self.in_sentence(reason.remedy)
+        way_out = tuple(map(self.in_sentence, reason.way_out))
+        return reason._replace(text=text, remedy=remedy, way_out=way_out)
 
     def rewrite(self, text: str, key: str = "") -> str:
         return personal.redacted(text, self.kinds, key)[0]
 
     def in_sentence(self, sentence: str) -> str:
         """For a reason or a warning of ours, which may quote the data."""
-        return self.rewrite(_CUT_QUOTATION.sub('"…"', sentence))
+        return self.rewrite(_CUT_QUOTATION.sub(r"\1…\1", sentence))
 
     def _value(self, value: Any, where: str, done: list[tuple[str, str]]) -> Any:
         def rewrite(text: str, key: str) -> str:

@@ -3,7 +3,6 @@
 from pathlib import PurePath
 from typing import NamedTuple
 
-from dataprep.core.remedies import without_hint
 from dataprep.planning.shapes import BatchShape
 from dataprep.support.aliases import Json
 from dataprep.support.wording import counted, percent
@@ -196,7 +195,7 @@ def reasons(finding: Json, figures: Json, most: int | None = None) -> list[str]:
     """A line for each of the commonest reasons of a finding, and one for the others."""
     shown = finding.get("reasons", [])[:most]
     lines = [
-        f"{entry['count']:,} × {without_hint(entry['reason'])} "
+        f"{entry['count']:,} × {entry['reason']} "
         f"({place(entry['first'], figures)}). {entry['remedy']}".rstrip()
         for entry in shown
     ]

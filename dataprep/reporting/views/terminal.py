@@ -220,6 +220,8 @@ def print_rows(console: Console, rows: list[Json]) -> None:
             cause = ": ".join(
                 filter(None, (f": {row['outcome']}, {row['reason']}", row["preview"]))
             )
+            if row["remedy"]:
+                changes.append(plain(f"  {row['remedy']}", "dim"))
             console.print(plain(place, "bold") + plain(cause), *changes, sep="\n", soft_wrap=True)
         # A mix stores the same example several times in a row.
         for _, (example, *copies) in groupby(row["examples"], itemgetter("pieces")):

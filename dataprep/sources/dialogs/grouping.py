@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataprep.core import reasons
+from dataprep.core.reasons import Reason
 from dataprep.errors import DataprepError
 from dataprep.options.declarations import ReadOptions
 from dataprep.sources.chunks import OpenedInput, Splits, errors_naming
@@ -19,9 +19,11 @@ from dataprep.sources.dialogs.ordering import Order, find_order, in_order
 from dataprep.sources.dialogs.records import dialog_parts
 from dataprep.sources.dialogs.regrouping import Regrouped
 from dataprep.sources.mapping.columns import Columns
+from dataprep.sources.marks import PRIVATE
 from dataprep.sources.parts import Part
 from dataprep.sources.scratch import scratch_database, scratch_file
 from dataprep.sources.side_columns import SideColumns
+from dataprep.sql.condition import UNCOMPARED
 from dataprep.support.wording import counted, quoted
 
 
@@ -170,12 +172,15 @@ class _Losses:
         left_out = table["left_out"]
         is_empty = pc.and_(pc.equal(table["text"], ""), table["fault"].is_null())
         kinds = {("empty message", ""): pc.and_(is_empty, left_out.is_null())}
-        for reason in pc.unique(left_out.drop_null()).to_pylist():
-            if reason.startswith(reasons.PRIVATE):
-                kinds["message", f" {reason}"] = pc.equal(left_out, reason)
-            elif reason.startswith(f"{reasons.FILTERED}:"):
-                uncompared = pc.starts_with(left_out, f"{reasons.FILTERED}:")
-                kinds["message", " whose cell --where can't compare"] = uncompared
+        uncompared = []
+        for stored in pc.unique(left_out.drop_null()).to_pylist():
+            reason = Reason.from_json(stored)
+            if reason.code == PRIVATE:
+                kinds["message", f" {reason}"] = pc.equal(left_out, stored)
+            elif reason.code == UNCOMPARED.code:
+                uncompared.append(stored)
+                is_uncompared = pc.is_in(left_out, pa.array(uncompared))
+                kinds["message", " whose cell --where can't compare"] = is_uncompared
         for words, is_lost in kinds.items():
             if len(lines := table["line"].filter(is_lost)):
                 key = (table["file"][0].as_py(), *words)

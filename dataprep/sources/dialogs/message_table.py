@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,28 @@ from xxhash import xxh3_64_intdigest
 
 from dataprep.core.arrays import Strings, sparse
 from dataprep.core.conversation import Rejection
-from dataprep.core.reasons import MERGED_ROWS
+from dataprep.core.reasons import BadRow, Reason
 from dataprep.options.declarations import SKIP, ReadOptions
 from dataprep.sources.chunks import OpenedInput, Splits, errors_naming
 from dataprep.sources.dialogs.dates import order_keys
 from dataprep.sources.mapping.by_column import as_texts
-from dataprep.sources.mapping.cells import BadRow, truth
+from dataprep.sources.mapping.cells import truth
 from dataprep.sources.mapping.messages import MessageReader
-from dataprep.sources.mapping.weights import is_partial_weight
-from dataprep.sources.parts import ParsedPart
+from dataprep.sources.mapping.records import NOT_AN_OBJECT
+from dataprep.sources.mapping.weights import WHOLE_WEIGHTS, is_partial_weight
+from dataprep.sources.parts import MERGED_ROWS, ParsedPart
+from dataprep.sql.condition import explained
 from dataprep.support.wording import preview
 
 # The `dialog` of a row that names none.
 NO_DIALOG = 0
-_PARTIAL_WEIGHT = "a weight is neither 0 nor 1, but a message is trained in full or not at all"
+SKIPPED = Reason.of_step("--role", "skipped-speaker", "left out by --role")
+_NAMES_NO_DIALOG = Reason("no-dialog", "the message names no dialog")
+_PARTIAL_WEIGHT = Reason(
+    "partial-weight",
+    "a weight is neither 0 nor 1, but a message is trained in full or not at all",
+    WHOLE_WEIGHTS,
+)
 
 
 def message_tables(
@@ -38,7 +46,7 @@ def message_tables(
     dialog                  A 64-bit hash of the dialog's id.
     orphans                 How many unreadable rows so far name no dialog.
     role, text, is_trained  The message. A faulty one has its record's start as its text.
-    fault, left_out         Null, or why it can't be read, and why it isn't wanted.
+    fault, left_out         Null, or as JSON the `Reason` why it can't be read, or isn't wanted.
     group, is_held_out      Its cell for --split-by, and whether it is marked for validation.
     kind, day_first, …      See `order_keys`.
     """
@@ -66,11 +74,11 @@ class _Cells:
         self._table = parsed.table() if parsed.table else None
         self._count = len(parsed.records)
         self.records = cache(lambda: list(parsed.records))
-        self.faults: dict[int, str] = {}
+        self.faults: dict[int, Reason] = {}
         if self._table is None:
             for index, record in enumerate(self.records()):
                 if not isinstance(record, dict):
-                    self.faults[index] = getattr(record, "reason", "not a JSON object")
+                    self.faults[index] = getattr(record, "reason", NOT_AN_OBJECT)
 
     @property
     def names(self) -> list[str]:
@@ -92,7 +100,7 @@ class _Cells:
             try:
                 found.append(self.reader.text(record.get(name)) if isinstance(record, dict) else "")
             except BadRow as error:
-                self.faults.setdefault(index, str(error))
+                self.faults.setdefault(index, error.reason)
                 found.append("")
         return Strings.of(found)
 
@@ -119,12 +127,15 @@ def _columns(
     side = opened.side.with_marks(cells.names, options) if opened.keys_vary else opened.side
     side.check_late_cells(parsed, names, options)
     marked = side.marked(parsed, splits.wanted, splits.holds_out)
-    left_out = dict.fromkeys(np.flatnonzero(is_skipped).tolist(), SKIP)
-    left_out |= marked.left_out | side.filtered(parsed)
+    left_out = dict.fromkeys(np.flatnonzero(is_skipped).tolist(), SKIPPED)
+    left_out |= marked.left_out
+    if side.condition:
+        with explained():
+            left_out |= side.condition.failures(partial(side.cells, parsed), count)
     left_out = {index: reason for index, reason in left_out.items() if index not in unparsed}
 
     for index in np.flatnonzero(dialogs == NO_DIALOG).tolist():
-        cells.faults.setdefault(index, "the message names no dialog")
+        cells.faults.setdefault(index, _NAMES_NO_DIALOG)
     texts, order = cells.texts(names.text), cells.texts(names.order or names.dates).stripped()
     weights, weight_of = _distinct(cells.texts(names.weight))
     is_partial = np.array(list(map(is_partial_weight, weights)))[weight_of]
@@ -143,12 +154,17 @@ def _columns(
         "role": pa.array(roles, pa.string()).take(speaker_of),
         "text": pc.coalesce(sparse(other_texts, count).cast(pa.large_string()), texts.array),
         "is_trained": np.array([truth(weight) is not False for weight in weights])[weight_of],
-        "fault": sparse(faults, count),
-        "left_out": sparse(left_out, count),
+        "fault": _as_column(faults, count),
+        "left_out": _as_column(left_out, count),
         "group": (side.groups(parsed) or cells.texts(None)).array,
         "is_held_out": marked.in_validation,
         **order_keys(order),
     }
+
+
+def _as_column(reasons: dict[int, Reason], count: int) -> pa.Array:
+    spelled = {reason: reason.to_json() for reason in set(reasons.values())}
+    return sparse({index: spelled[reason] for index, reason in reasons.items()}, count)
 
 
 def _start_of(record: Any) -> str:

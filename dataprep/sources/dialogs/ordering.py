@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataprep.core.ragged import Ints, Mask
+from dataprep.core.reasons import Reason
 from dataprep.errors import DataprepError
 from dataprep.sources.dialogs.dates import Kind, is_time_of_day
 from dataprep.support.wording import counted, quoted
@@ -19,7 +20,11 @@ _READINGS = ("day_first", "month_first")
 # Clocks differ a little, so in a file that is in order a few dates may fall. Beyond this share of
 # all changes of date, the file is out of order.
 _FALLS_IN_AN_ORDERED_FILE = 0.1
-_NO_PLACE = "a message's --order-column is empty, or unlike the others'"
+_NO_PLACE = Reason(
+    "no-order",
+    "a message's --order-column is empty, or unlike the others'",
+    "Fill it in, or leave out --order-column.",
+).to_json()
 
 
 class Order(NamedTuple):

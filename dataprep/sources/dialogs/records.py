@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataprep.core.conversation import AS_CONTEXT, Message, Rejection
-from dataprep.options.declarations import SKIP, ReadOptions
-from dataprep.sources.mapping.messages import MessageReader
+from dataprep.core.reasons import Reason
+from dataprep.options.declarations import ReadOptions
+from dataprep.sources.dialogs.message_table import SKIPPED
 from dataprep.sources.parts import ParsedPart, chunk_bytes
 from dataprep.support.wording import preview
 
@@ -44,8 +45,6 @@ class DialogPart:
 
     messages: pa.Table
     dialogs: int
-    # What stands between two messages of one speaker.
-    joint: str
 
     def parse(self) -> ParsedPart:
         columns = (column.to_numpy().tolist() for column in self.messages.columns)
@@ -55,23 +54,28 @@ class DialogPart:
         for index, (_, of_dialog) in enumerate(groupby(every, attrgetter("start"))):
             rows = list(of_dialog)
             kept = [row for row in rows if row.left_out is None]
-            reasons = [row.left_out for row in rows if row.left_out not in (None, SKIP)]
+            reasons = [Reason.from_json(row.left_out) for row in rows if row.left_out]
+            reasons = [reason for reason in reasons if reason != SKIPPED]
             if reasons and not kept:
-                parsed.filtered[index] = str(reasons[0])
+                parsed.filtered[index] = reasons[0]
             elif len(kept) < len(rows):
                 parsed.thinned.append(index)
             if any(row.is_held_out for row in rows):
                 parsed.held_out.append(index)
             group = next((row.group for row in (*kept, *rows) if row.group), "")
-            record = _rejection(kept) or {"messages": _messages(kept, self.joint), "group": group}
-            placed.append((*_lines(rows), record))
+            messages, joined = _messages(kept)
+            if joined:
+                parsed.joined[index] = joined
+            placed.append(
+                (*_lines(rows), _rejection(kept) or {"messages": messages, "group": group})
+            )
         parsed.lines, parsed.last_lines, parsed.records = zip(*placed, strict=True)
         return parsed
 
 
 def dialog_parts(bucket: pa.Table, options: ReadOptions) -> Iterator[DialogPart]:
     """Cut a bucket between its dialogs, into parts of about a chunk's size."""
-    bucket, joint = bucket.select(_Row._fields), MessageReader(options).joint
+    bucket = bucket.select(_Row._fields)
     firsts = np.flatnonzero(np.diff(bucket["start"].to_numpy(), prepend=-1))
     sizes = pc.binary_length(bucket["text"]).to_numpy() + _MESSAGE_BYTES
     before = (np.cumsum(sizes) - sizes)[firsts]
@@ -81,7 +85,7 @@ def dialog_parts(bucket: pa.Table, options: ReadOptions) -> Iterator[DialogPart]
     rows = np.r_[firsts, len(bucket)]
     for first, end in pairwise(edges.tolist()):
         # A copy, since a slice would be sent to the worker with all of the bucket's buffers.
-        yield DialogPart(bucket.take(np.arange(rows[first], rows[end])), end - first, joint)
+        yield DialogPart(bucket.take(np.arange(rows[first], rows[end])), end - first)
 
 
 def _lines(rows: list[_Row]) -> tuple[int, int]:
@@ -94,7 +98,7 @@ def _rejection(rows: list[_Row]) -> Rejection | None:
     before = None
     for row in rows:
         if row.fault:
-            return Rejection(row.fault, preview(row.text))
+            return Rejection(Reason.from_json(row.fault), preview(row.text))
         # An orphan, a row whose dialog can't be read, probably belongs here if only orphans lie
         # between two of the dialog's messages, or if one speaker would follow itself. An answer
         # would then follow the wrong prompt.
@@ -103,13 +107,13 @@ def _rejection(rows: list[_Row]) -> Rejection | None:
             if row.role == before.role or missed == rows_between:
                 lines = sorted([before.line, row.line])
                 fault = f"a message between lines {lines[0]} and {lines[1]} can't be read"
-                return Rejection(fault, preview(row.text))
+                return Rejection(Reason("lost-message", fault), preview(row.text))
         before = row
     return None
 
 
-def _messages(rows: list[_Row], joint: str) -> list[Message]:
-    """Consecutive messages of one speaker become one."""
+def _messages(rows: list[_Row]) -> tuple[list[Message], dict[str, list[str]]]:
+    """Consecutive messages of one speaker become one. Also returns the pieces of each such text."""
     turns: list[tuple[str, bool, list[str]]] = []
     for row in rows:
         goes_on = bool(turns) and turns[-1][0] == row.role
@@ -119,8 +123,10 @@ def _messages(rows: list[_Row], joint: str) -> list[Message]:
             turns[-1][2].append(row.text)
     # Empty turns are left out at both ends. One in the middle gets the dialog rejected later.
     filled = [index for index, (_, _, texts) in enumerate(turns) if texts] or [0]
-    messages = []
+    messages, joined = [], {}
     for role, is_trained, texts in turns[filled[0] : filled[-1] + 1]:
-        message: dict[str, Any] = {"role": role, "content": joint.join(texts)}
+        message: dict[str, Any] = {"role": role, "content": "\n".join(texts)}
+        if len(texts) > 1:
+            joined[message["content"]] = texts
         messages.append(message if is_trained else message | AS_CONTEXT)
-    return messages
+    return messages, joined

@@ -108,7 +108,7 @@ class Regrouped:
     def _rejected(self, block: pa.Table, is_too_large: Mask) -> pa.Table:
         changes = {
             "text": pc.utf8_slice_codeunits(block["text"], 0, 200),
-            "fault": too_large(b"", self._max_row_bytes).reason,
+            "fault": too_large(b"", self._max_row_bytes).reason.to_json(),
             "left_out": pa.scalar(None, pa.string()),
         }
         for name, value in changes.items():

@@ -12,14 +12,23 @@ import pyarrow as pa
 from dataprep.core.arrays import Strings
 from dataprep.core.conversation import Rejection
 from dataprep.core.ragged import as_sequence
+from dataprep.core.reasons import Reason
 from dataprep.sources.mapping.columns import normalized
 from dataprep.sources.mapping.privacy import preview_without_notes
-from dataprep.sources.parts import LazyRecords, ParsedPart, too_large
+from dataprep.sources.parts import HEADER_AGAIN, LazyRecords, ParsedPart, too_large
 from dataprep.sources.streams import CR, LF, FileRange, after_last_line, load, with_lf
 from dataprep.support.wording import counted
 
 _QUOTE = ord('"')
 _IS_DIGIT = np.isin(np.arange(256), list(b"0123456789"))
+_OPEN_QUOTE = Reason(
+    "broken-quote",
+    "a quote is never closed",
+    "Close the quote or, if quotes are only text here, add",
+    ("--quoting", "none"),
+)
+_BROKEN_QUOTE = _OPEN_QUOTE._replace(text="a quote is never closed, or text follows its close")
+_QUOTE_THE_CELLS = "Quote the cells that hold the delimiter, or check --delimiter."
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _LONE_QUOTE = re.compile(rb'""|(")')
 
@@ -259,15 +268,16 @@ class TablePart:
                     plain = lines[first].split("\t")
                     cells = plain if table.fits(plain, width) else None
                 if cells is None:
-                    reason = "a quote is never closed, or text follows its close"
+                    reason = _BROKEN_QUOTE
                 elif not "".join(cells).strip():
                     continue
                 elif not table.fits(cells, width):
-                    reason = f"{counted(len(cells), 'cell')} where the table has {width}"
+                    text = f"{counted(len(cells), 'cell')} where the table has {width}"
+                    reason = Reason("uneven-row", text, _QUOTE_THE_CELLS)
                     if table.look_like_rows(lines[first + 1 : end]):
-                        reason, end, resume = "a quote is never closed", first + 1, first + 1
+                        reason, end, resume = _OPEN_QUOTE, first + 1, first + 1
                 elif table.is_header(picked := tuple([cells[index] for index in wanted])):
-                    reason = "the header again"
+                    reason = HEADER_AGAIN
                 elif sum(map(len, cells)) * 4 > table.max_row_bytes:
                     raw = "\n".join(lines[first:end]).encode(errors="surrogateescape")
                     if len(raw) > table.max_row_bytes:

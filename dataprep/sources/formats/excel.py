@@ -12,7 +12,7 @@ from dataprep.options.declarations import ReadOptions
 from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.formats.headers import known_header, read_header
 from dataprep.sources.mapping.columns import normalized
-from dataprep.sources.parts import Part, in_parts
+from dataprep.sources.parts import HEADER_AGAIN, Part, in_parts
 from dataprep.sources.side_columns import SideColumns
 from dataprep.sources.streams import InputFile
 from dataprep.support.wording import first_line, preview, quoted
@@ -76,7 +76,7 @@ def open_workbook(file: InputFile, options: ReadOptions) -> OpenedInput:
             file.bytes_read = file.path.stat().st_size * number // len(rows)
             is_header = (normalized(name) == normalized(cell[:80]) for name, cell in record.items())
             if header.row >= 0 and all(is_header):
-                yield number, number, Rejection("the header again", preview(" ".join(cells)))
+                yield number, number, Rejection(HEADER_AGAIN, preview(" ".join(cells)))
             elif "".join(cells).strip():
                 yield number, number, record
 

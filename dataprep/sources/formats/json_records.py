@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.json
 
 from dataprep.core.conversation import Rejection
-from dataprep.sources.mapping.cells import BadRow, parse_json
+from dataprep.core.reasons import BadRow
+from dataprep.sources.mapping.cells import parse_json
 from dataprep.sources.mapping.privacy import preview_without_notes
 from dataprep.sources.parts import LazyRecords, ParsedPart, too_large
 from dataprep.sources.streams import FileRange, line_ends, load, with_lf
@@ -34,7 +35,7 @@ def parse_record(raw: bytes) -> Any:
     try:
         return parse_json(raw.decode(errors="surrogateescape").lstrip("\ufeff"))
     except BadRow as error:
-        return Rejection(str(error), preview_without_notes(raw.decode(errors="replace")))
+        return Rejection(error.reason, preview_without_notes(raw.decode(errors="replace")))
 
 
 def parse_all(

@@ -188,4 +188,5 @@ def skip_value(text: TextStream, options: ReadOptions) -> None:
             return
     if text.ends_within(limit):
         raise cut_off(text)
-    raise DataprepError(f"line {text.line}: a value is {too_large(b'', limit).reason}.")
+    cause = too_large(b"", limit).reason
+    raise DataprepError(f"line {text.line}: a value is {cause}: raise --max-row-mib.")

@@ -6,12 +6,13 @@ from contextlib import suppress
 from typing import Any
 
 from dataprep.core.conversation import AS_CONTEXT, TEXT_ROLE, Conversation, Message
+from dataprep.core.reasons import BadRow
 from dataprep.options.declarations import OWN_TEMPLATE_VARIABLES, ReadOptions
 from dataprep.sources.mapping import written
 from dataprep.sources.mapping.cells import (
-    BadRow,
     as_json,
     as_list,
+    fault_in,
     first_of,
     is_blank,
     parse_nested,
@@ -20,7 +21,7 @@ from dataprep.sources.mapping.cells import (
 )
 from dataprep.sources.mapping.columns import Columns, normalized
 from dataprep.sources.mapping.dialects import ROLE_NAMES, SPEAKER_KEYS, is_dialog_item, transcript
-from dataprep.sources.mapping.messages import MessageReader
+from dataprep.sources.mapping.messages import MessageReader, empty
 from dataprep.sources.mapping.tools import ToolLists
 from dataprep.sources.mapping.weights import is_bad_kto_label, is_false_label, is_partial_weight
 from dataprep.support.aliases import Json
@@ -43,42 +44,37 @@ class RecordReader:
         """A table's cells may spell lists and objects, which JSON would hold as such."""
         self._parsed = written.parsed if is_table else lambda value: value
         self._is_table = is_table
-        self._reader, self._system = MessageReader(options), options.system
-        self._text = self._reader.text
+        self.reader, self._system = MessageReader(options), options.system
+        self._text = self.reader.text
         self._needs_answers, self.tool_lists = options.needs_answers, ToolLists()
-
-    @property
-    def skipped_messages(self) -> int:
-        """How many messages --role NAME=skip and the marks of internal notes have left out."""
-        return self._reader.skipped
 
     def conversation(self, record: Mapping[str, Any], columns: Columns) -> Conversation:
         def cell(name: str | None) -> Any:
             return None if name is None else record.get(name)
 
         if is_partial_weight(cell(columns.weight)):
-            raise BadRow(
-                f"the column {quoted([columns.weight])} has a weight other than 0 or 1, and a row "
-                "is trained in full or not at all"
-            )
+            what = "has a weight other than 0 or 1, and a row is trained in full or not at all"
+            text = f"the column {quoted([columns.weight])} {what}"
+            way_out = "--ignore-column", str(columns.weight)
+            raise BadRow("partial-weight", text, "To train all rows alike, add", way_out)
         is_untrained = truth(cell(columns.weight)) is False
         if columns.text and is_untrained:
-            raise BadRow(
-                f"{quoted([columns.weight])} is false, which marks it as not to be trained"
-            )
+            raise _marked_bad(columns.weight, "is false, which marks it as not to be trained")
         if columns.text:
             return Conversation([self._required(TEXT_ROLE, cell(columns.text), "text")])
         if is_false_label(cell(columns.label)):
-            raise BadRow(f"{quoted([columns.label])} is false, which marks a bad answer")
+            raise _marked_bad(columns.label, "is false, which marks a bad answer")
         if is_bad_kto_label(cell(columns.kto_label)):
-            raise BadRow(f"{quoted([columns.kto_label])} is false or 0, which marks a bad answer")
+            raise _marked_bad(columns.kto_label, "is false or 0, which marks a bad answer")
         if not is_blank(media := cell(columns.media)) and truth(media) is not False:
-            raise BadRow(f"the column {quoted([columns.media])} holds what is not text")
+            text = f"the column {quoted([columns.media])} holds what is not text"
+            way_out = "--ignore-column", str(columns.media)
+            raise BadRow("not-text", text, "To train on the text alone, add", way_out)
         if columns.messages:
             messages = self._dialog(cell(columns.messages))
             is_unanswered = messages[-1]["role"] != "assistant"
             if columns.chosen and is_unanswered and not is_blank(cell(columns.chosen)):
-                raise BadRow(preference_reason(columns.chosen))
+                raise preference_pair(columns.chosen)
         elif columns.instances:
             messages = self._instance(cell(columns.prompt), cell(columns.instances))
         else:
@@ -86,12 +82,14 @@ class RecordReader:
         if not self._needs_answers:
             return Conversation(messages)
         roles = {message["role"] for message in messages}
-        for role in (role for role in ("assistant", "user") if roles.isdisjoint({role, TEXT_ROLE})):
-            raise BadRow(f"no {role} message")
+        for role in ("assistant", "user"):
+            if role not in roles and TEXT_ROLE not in roles:
+                remedy = f"If another speaker is meant, add --role NAME={role}."
+                raise BadRow("missing-role", f"no {role} message", remedy)
         if is_untrained:
             messages = _as_context(messages)
-        system = self._reader.system_text(self._parsed(cell(columns.system)))
-        if instructions := self._reader.system_text(self._parsed(cell(columns.instructions))):
+        system = self.reader.system_text(self._parsed(cell(columns.system)))
+        if instructions := self.reader.system_text(self._parsed(cell(columns.instructions))):
             if messages[0]["role"] == "system":
                 system = messages.pop(0)["content"]
             is_said = instructions in system
@@ -108,7 +106,7 @@ class RecordReader:
         """A message that may not be empty. `what` names it in the rejection."""
         text = self._text(value)
         if not text.strip():
-            raise BadRow(f"empty {what}")
+            raise empty(what)
         return {"role": role, "content": text}
 
     def _question(self, *parts: Any) -> Message:
@@ -118,11 +116,11 @@ class RecordReader:
     def _dialog(self, value: Any) -> list[Message]:
         items = transcript(value) or parse_nested(value, "messages")
         if items and not isinstance(items, list):
-            raise BadRow("messages are not a list of objects")
+            raise BadRow("wrong-type", "messages are not a list of objects")
         if items and len(items) == 1 and _is_dialog(items) and items[0].get("role") == TEXT_ROLE:
             return [self._required(TEXT_ROLE, items[0].get("content"), "text")]
-        if not (messages := self._reader.messages(items or [])):
-            raise BadRow("no messages")
+        if not (messages := self.reader.messages(items or [])):
+            raise BadRow("empty", "no messages")
         return messages
 
     def _pair(self, cell: Cell, columns: Columns) -> list[Message]:
@@ -136,16 +134,16 @@ class RecordReader:
             answer = cell(columns.answer)  # a dialog that the model is to write
             answers = _as_messages(answer)
         if prompts:
-            asked = self._reader.messages(prompts)
+            asked = self.reader.messages(prompts)
         else:
             asked = [self._question(prompt, cell(columns.input))]
         # A test prompt is looked for without its passage, which training rows may put elsewhere.
-        if self._needs_answers and (context := self._context(cell(columns.context))):
+        if self._needs_answers and (context := self._context(cell, columns)):
             asked = _with_context(asked, context)
         if not self._needs_answers:
             return asked
         if answers:
-            answered = self._reader.messages(answers)
+            answered = self.reader.messages(answers)
         else:
             answered = [self._required("assistant", answer, "answer")]
         if reasoning := self._reasoning(cell(columns.reasoning)):
@@ -159,8 +157,9 @@ class RecordReader:
             asked, answered = answered[:cut], answered[cut:]
         return _as_context(asked) + answered
 
-    def _context(self, value: Any) -> str:
+    def _context(self, cell: Cell, columns: Columns) -> str:
         """Retrieved passages come as a list."""
+        value = cell(columns.context)
         if is_blank(value):
             return ""
         if self._is_table and isinstance(value, str) and re.match(WRITTEN_PASSAGES, value):
@@ -172,7 +171,7 @@ class RecordReader:
         try:
             return self._text("\n\n".join(value) if is_passages else value)
         except BadRow as error:
-            raise BadRow(f"context: {error}") from None
+            raise fault_in("context", error, str(columns.context)) from None
 
     def _reasoning(self, value: Any) -> str:
         is_steps = isinstance(value, list) and all(isinstance(step, str) for step in value)
@@ -185,11 +184,16 @@ class RecordReader:
             return []
         items = parse_nested(value, "history") or []
         if not isinstance(items, list):
-            raise BadRow("history is not a list of [prompt, answer] pairs")
+            raise BadRow(
+                "wrong-type",
+                "history is not a list of [prompt, answer] pairs",
+                "Mend it, or add",
+                ("--ignore-column", str(columns.history)),
+            )
         try:
-            return self._reader.messages(items, is_history=True)
+            return self.reader.messages(items, is_history=True)
         except BadRow as error:
-            raise BadRow(f"history: {error}") from None
+            raise fault_in("history", error, str(columns.history)) from None
 
     def _instance(self, instruction: Any, value: Any) -> list[Message]:
         """Self-Instruct's layout. A record with several instances has been made into several."""
@@ -197,11 +201,17 @@ class RecordReader:
             case [dict() as instance]:
                 question = self._question(instruction, instance.get("input"))
                 return [question, self._required("assistant", instance.get("output"), "answer")]
-        raise BadRow("instances are not one input with its output")
+        raise BadRow("wrong-type", "instances are not one input with its output")
 
 
-def preference_reason(chosen: str) -> str:
-    return f"a preference pair, whose better answer is {quoted([chosen])}"
+def _marked_bad(column: str | None, what: str) -> BadRow:
+    remedy, way_out = "If that column means something else, add", ("--ignore-column", str(column))
+    return BadRow("marked-bad", f"{quoted([column])} {what}", remedy, way_out)
+
+
+def preference_pair(chosen: str) -> BadRow:
+    text = f"a preference pair, whose better answer is {quoted([chosen])}"
+    return BadRow("preference-pair", text, "Add", ("--response-column", chosen))
 
 
 def expects_history(columns: Columns) -> bool:
@@ -257,8 +267,9 @@ def _as_messages(value: Any) -> list[Json] | None:
 def _template_args(value: Any) -> Json | None:
     arguments = as_json(parse_nested(value, "chat_template_kwargs"))
     if arguments and not isinstance(arguments, dict):
-        raise BadRow("chat_template_kwargs is not an object")
-    for name in (name for name in OWN_TEMPLATE_VARIABLES if name in (arguments or ())):
-        raise BadRow(f"chat_template_kwargs can't set {quoted([name])}")
+        raise BadRow("wrong-type", "chat_template_kwargs is not an object")
+    for name in OWN_TEMPLATE_VARIABLES:
+        if name in (arguments or ()):
+            raise BadRow("bad-template-args", f"chat_template_kwargs can't set {quoted([name])}")
     # A frame gives each row the keys of all the others, as nulls.
     return without_nulls(arguments or {}) or None

@@ -12,8 +12,15 @@ from typing import Any
 
 import orjson
 
+from dataprep.core.reasons import MEND, BadRow
+
 MAX_NESTING = 100
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+# Remedies that several readers give.
+MEND_JSON = "Mend these records in the input."
+TEXT_ALONE = "dataprep trains on text alone. Take that part out, or leave these rows."
+WITHOUT_TOOLS = "Mend them, or add", ("--tools-column", "none")
+NAME_THE_ENCODING = "Name the file's encoding with --encoding, or mend these rows."
 SURROGATE = re.compile("[\ud800-\udfff]")
 _HUGE_NUMBER = re.compile(rb"e\+?\d{2,3}(?:[,\]}]|$)")
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -38,10 +45,6 @@ _SPELLINGS = {
 }
 
 
-class BadRow(Exception):
-    """The reason why a record is rejected."""
-
-
 class _SpelledFloat(float):
     """A JSON number that remembers its spelling: 1.50 stays 1.50 in a cell."""
 
@@ -57,11 +60,13 @@ def parse_json(text: str) -> Any:
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
-        raise BadRow(f"invalid JSON ({error.msg.removesuffix(' at').lower()})") from None
+        raise BadRow(
+            "invalid-json", f"invalid JSON ({error.msg.removesuffix(' at').lower()})", MEND_JSON
+        ) from None
     except ValueError:
-        raise BadRow("invalid JSON (a number is too long)") from None
+        raise BadRow("invalid-json", "invalid JSON (a number is too long)", MEND_JSON) from None
     except RecursionError:
-        raise BadRow(TOO_DEEP) from None
+        raise BadRow("too-deep", TOO_DEEP) from None
 
 
 def first_of(item: Mapping[str, Any], *keys: str) -> Any:
@@ -101,7 +106,23 @@ def as_text(value: Any) -> str:
             return value.decode(errors="surrogateescape")
         case [str() as only]:
             return only
-    raise BadRow(f"{'a list' if isinstance(value, list) else 'an object'} stands where text should")
+    raise BadRow(
+        "wrong-type",
+        f"{'a list' if isinstance(value, list) else 'an object'} stands where text should",
+    )
+
+
+def fault_in(what: str, error: BadRow, column: str) -> BadRow:
+    """The error with the cell named, as in "history: invalid JSON". A pair can do without its
+    history, context or tools, so the remedy for those is to leave the column out."""
+    code, text = error.reason.code, f"{what}: {error}"
+    if code == "unknown-role":
+        return BadRow(code, text, error.reason.remedy)
+    if what in ("history", "context"):
+        return BadRow(code, text, "Mend it, or add", ("--ignore-column", column))
+    if what == "tools":
+        return BadRow(code, text, *WITHOUT_TOOLS)
+    return BadRow(code, text, MEND)
 
 
 def parse_nested(value: Any, what: str) -> Any:
@@ -118,7 +139,7 @@ def parse_nested(value: Any, what: str) -> Any:
         try:
             return _parse_repr(value.strip())
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            raise BadRow(f"{what}: {error}") from None
+            raise fault_in(what, error, column=what) from None
 
 
 def _parse_repr(text: str) -> Any:
@@ -163,7 +184,7 @@ def as_json(value: Any, depth: int = 0) -> Any:
     if depth <= 2 and isinstance(value, dict | list) and (copy := exact_copy(value)) is not None:
         return copy
     if depth > MAX_NESTING:
-        raise BadRow(TOO_DEEP)
+        raise BadRow("too-deep", TOO_DEEP)
     if isinstance(value, dict):
         return {as_json(str(key)): as_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -174,7 +195,7 @@ def as_json(value: Any, depth: int = 0) -> Any:
         return float(value)
     text = as_text(value)
     if SURROGATE.search(text):
-        raise BadRow("invalid text in a tool or a tool call")
+        raise BadRow("invalid-text", "invalid text in a tool or a tool call", NAME_THE_ENCODING)
     return text
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from dataprep.core.reasons import BadRow
 from dataprep.sources.mapping import definitions
-from dataprep.sources.mapping.cells import BadRow, as_text, first_of
+from dataprep.sources.mapping.cells import TEXT_ALONE, as_text, first_of
 from dataprep.sources.mapping.weights import is_marked_untrained
 from dataprep.support.aliases import Json
 from dataprep.support.wording import quoted
@@ -38,7 +39,7 @@ def with_gap(earlier: str, later: str, gap: str = _PARAGRAPH) -> str:
 def _add_text(content: Content, part: Json) -> None:
     given = first_of(part, *TEXT_KEYS, "refusal")
     if given is None:
-        raise BadRow("a part of its content has no text")
+        raise BadRow("empty-part", "a part of its content has no text")
     text = as_text(given)
     if part.get("thought"):  # Gemini's reasoning
         content.reasoning = with_gap(content.reasoning, text)
@@ -86,7 +87,9 @@ def _add_nothing(content: Content, part: Json) -> None:
 
 def _add_result(content: Content, part: Json) -> None:
     if part.get("parts"):  # Gemini's place for the images and files of a result
-        raise BadRow('a tool\'s result has a part that is not text: "parts"')
+        raise BadRow(
+            "not-text", 'a tool\'s result has a part that is not text: "parts"', TEXT_ALONE
+        )
     content.results.append(
         {
             "role": "tool",
@@ -122,9 +125,9 @@ def read_content(value: Any, has_blocks: bool = False) -> Content:
     for given in value:
         part: Any = {"text": given} if isinstance(given, str) else given
         if not isinstance(part, dict):
-            raise BadRow("a list stands where text should")
+            raise BadRow("wrong-type", "a list stands where text should")
         if is_marked_untrained(part):
-            raise BadRow("a part of a message is marked as not to be trained")
+            raise BadRow("partial-weight", "a part of a message is marked as not to be trained")
         kind = part.get("type") or next(
             (key for key in _READERS if part.get(key) is not None), None
         )
@@ -143,7 +146,7 @@ def text_of(value: Any, has_blocks: bool = False) -> str:
         return value
     content = read_content(value, has_blocks)
     if content.reasoning or content.calls or content.results:
-        raise BadRow("reasoning or a tool call stands where text should")
+        raise BadRow("wrong-type", "reasoning or a tool call stands where text should")
     return content.text
 
 
@@ -160,4 +163,4 @@ def _first_key(part: Json) -> str:
 def _not_text(kind: str) -> BadRow:
     if definitions.is_built_in_use(kind):
         return definitions.built_in_refusal(kind)
-    return BadRow(f"content has a part that is not text: {quoted([kind])}")
+    return BadRow("not-text", f"content has a part that is not text: {quoted([kind])}", TEXT_ALONE)

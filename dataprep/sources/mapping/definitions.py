@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from dataprep.sources.mapping.cells import BadRow, as_json, as_list, first_of, parse_nested
+from dataprep.core.reasons import BadRow
+from dataprep.sources.mapping.cells import WITHOUT_TOOLS, as_json, as_list, first_of, parse_nested
 from dataprep.support.aliases import Json
 from dataprep.support.wording import quoted
 
@@ -88,7 +89,11 @@ def is_built_in_use(kind: str) -> bool:
 
 
 def built_in_refusal(kind: str) -> BadRow:
-    return BadRow(f"a vendor's built-in tool ({quoted([kind])}) has no definition in the data")
+    return BadRow(
+        "built-in-tool",
+        f"a vendor's built-in tool ({quoted([kind])}) has no definition in the data",
+        "Write it as a function with a schema and calls, or leave these rows.",
+    )
 
 
 def is_geminis(schema: Any) -> bool:
@@ -135,7 +140,7 @@ def tool_definitions(value: Any) -> list[Json] | None:
 def _objects(value: Any) -> list[Json]:
     tools = as_list(value)
     if not all(isinstance(tool, dict) for tool in tools):
-        raise BadRow("tools are not a list of objects")
+        raise BadRow("bad-tools", "tools are not a list of objects", *WITHOUT_TOOLS)
     return tools
 
 
@@ -160,7 +165,11 @@ def _standard(tool: Json) -> Json:
     """A definition that is in transformers' form, though perhaps with Gemini's schema."""
     function = tool["function"]
     if not function.get("name"):
-        raise BadRow(f"tools: a tool has no name, only {quoted(function, 4) or 'nothing'}")
+        raise BadRow(
+            "bad-tools",
+            f"tools: a tool has no name, only {quoted(function, 4) or 'nothing'}",
+            *WITHOUT_TOOLS,
+        )
     for key in ("parameters", "response"):
         if is_geminis(function.get(key)):
             function = {**function, key: json_schema(function[key])}

@@ -6,9 +6,10 @@ from collections.abc import Callable, Container, Sequence
 from itertools import groupby
 from typing import Any
 
+from dataprep.core.reasons import BadRow
 from dataprep.options.declarations import ROLES
 from dataprep.sources.mapping import definitions
-from dataprep.sources.mapping.cells import BadRow, as_list, first_of
+from dataprep.sources.mapping.cells import as_list, first_of
 from dataprep.support.aliases import Json
 from dataprep.support.wording import quoted
 
@@ -75,7 +76,7 @@ def _exchange(item: Json) -> list[Json] | None:
         if keys[0] != "instruction" and item.get("instruction"):
             continue
         if item.get("context"):
-            raise BadRow('an exchange has a "context", whose place in it is unknown')
+            raise BadRow("unread-key", 'an exchange has a "context", whose place in it is unknown')
         prompt = item[keys[0]]
         if keys[0] == "instruction" and item.get("input"):
             prompt = [{"text": prompt}, {"text": "\n\n"}, {"text": item["input"]}]
@@ -148,7 +149,7 @@ def standard_messages(item: Any, pairs_are_turns: bool) -> list[Json]:
     if is_pair(item):
         return _pair(item, pairs_are_turns)
     if not isinstance(item, dict):
-        raise BadRow("messages are not a list of objects")
+        raise BadRow("wrong-type", "messages are not a list of objects")
     has_speaker = first_of(item, *SPEAKER_KEYS) is not None
     for dialect in _WITH_SPEAKER if has_speaker else _WITHOUT_SPEAKER:
         if (messages := dialect(item)) is not None:
@@ -159,8 +160,12 @@ def standard_messages(item: Any, pairs_are_turns: bool) -> list[Json]:
     if definitions.is_built_in_use(str(kind)):
         raise definitions.built_in_refusal(str(kind))
     if kind and first_of(item, *CONTENT_KEYS) is None:
-        raise BadRow(f"an item has the type {quoted([kind])}, which dataprep can't read")
-    raise BadRow(f"a message has no role, only {quoted(item, 4) or 'nothing'}")
+        raise BadRow(
+            "unknown-item",
+            f"an item has the type {quoted([kind])}, which dataprep can't read",
+            "Take that item out, or leave these rows.",
+        )
+    raise BadRow("no-role", f"a message has no role, only {quoted(item, 4) or 'nothing'}")
 
 
 def transcript(value: Any) -> list[Json] | None:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from dataprep.core.conversation import AS_CONTEXT, MESSAGE_GAP, BareCalls, Message, is_context
+from dataprep.core.conversation import AS_CONTEXT, BareCalls, Message, is_context
+from dataprep.core.reasons import BadRow
 from dataprep.options.declarations import SKIP, ReadOptions
 from dataprep.sources.dialogs.dates import falling_dates
-from dataprep.sources.mapping.cells import BadRow, first_of
+from dataprep.sources.mapping.cells import NAME_THE_ENCODING, TEXT_ALONE, first_of
 from dataprep.sources.mapping.columns import normalized
 from dataprep.sources.mapping.content_parts import Content, read_content, text_of
 from dataprep.sources.mapping.dialects import (
@@ -23,8 +24,9 @@ from dataprep.sources.mapping.privacy import is_private
 from dataprep.sources.mapping.tools import result_text, tool_calls
 from dataprep.sources.mapping.weights import check_untrained, is_marked_untrained
 from dataprep.support.aliases import Json
-from dataprep.support.wording import quoted
+from dataprep.support.wording import preview, quoted, shell_word
 
+_MARK_BOTH = "Mark both or neither, or add --ignore-column for that key."
 _MEDIA_KEYS = ("image", "images", "audio", "audios", "video", "videos")
 # Single templates print these keys, which hold calls, results or tools in a form of their own.
 _UNREAD_KEYS = ("function_calls", "functions", "tool_responses", "tools", "recipient")
@@ -36,8 +38,8 @@ class MessageReader:
     def __init__(self, options: ReadOptions) -> None:
         self.roles = ROLE_NAMES | options.role_names
         self._keeps_whitespace, self._needs_answers = options.keep_whitespace, options.needs_answers
-        # Two messages of one speaker become one, with this between them.
-        self.joint = MESSAGE_GAP if options.clean else "\n"
+        # Each text that was made of several messages of one speaker, with those pieces.
+        self.joined: dict[str, list[str]] = {}
         self._ignored = set(map(normalized, options.ignore_column or ()))
         # How many messages --role NAME=skip, or a mark such as `private`, has left out.
         self.skipped = 0
@@ -49,7 +51,9 @@ class MessageReader:
             text.encode()
         except UnicodeError:
             raise BadRow(
-                "invalid text: a byte that the encoding lacks, or half a surrogate pair"
+                "invalid-text",
+                "invalid text: a byte that the encoding lacks, or half a surrogate pair",
+                NAME_THE_ENCODING,
             ) from None
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -75,7 +79,7 @@ class MessageReader:
                     lost_an_answer = lost_an_answer or role == "assistant"
                 continue
             if role is None:
-                raise BadRow(f"unknown role {quoted([speaker])}: map it with --role NAME=ROLE")
+                raise _unknown_role(speaker)
             _check_keys(item)
             for message in self._read(item, role):
                 if note_roles:
@@ -83,8 +87,10 @@ class MessageReader:
                 if messages and _continues(messages[-1], message, role):
                     message = _joined(messages.pop(), message)
                 elif follows_skipped and messages and _differ_in_text_alone(messages[-1], message):
-                    texts = filter(None, (messages.pop()["content"], message["content"]))
-                    message = {**message, "content": self.joint.join(texts)}
+                    earlier = messages.pop()["content"]
+                    pieces = [*self.joined.get(earlier, [earlier]), message["content"]]
+                    message = {**message, "content": "\n".join(filter(None, pieces))}
+                    self.joined[message["content"]] = pieces
                 messages.append(message)
                 follows_skipped, note_roles = False, []
         if self._needs_answers:
@@ -144,7 +150,7 @@ class MessageReader:
 
     def _answer(self, item: Json, content: Content, is_bare: bool) -> Message:
         if content.results:
-            raise BadRow("an answer holds a tool's result")
+            raise BadRow("misplaced-part", "an answer holds a tool's result")
         message: Message = {"role": "assistant", "content": self.text(content.text)}
         # LangChain has each call both in its own key and among the parts.
         if calls := tool_calls(first_of(item, "tool_calls", "function_call")) or tool_calls(
@@ -167,7 +173,7 @@ class MessageReader:
             return
         content = read_content(value, has_blocks=role == "system")
         if content.calls or content.reasoning or first_of(item, "tool_calls", "function_call"):
-            raise BadRow(f"a {role} message holds reasoning or a tool call")
+            raise BadRow("misplaced-part", f"a {role} message holds reasoning or a tool call")
         yield from map(self._result, content.results)
         text = self.text(content.text)
         if text.strip() or (role == "user" and not content.results):
@@ -178,35 +184,62 @@ class MessageReader:
         return {"role": "tool", "content": self.text(result_text(item["content"])), **named}
 
 
+def empty(what: str) -> BadRow:
+    remedy = "Fill that in, or delete it."
+    if flag := {"prompt": "--prompt-column", "answer": "--response-column"}.get(what):
+        remedy = f"Fill them in, or name the right column with {flag}."
+    return BadRow("empty", f"empty {what}", remedy)
+
+
+def _unknown_role(speaker: Any) -> BadRow:
+    name = shell_word(preview(str(speaker), 40))
+    remedy = f"Add --role {name}=assistant, or =user, =system, =tool or =skip."
+    return BadRow("unknown-role", f"unknown role {quoted([speaker])}", remedy)
+
+
 def _check_keys(item: Json) -> None:
     for key in _MEDIA_KEYS:
         if item.get(key):
-            raise BadRow(f"a message has {quoted([key])}, which is not text")
+            raise BadRow(
+                "not-text", f"a message has {quoted([key])}, which is not text", TEXT_ALONE
+            )
     for key in _UNREAD_KEYS:
         if item.get(key) not in (None, "", [], "all"):
-            raise BadRow(f"a message has {quoted([key])}, which dataprep can't read")
+            raise BadRow(
+                "unread-key",
+                f"a message has {quoted([key])}, which dataprep can't read",
+                "Write them as tool_calls, tool messages and a tools column.",
+            )
 
 
 def _check_gap(earlier: Message, note_roles: list[str | None], later: Message) -> None:
     """Reject a dialog that makes no sense without the notes that stood between two messages."""
     awaits_results = "tool_calls" in earlier or earlier.get("role") == "tool"
     if later["role"] == "tool" and not awaits_results:
-        raise BadRow("a tool call is marked private, but its result is not")
+        raise BadRow(
+            "partly-private", "a tool call is marked private, but its result is not", _MARK_BOTH
+        )
     if note_roles[0] == "tool" and awaits_results:
-        raise BadRow("a tool's result is marked private, but its call is not")
+        raise BadRow(
+            "partly-private", "a tool's result is marked private, but its call is not", _MARK_BOTH
+        )
     if note_roles[-1] == "user" and later["role"] == "assistant" and earlier.get("role") != "user":
-        raise BadRow("a prompt is marked private, but its answer is not")
+        raise BadRow(
+            "partly-private", "a prompt is marked private, but its answer is not", _MARK_BOTH
+        )
 
 
 def _check_trainable(messages: list[Message], lost_an_answer: bool) -> None:
     for message in messages:
         if message["role"] != "tool" and _is_empty(message):
-            raise BadRow(f"empty {message['role']} message")
+            raise empty(f"{message['role']} message")
     if lost_an_answer:
         # A list with no answer at all may be a prompt. If not, its row is rejected later.
         answers = [message for message in messages if message["role"] == "assistant"]
         if answers and all(map(is_context, answers)):
-            raise BadRow("every answer that is to be trained is marked private")
+            raise BadRow(
+                "partly-private", "every answer that is to be trained is marked private", _MARK_BOTH
+            )
 
 
 def _holds_results(value: Any) -> bool:

@@ -6,7 +6,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from dataprep.sources.mapping.cells import BadRow, parse_nested, spelling, truth
+from dataprep.core.reasons import BadRow
+from dataprep.sources.mapping.cells import parse_nested, spelling, truth
 from dataprep.support.wording import preview
 
 # Matched against a name's letters alone, so "is_private", "isPrivate" and "Private?" are one name.

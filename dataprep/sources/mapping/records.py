@@ -10,13 +10,14 @@ import numpy as np
 
 from dataprep.core.codes import Note
 from dataprep.core.conversation import Conversation, Rejection
+from dataprep.core.reasons import BadRow, Reason
 from dataprep.core.rows import Extras, Messages, Rows, Turns
 from dataprep.errors import DataprepError
 from dataprep.options.declarations import ReadOptions
 from dataprep.sources.mapping import by_column, names, standard
 from dataprep.sources.mapping.by_column import BulkRows
-from dataprep.sources.mapping.by_row import RecordReader, preference_reason
-from dataprep.sources.mapping.cells import BadRow, parse_nested
+from dataprep.sources.mapping.by_row import RecordReader, preference_pair
+from dataprep.sources.mapping.cells import MEND_JSON, parse_nested
 from dataprep.sources.mapping.columns import (
     ColumnLookup,
     Columns,
@@ -32,6 +33,7 @@ from dataprep.sources.mapping.privacy import preview_without_notes
 from dataprep.sources.parts import ParsedPart
 
 _SAMPLE_RECORDS = 16
+NOT_AN_OBJECT = Reason("not-an-object", "not a JSON object", MEND_JSON)
 
 
 class RecordMapper:
@@ -40,7 +42,7 @@ class RecordMapper:
     def __init__(self, columns: Columns, keys_vary: bool, options: ReadOptions) -> None:
         self._columns, self._keys_vary, self._options = columns, keys_vary, options
         self._reader = RecordReader(options, is_table=not keys_vary)
-        self._by_keys: dict[tuple[str, ...], Columns | str] = {}
+        self._by_keys: dict[tuple[str, ...], Columns | Reason] = {}
         self._standard_by_keys: dict[tuple[str, ...], Columns | None] = {}
         self._table_keys: list[str] = []
 
@@ -53,10 +55,14 @@ class RecordMapper:
     def rows(self, parsed: ParsedPart, files: list[tuple[str, int]], unit: str) -> Rows:
         taken, messages, extras = self._in_bulk(parsed)
         conversations, rejected, thinned = {}, {}, list(parsed.thinned)
+        reader, joined = self._reader.reader, dict(parsed.joined)
         for index in np.flatnonzero(~taken).tolist():
-            skipped = self._reader.skipped_messages
+            reader.skipped, reader.joined = 0, {}
             read = self._conversation(parsed.records[index])
-            thinned += [index] * (self._reader.skipped_messages > skipped)
+            if reader.skipped:
+                thinned.append(index)
+            if reader.joined:
+                joined[index] = reader.joined
             if isinstance(read, Rejection):
                 rejected[index] = read
             else:
@@ -75,6 +81,7 @@ class RecordMapper:
             extras=extras
             | {row: Extras.of(c) for row, c in conversations.items() if not c.is_plain},
             rejected=rejected,
+            joined=joined,
         )
 
     def _in_bulk(self, parsed: ParsedPart) -> BulkRows:
@@ -150,14 +157,14 @@ class RecordMapper:
             if isinstance(record, list):
                 return self._reader.conversation({"m": record}, Columns(messages="m"))
             if not isinstance(record, Mapping):
-                raise BadRow("not a JSON object")
-            if isinstance(columns := self._columns_of(record), str):
-                raise BadRow(columns)
+                return Rejection(NOT_AN_OBJECT, _preview(record))
+            if isinstance(columns := self._columns_of(record), Reason):
+                return Rejection(columns, _preview(record))
             return self._reader.conversation(record, columns)
         except BadRow as error:
-            return Rejection(str(error), _preview(record))
+            return Rejection(error.reason, _preview(record))
 
-    def _columns_of(self, record: Mapping[str, Any]) -> Columns | str:
+    def _columns_of(self, record: Mapping[str, Any]) -> Columns | Reason:
         """A record's columns, or the reason to reject any record that has its keys."""
         keys = tuple(record)
         if keys not in self._by_keys:
@@ -170,11 +177,11 @@ class RecordMapper:
             return replace(columns, label=columns.kto_label, kto_label=None)
         return columns
 
-    def _find(self, keys: tuple[str, ...]) -> Columns | str:
+    def _find(self, keys: tuple[str, ...]) -> Columns | Reason:
         try:
             return self._named(keys)
         except PreferenceColumns as pair:
-            return preference_reason(pair.chosen)
+            return preference_pair(pair.chosen).reason
         except UnknownColumns:
             known = {normalized(key): key for key in keys}
             of_a_dialog = (*names.PROMPTS, *names.ANSWERS, *names.SPEAKERS, *names.PROMPT_PARTS)
@@ -196,7 +203,8 @@ def one_record_an_instance(parsed: ParsedPart, column: str) -> ParsedPart:
     suspects, suspected = [], set(parsed.suspected_merged_rows)
     for index, record in enumerate(parsed.records):
         for one in _instances(record, column):
-            suspects += [len(records)] * (index in suspected)
+            if index in suspected:
+                suspects.append(len(records))
             records.append((parsed.lines[index], parsed.last_lines[index], one))
     return replace(ParsedPart.of(records), suspected_merged_rows=suspects)
 

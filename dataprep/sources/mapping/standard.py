@@ -12,9 +12,10 @@ import orjson
 import pyarrow as pa
 
 from dataprep.core.conversation import BareCalls, SpelledArguments
+from dataprep.core.reasons import BadRow
 from dataprep.core.rows import ASSISTANT, ROLE_NAMES, SYSTEM, TOOL, USER, Extras, Messages
 from dataprep.sources.mapping.by_column import BulkRows, as_texts
-from dataprep.sources.mapping.cells import BadRow, exact_copy
+from dataprep.sources.mapping.cells import exact_copy
 from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.messages import MessageReader
 from dataprep.sources.mapping.tools import ToolLists, check_written_result

@@ -7,8 +7,9 @@ from typing import Any
 import orjson
 
 from dataprep.core.conversation import SpelledArguments
+from dataprep.core.reasons import BadRow
 from dataprep.sources.mapping.cells import (
-    BadRow,
+    TEXT_ALONE,
     as_json,
     as_list,
     exact_copy,
@@ -55,7 +56,7 @@ def _tool_call(call: Any) -> Json:
         call.get("function") or call.get("custom") or call if isinstance(call, dict) else None
     )
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-        raise BadRow("a tool call has no name")
+        raise BadRow("bad-call", "a tool call has no name")
     if call.get("type") in ("custom", "custom_tool_call") and isinstance(
         function.get("input"), str
     ):
@@ -73,7 +74,9 @@ def _arguments(function: Json) -> Any:
     if given is None:
         others = [key for key in function if key not in _OTHER_KEYS and function[key]]
         if others:
-            raise BadRow(f"a tool call has no arguments, but a key {quoted(others[:1])}")
+            raise BadRow(
+                "bad-call", f"a tool call has no arguments, but a key {quoted(others[:1])}"
+            )
     arguments = as_json(parse_nested(given, "tool arguments") or {}, depth=2)
     if isinstance(arguments, dict) and isinstance(given, str) and given.lstrip().startswith('{"'):
         arguments = SpelledArguments(arguments)
@@ -141,7 +144,9 @@ def check_written_result(text: str) -> None:
 
 
 def _not_text(kind: str) -> BadRow:
-    return BadRow(f"a tool's result has a part that is not text: {quoted([kind])}")
+    return BadRow(
+        "not-text", f"a tool's result has a part that is not text: {quoted([kind])}", TEXT_ALONE
+    )
 
 
 def _as_written(value: Any) -> str:

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from dataprep.core.reasons import BadRow
 from dataprep.errors import DataprepError
 from dataprep.options.declarations import ReadOptions
 from dataprep.sources.mapping import names as known
 from dataprep.sources.mapping.by_row import expects_history, is_history
-from dataprep.sources.mapping.cells import BadRow, is_blank, parse_nested, spelling, truth
+from dataprep.sources.mapping.cells import is_blank, parse_nested, spelling, truth
 from dataprep.sources.mapping.columns import (
     ColumnLookup,
     Columns,

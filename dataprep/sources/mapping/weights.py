@@ -17,6 +17,7 @@ _MASKED = "masked"
 _PARTIAL = ("train_detail", "training_detail", "message_field_training_detail")
 _KEYS = {*_SWITCHES, *_WEIGHTS, _MASKED, *_PARTIAL}
 _NUMBER_OR_LIST = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?|\[.*", re.S)
+WHOLE_WEIGHTS = "Make it 0 or 1, or remove that key."
 
 
 def is_false_label(value: Any) -> bool:
@@ -50,7 +51,11 @@ def _switch(item: Json, key: str) -> bool | None:
             shown = str(item[key])
         else:  # --redact finds a text that was cut short only in quotes
             shown = quoted([item[key]])
-        raise BadRow(f"{key} is {shown}, but a message is trained in full or not at all")
+        raise BadRow(
+            "partial-weight",
+            f"{key} is {shown}, but a message is trained in full or not at all",
+            WHOLE_WEIGHTS,
+        )
     return value
 
 
@@ -58,7 +63,11 @@ def is_marked_untrained(answer: Json) -> bool:
     if _KEYS.isdisjoint(answer):
         return False
     for key in (key for key in _PARTIAL if answer.get(key)):
-        raise BadRow(f"{key} names parts, but a message is trained in full or not at all")
+        raise BadRow(
+            "partial-weight",
+            f"{key} names parts, but a message is trained in full or not at all",
+            WHOLE_WEIGHTS,
+        )
     switches = [_switch(answer, key) for key in (*_SWITCHES, *_WEIGHTS)]
     return False in switches or _switch(answer, _MASKED) is True
 
@@ -66,4 +75,8 @@ def is_marked_untrained(answer: Json) -> bool:
 def check_untrained(message: Json, role: str) -> None:
     """Reject a message that is no answer, and asks to be trained."""
     for key in (key for key in _SWITCHES if key in message and _switch(message, key)):
-        raise BadRow(f"{key} asks to train a {role} message, and only answers are trained")
+        raise BadRow(
+            "trains-a-prompt",
+            f"{key} asks to train a {role} message, and only answers are trained",
+            "Remove that key, and add --train-on all.",
+        )

@@ -4,7 +4,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from dataprep.sources.mapping.cells import BadRow, as_list, first_of, parse_nested
+from dataprep.core.reasons import BadRow
+from dataprep.sources.mapping.cells import as_list, first_of, parse_nested
 from dataprep.sources.mapping.dialects import CONTENT_KEYS, ROLE_NAMES, SPEAKER_KEYS
 
 # How such a cell starts. RE2 reads this pattern too.

@@ -89,7 +89,7 @@ class Mild:
         value = self._value(kind, slot, length)
         if kind == skeletons.TOOLS:
             if (text := self._tool_text().of(value)) is None:
-                raise UnusableRow
+                raise UnusableRow("template-rewrites", "the tools change the whole rendering")
         elif kind == skeletons.ARGUMENTS:
             text = spelled_arguments(value)
             self.needed.add(slot)

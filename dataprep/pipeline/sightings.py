@@ -7,21 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from dataprep.core.ragged import Ints
+from dataprep.core.reasons import Reason
 from dataprep.core.rows import NO_ROW, Rows
 from dataprep.curation.corpus.minhash import Signatures, sign
 from dataprep.curation.corpus.near_duplicates import NearDuplicateIndex
 from dataprep.options.declarations import REDACTORS, ReadOptions, SelectionOptions
 from dataprep.store.manifest import Sighting
 
-# About so much text is probed, in chunks that are spread over the whole input.
-PROBED_BYTES = 16 * 2**20
+# About so much text is looked at, in chunks that are spread over the whole input.
+GLANCED_BYTES = 16 * 2**20
 # Rewriting is slow, so of each chunk it tries at most so many rows.
 _MOST_REWRITTEN = 2500
 _EXAMPLES = 5
 _CLEANING = {"html": "html", "quotes": "quoted_mail", "signatures": "signatures"}
 
 
-class Probe(NamedTuple):
+class Glance(NamedTuple):
     """Rows are numbered within their chunk."""
 
     rewritten_rows: int
@@ -30,39 +31,45 @@ class Probe(NamedTuple):
     compared: tuple[Ints, Ints, Signatures] | None
 
 
-def probe(rows: Rows, hashes: Ints, reading: ReadOptions, options: SelectionOptions) -> Probe:
+def glance(rows: Rows, hashes: Ints, reading: ReadOptions, options: SelectionOptions) -> Glance:
     from dataprep.curation.row.clean import Clean
     from dataprep.curation.row.redact import Redact
 
     live = np.flatnonzero(rows.is_live)
     is_tried = np.zeros(len(rows), bool)
     is_tried[live[:: -(-len(live) // _MOST_REWRITTEN) or 1]] = True
-    as_read = tried = replace(rows.drop(np.flatnonzero(~is_tried), ""), changes={})
+    as_read = tried = replace(
+        rows.drop(np.flatnonzero(~is_tried), Reason("untried", "")), changes={}
+    )
     found: dict[str, Ints] = {}
-    for kind in (kind for kind in _CLEANING if kind not in (reading.clean or ())):
+    for kind in _CLEANING:
+        if kind in (reading.clean or ()):
+            continue
         # Each kind is looked for in what the ones before have left, as --clean would.
-        cleaned = Clean(replace(reading, clean=[kind], strict=False))(tried)
+        cleaned = Clean(replace(reading, clean=[kind]))(tried)
         found[_CLEANING[kind]] = np.array(sorted(cleaned.changes), np.int64)
         tried = replace(cleaned, changes={})
     if kinds := tuple(kind for kind in REDACTORS if kind not in (reading.redact or ())):
         redacted = Redact(kinds, reading.system)(as_read)
         found["personal_details"] = np.array(sorted(redacted.changes), np.int64)
     if options.near_duplicates:
-        return Probe(int(is_tried.sum()), found, None)
+        return Glance(int(is_tried.sum()), found, None)
     signatures = sign(rows, options.similarity).take(live)
-    return Probe(int(is_tried.sum()), found, (live, hashes[live], signatures))
+    return Glance(int(is_tried.sum()), found, (live, hashes[live], signatures))
 
 
-def sightings(probes: list[tuple[int, Probe]], similarity: float) -> Iterator[Sighting]:
-    """Each probe comes with the ledger's number for its chunk's first row."""
+def sightings(glances: list[tuple[int, Glance]], similarity: float) -> Iterator[Sighting]:
+    """Each glance comes with the ledger's number for its chunk's first row."""
     for kind in (*_CLEANING.values(), "personal_details"):
         parts = [
-            (first + p.found[kind], p.rewritten_rows) for first, p in probes if kind in p.found
+            (first + seen.found[kind], seen.rewritten_rows)
+            for first, seen in glances
+            if kind in seen.found
         ]
         rows = [row for part, _ in parts for row in part.tolist()]
         if rows:
             yield Sighting(kind, len(rows), sum(size for _, size in parts), rows[:_EXAMPLES])
-    if compared := [(first, *p.compared) for first, p in probes if p.compared]:
+    if compared := [(first, *seen.compared) for first, seen in glances if seen.compared]:
         numbers = np.concatenate([first + live for first, live, _, _ in compared])
         # Exact duplicates have a finding of their own.
         distinct = np.sort(

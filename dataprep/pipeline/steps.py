@@ -1,0 +1,62 @@
+"""The one list of curation steps. Its order is that of the work, and of the report."""
+
+from collections import Counter
+from collections.abc import Mapping
+from importlib import import_module
+
+from dataprep.core.reasons import MARKS, READING, TOKENIZING
+from dataprep.curation.corpus import dedupe, mix, near_duplicates, sample, split
+from dataprep.curation.step import CorpusStep, RowContext, RowStep, SourceFacts
+from dataprep.options.declarations import ROW_STEPS, ContentOptions, flag
+from dataprep.pipeline.corpus import Corpus
+from dataprep.store.manifest import StepSummary
+
+_CORPUS_STEPS = (dedupe, near_duplicates, split, sample, mix)
+
+
+class Steps:
+    """The steps that the options ask for. `of_input[i]` has the row steps of input i."""
+
+    def __init__(self, corpus: Corpus, options: ContentOptions) -> None:
+        self.of_input: list[tuple[RowStep, ...]] = []
+        facts = []
+        for spec, source in zip(corpus.specs, corpus.sources, strict=True):
+            context = RowContext(
+                spec.name, spec.reading, options, False, corpus.excluded.places, ()
+            )
+            sides = {file.is_validation for file in source.files}
+            by_side = {side: _row_steps(context._replace(is_validation=side)) for side in sides}
+            self.of_input += [by_side[file.is_validation] for file in source.files]
+            facts.append(
+                SourceFacts(spec.name, spec.share, True in sides, source.has_validation_rows)
+            )
+        made = (module.make_step(options, facts) for module in _CORPUS_STEPS)
+        steps: list[CorpusStep] = [step for step in made if step]
+        self.on_text = tuple(step for step in steps if not step.needs_tokens)
+        self.on_tokens = tuple(step for step in steps if step.needs_tokens)
+
+    def summary(
+        self, read: int, set_aside: Counter[str], changed: Mapping[str, int]
+    ) -> list[StepSummary]:
+        """A line for each step that ran or set a row aside. The counts are by its name."""
+        names = [READING, MARKS, "--role", *map(flag, ROW_STEPS)]
+        names += [step.name for step in self.on_text]
+        names += [TOKENIZING, *(step.name for step in self.on_tokens)]
+        lines = []
+        for name in names:
+            read -= set_aside[name]
+            # The split has a line only if it drops rows, which it seldom does.
+            if set_aside[name] or (name in changed and name != split.HoldOut.name):
+                lines.append(StepSummary(name, set_aside[name], changed.get(name, 0), read))
+        return lines
+
+
+def _row_steps(context: RowContext) -> tuple[RowStep, ...]:
+    """A step's module is imported only if its option is given, since some load slow libraries."""
+    given = context.reading.non_defaults() | context.options.non_defaults()
+    for name in ROW_STEPS:
+        if name in given:
+            step = import_module(f"dataprep.curation.row.{name}").make_step(context)
+            if step is not None:
+                context = context._replace(earlier_steps=(*context.earlier_steps, step))
+    return context.earlier_steps
