@@ -5,7 +5,7 @@ OLDEST ?= .venv-oldest
 ONE_THREAD := OMP_NUM_THREADS=1
 IN_PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: demo test test-oldest lint
+.PHONY: demo test test-quick test-oldest lint options
 
 demo: .venv/.installed
 	$(BIN)/dataprep build sample_data/support_en.csv --max-len 1536 --overwrite
@@ -23,6 +23,9 @@ lint: .venv/.installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+options: .venv/.installed-test
+	$(BIN)/python -m tools.write_options
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

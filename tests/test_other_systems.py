@@ -12,12 +12,12 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
+from dataprep.core.remedies import remedy
 from typer import core as typer_core
 
 import dataprep
 from dataprep import DataprepError
 from dataprep.cli.main import main
-from dataprep.core.remedies import remedy
 from dataprep.store import files
 from dataprep.support import processes
 from dataprep.support.wording import shell_word

@@ -9,21 +9,20 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from dataprep.errors import DataprepError, UsageError
-from dataprep.options import keywords
 from dataprep.options.checking import conform
-from dataprep.options.declarations import ADDING_UP, ReadOptions, each_value, laid_over
-from dataprep.sources.inputs import names_of
+from dataprep.options.declarations import BUILD_CLASSES, DECLARED, ReadOptions, laid_over
+from dataprep.options.option import declared, split_keywords
+from dataprep.options.values import names_of, role_pairs
 from dataprep.support.aliases import Json, PathLike
 from dataprep.support.outputs import local_path
 from dataprep.support.wording import first_line, quoted
 
 _PATHS = str | Iterable[str]
 _OUTPUT_KEYS = {"out": str, "html": str, "overwrite": bool}
-_SOURCE_KEYS = {
-    **keywords.ReadKeywords.__annotations__,
-    **{"input": _PATHS, "val_file": _PATHS, "share": float, "name": str},
-}
-_TOP_KEYS = {**keywords.BuildKeywords.__annotations__, **_OUTPUT_KEYS, "input": _PATHS}
+# The keys that are no options, with their types. Options are checked as they are declared.
+_OWN_KEYS = {**_OUTPUT_KEYS, "input": _PATHS, "share": float, "name": str}
+_SOURCE_KEYS = [*declared(ReadOptions), "input", "val_file", "share", "name"]
+_TOP_KEYS = [*DECLARED, *_OUTPUT_KEYS, "input"]
 _ALWAYS_PATHS = ("input", "val_file", "exclude", "out", "html")
 # These may also be a name on the Hub, or a template's text.
 _MAYBE_PATHS = ("model", "tokenizer", "chat_template")
@@ -54,8 +53,9 @@ class Request(NamedTuple):
 
 def read_request(inputs: Any, config: PathLike | None, given: Mapping[str, Any]) -> Request:
     """The options that are `given` win over the file's, in every source too. Filters, redactions
-    and the others of `ADDING_UP` hold beside the file's."""
+    and the others that add up hold beside the file's."""
     given = {name: value for name, value in given.items() if value is not None}
+    split_keywords(given, *BUILD_CLASSES.values())  # refuses an unknown name
     for name in ("exclude", "val_file"):
         _refuse_nul(name, given.get(name, []))
     _refuse_nul("An input", inputs)
@@ -78,13 +78,13 @@ def read_request(inputs: Any, config: PathLike | None, given: Mapping[str, Any])
             options.pop(replaced, None)
     added: dict[str, list[str]] = {}
     for name in given:
-        if name in ADDING_UP:
-            given[name] = each_value(name, given[name])
+        if as_list := DECLARED[name].adds_up:
+            given[name] = as_list(given[name])
             added[name] = names_of(given[name])
         for source in sources:
             if name == "role" and name in source:  # for one speaker, the last mapping counts
-                source[name] = [*each_value(name, source[name]), *given[name]]
-            elif name not in (*ADDING_UP, "val_file"):
+                source[name] = [*role_pairs(source[name]), *given[name]]
+            elif not as_list and name != "val_file":
                 source.pop(name, None)
     options = laid_over(options, given)
     files = (file.path, *_template_file(options))
@@ -132,7 +132,7 @@ class _ConfigFile:
                 self._refuse(number, "share", "give a share above 0 and up to 1, like 0.3.")
             try:
                 both = laid_over(options, source)
-                ReadOptions(**{k: both[k] for k in both.keys() & ReadOptions.__dataclass_fields__})
+                ReadOptions(**{k: both[k] for k in both.keys() & declared(ReadOptions)})
             except UsageError as error:
                 self._refuse(number, "", str(error))
         self._check_shares(sources)
@@ -144,15 +144,19 @@ class _ConfigFile:
         if shares and (abs(total - 1) > _ROUNDING if is_whole else total >= 1):
             remedy = "Make that 1" if is_whole else "Leave some for the sources that have none"
             self._refuse(1, "share", f"the shares add up to {total:g}. {remedy}.")
-        for source in sources if is_whole else ():
-            source["share"] /= total  # three times 0.33 means thirds
+        if is_whole:
+            for source in sources:
+                source["share"] /= total  # three times 0.33 means thirds
 
-    def _checked(self, table: Json, known: Mapping[str, Any], number: int) -> Json:
+    def _checked(self, table: Json, known: list[str], number: int) -> Json:
         for key, value in table.items():
             if key not in known:
                 self._refuse(number, key, _unknown(key, number > 0))
             try:
-                conform(key, value, known[key])
+                if key in DECLARED:
+                    DECLARED[key].checked(value)
+                else:
+                    conform(key, value, _OWN_KEYS[key])
                 if key in (*_ALWAYS_PATHS, *_MAYBE_PATHS):
                     _refuse_nul(key, value)
                 if key in ("out", "html"):

@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dataprep.api import fitting
-from dataprep.api.planner import FILL, Planner
+from dataprep.api.planner import Planner
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory import cards, script
 from dataprep.memory.estimate import Estimate
 from dataprep.memory.recipe import Recipe
 from dataprep.memory.remedies import as_flags, joined
 from dataprep.options.checking import LoadedModel, OpenedFolder
-from dataprep.options.declarations import BatchOptions, FitOptions, split_keywords
+from dataprep.options.declarations import FILL, BatchOptions, FitOptions
+from dataprep.options.option import split_keywords
 from dataprep.planning.shapes import ceil_div
 from dataprep.store.files import atomic_file
 from dataprep.store.folder import PreparedFolder

@@ -210,7 +210,7 @@ def preflight(
     trainer: MadeTrainer | None = None,
     optimizer: Optimizer | None = None,
     gradient_checkpointing: bool = False,
-    **batching: Unpack[keywords.PlanKeywords],
+    **batching: Unpack[keywords.BatchKeywords],
 ) -> Preflight:
     """Run the worst batches forward and backward, measure the peak, and warn of mistakes.
 

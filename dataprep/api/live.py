@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from dataprep.api import fitting
-from dataprep.api.planner import FILL, Planner
+from dataprep.api.planner import Planner
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory.attention import avoids_math_kernel
 from dataprep.memory.estimate import Estimate
 from dataprep.memory.recipe import Recipe
 from dataprep.memory.verdict import Evaluation, Workload
-from dataprep.options.declarations import BatchOptions
+from dataprep.options.declarations import FILL, BatchOptions
 from dataprep.planning.shapes import BatchShape, distinct_rows
 from dataprep.support.aliases import Json
 from dataprep.training.checks import live_recipe

@@ -14,16 +14,13 @@ from dataprep.api.config import Request, read_request
 from dataprep.api.planner import Planner
 from dataprep.errors import DataprepError
 from dataprep.memory.recipe import Recipe
-from dataprep.options.declarations import (
-    BatchOptions,
-    ReadOptions,
-    SelectionOptions,
-    split_keywords,
-)
+from dataprep.options.declarations import BatchOptions, ReadOptions, SelectionOptions
+from dataprep.options.option import split_keywords
+from dataprep.options.values import as_list
 from dataprep.pipeline import conversion, run
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.reporting.views.progress import progress_bar
-from dataprep.sources.inputs import as_list, stem
+from dataprep.sources.inputs import stem
 from dataprep.store.files import atomic_file
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import is_prepared_folder, partial_folder

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dataprep.errors import DataprepError
-from dataprep.options.declarations import BatchOptions, GateOptions, split_keywords
+from dataprep.options.declarations import FILL, BatchOptions, GateOptions
+from dataprep.options.option import split_keywords
 from dataprep.planning.plan import BatchPlan, Lengths, budget_for, check_packable
 from dataprep.planning.shapes import BatchShape, batch_cost
 from dataprep.store import ledger
@@ -19,8 +20,6 @@ from dataprep.training.loader.feed import Feed
 if TYPE_CHECKING:
     from dataprep.reporting.report import ReportFigures
     from dataprep.training.generation.answer_ends import AnswerEnd
-
-FILL = "fill"
 
 
 class Planner:
@@ -56,8 +55,6 @@ class Planner:
     def options(self, keywords: Mapping[str, Any]) -> BatchOptions:
         """The folder's stored batching options, with these keywords laid over them."""
         manifest, [given] = self.folder.manifest, split_keywords(keywords, BatchOptions)
-        if given.get("rows_per_step") == FILL:
-            given["rows_per_step"] = None
         options = replace(manifest.batching, **given)
         if options.pack:
             check_packable(manifest.tokenizer.model_type, manifest.is_seq2seq)

@@ -7,10 +7,10 @@ import numpy as np
 from transformers import Seq2SeqTrainer
 
 from dataprep.api import live
-from dataprep.api.planner import FILL, Planner
+from dataprep.api.planner import Planner
 from dataprep.errors import DataprepError
 from dataprep.memory.attention import avoid_math_kernel
-from dataprep.options.declarations import OPTIMIZERS, BatchOptions
+from dataprep.options.declarations import FILL, OPTIMIZERS, BatchOptions
 from dataprep.support.aliases import Json
 from dataprep.support.loaded_model import unwrapped
 from dataprep.training.checks.compatibility import model_faults

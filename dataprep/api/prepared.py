@@ -12,7 +12,7 @@ from dataprep.api.planner import Planner
 from dataprep.api.results import Plan, Report
 from dataprep.errors import DataprepWarning, UsageError
 from dataprep.options.checking import LoadedModel, LoadedTokenizer, OpenedFolder, checked
-from dataprep.options.keywords import LoaderKeywords, PlanKeywords, ReportKeywords, TrainerKeywords
+from dataprep.options.keywords import BatchKeywords, ReportKeywords, TrainerKeywords
 from dataprep.store.folder import PreparedFolder
 from dataprep.support.aliases import PathLike
 from dataprep.training.extras import require_torch
@@ -25,6 +25,20 @@ if TYPE_CHECKING:
     import datasets
 
     from dataprep.training.loader.dataloader import Loader
+
+
+class LoaderKeywords(BatchKeywords, total=False):
+    """The batching options, and DataLoader's own."""
+
+    num_workers: int
+    pin_memory: bool
+    pin_memory_device: str | None
+    persistent_workers: bool
+    prefetch_factor: int | None
+    timeout: float
+    worker_init_fn: Callable[[int], None] | None
+    multiprocessing_context: Any
+    generator: Any
 
 
 class Prepared:
@@ -65,7 +79,7 @@ class Prepared:
         return load_tokenizer(self._folder)
 
     @checked
-    def plan(self, **batching: Unpack[PlanKeywords]) -> Plan:
+    def plan(self, **batching: Unpack[BatchKeywords]) -> Plan:
         """The batches that training will see, and the worst of them."""
         return Plan(self._planner.plan(self._planner.options(batching)))
 
@@ -109,12 +123,7 @@ class Prepared:
         self,
         split: str = "train",
         *,
-        max_tokens: int | None = None,
-        batch_size: int | None = None,
-        pack: bool | None = None,
-        seed: int | None = None,
         rank: int | None = None,
-        world_size: int | None = None,
         accumulation: int = 1,
         worst_first: bool = True,
         model: LoadedModel | None = None,
@@ -130,8 +139,7 @@ class Prepared:
             worst_first: Open the run with the heaviest and the longest batches.
             model, tokenizer: Checked against the rows, if given. The model is made to stop where
                 their answers end. Packing needs the model.
-            **options: `rows_per_step`, `pad_to_multiple_of`, and DataLoader's own, such as
-                `num_workers`.
+            **options: The batching options, and DataLoader's own, such as `num_workers`.
         """
         torch = require_torch()
         from dataprep.training.checks.leaks import check_packing
@@ -140,13 +148,12 @@ class Prepared:
         self._folder.check_split(split)
         if accumulation < 1:
             raise UsageError(f"accumulation is {accumulation}. Give a whole number of at least 1.")
-        is_launchers = rank is None and world_size is None
-        rank, world_size = resolve_rank(rank, world_size)
-        of_torch = signature(torch.utils.data.DataLoader).parameters
+        is_launchers = rank is None and options.get("world_size") is None
+        rank, world_size = resolve_rank(rank, options.get("world_size"))
+        of_torch = signature(torch.utils.data.DataLoader).parameters.keys() - {"batch_size"}
         passed_on = {name: value for name, value in options.items() if name in of_torch}
-        named = dict(max_tokens=max_tokens, batch_size=batch_size, pack=pack, seed=seed)
         others = {name: value for name, value in options.items() if name not in of_torch}
-        chosen = self._planner.options({**named, **others, "world_size": world_size})
+        chosen = self._planner.options({**others, "world_size": world_size})
         self._planner.check_model(chosen, model, tokenizer)
         if chosen.pack and model is None and split == "train":
             raise UsageError(
@@ -180,8 +187,6 @@ class Prepared:
         args: Any,
         *,
         max_tokens: int | Literal["auto"] | None = None,
-        batch_size: int | None = None,
-        pack: bool | None = None,
         worst_first: bool = True,
         tokenizer: LoadedTokenizer | None = None,
         eval_data: OpenedFolder | PathLike | None = None,
@@ -215,7 +220,7 @@ class Prepared:
             )
         seed = args.data_seed if batching.get("seed") is None else batching["seed"]
         given = None if max_tokens == "auto" else max_tokens
-        named = dict(max_tokens=given, batch_size=batch_size, pack=pack, seed=seed)
+        named = dict(max_tokens=given, seed=seed)
         options = self._planner.trainer_options(
             {**batching, **named, "world_size": args.world_size}, arguments.rows_on_a_rank(args)
         )

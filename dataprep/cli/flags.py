@@ -2,27 +2,14 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import Field, fields
 from inspect import Parameter
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import typer
 
-from dataprep.options.declarations import Options, flag
+from dataprep.options.option import Option, Options, declared, flag
 
 Command = TypeVar("Command", bound=Callable[..., None])
-# These also get a --no- form, since they may be on by default or by a folder's stored options.
-_NEGATABLE = (
-    "pack",
-    "kbit_preparation",
-    "gradient_checkpointing",
-    "double_quantization",
-    "train_head",
-)
-# Trainer's own names for flags.
-_ALIASES = {"optimizer": ["--optim"]}
-# These are one text once they are checked, and may be given several times.
-_REPEATABLE = ("where", "val_file")
 
 
 def with_flags(
@@ -34,7 +21,8 @@ def with_flags(
         signature = inspect.signature(command)
         parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
         for title, kind in panels.items():
-            parameters += (_as_parameter(s, title) for s in fields(kind) if s.name not in without)
+            options = [one for one in declared(kind).values() if one.name not in without]
+            parameters += (_as_parameter(option, title) for option in options)
         command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {p.name: p.annotation for p in parameters}
         return command
@@ -42,20 +30,20 @@ def with_flags(
     return decorate
 
 
-def _as_parameter(spec: Field[Any], panel: str) -> Parameter:
-    negation = f"/{flag(f'no_{spec.name}')}" if spec.name in _NEGATABLE else ""
-    option = typer.Option(
-        flag(spec.name) + negation,
-        *_ALIASES.get(spec.name, ()),
-        help=spec.metadata["help"],
-        metavar=spec.metadata["metavar"],
-        rich_help_panel=spec.metadata["panel"] or panel,
-        show_default=str(spec.default) if spec.default else False,
+def _as_parameter(option: Option, panel: str) -> Parameter:
+    negation = f"/{flag(f'no_{option.name}')}" if option.is_negatable else ""
+    as_flag = typer.Option(
+        flag(option.name) + negation,
+        *option.aliases,
+        help=option.described,
+        metavar=option.metavar,
+        rich_help_panel=option.panel or panel,
+        show_default=str(option.default) if option.default else False,
     )
-    kind = list[str] if spec.name in _REPEATABLE else spec.type
+    kind = str if str in get_args(option.takes) else option.kind
     # None stands for "not given", which lets a folder's stored default apply.
-    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
-    return Parameter(spec.name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    annotation = Annotated[(list[str] if option.may_repeat else kind) | None, as_flag]  # type: ignore[valid-type]
+    return Parameter(option.name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -16,13 +16,12 @@ from dataprep.cli.flags import given, with_flags
 from dataprep.cli.short_help import ShortHelp
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options.declarations import (
+    BUILD_CLASSES,
     BatchOptions,
-    ContentOptions,
     FitOptions,
     GateOptions,
     NoteName,
     ReadOptions,
-    RunOptions,
     SelectionOptions,
 )
 from dataprep.support.outputs import Output
@@ -51,14 +50,6 @@ ReplacePage = Annotated[
     bool, typer.Option("--overwrite", help="Let --html replace a page that dataprep didn't write.")
 ]
 Details = Annotated[bool, typer.Option("--details", help="Print every table, remedy and example.")]
-with_build_flags = with_flags(
-    Content=ContentOptions,
-    Batching=BatchOptions,
-    Reading=ReadOptions,
-    Running=RunOptions,
-    Gates=GateOptions,
-    GPU=FitOptions,
-)
 
 
 def _print_version(wanted: bool) -> None:
@@ -80,7 +71,7 @@ def _top(
 
 
 @app.command()
-@with_build_flags
+@with_flags((), **BUILD_CLASSES)
 def build(
     inputs: Inputs = None,
     config: Config = None,
@@ -115,7 +106,7 @@ def build(
 
 
 @app.command()
-@with_build_flags
+@with_flags((), **BUILD_CLASSES)
 def audit(
     inputs: Inputs = None,
     config: Config = None,

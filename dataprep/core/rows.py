@@ -14,7 +14,7 @@ from dataprep.core.conversation import TEXT_ROLE, Conversation, Message, Rejecti
 from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.reasons import Reason
 from dataprep.errors import DataprepError
-from dataprep.options.declarations import ROLES
+from dataprep.options.values import ROLES
 from dataprep.support.aliases import Json
 
 # A column's name, and then any keys inside its cells.

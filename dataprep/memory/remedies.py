@@ -13,7 +13,7 @@ from dataprep.memory.cards import AMPERE
 from dataprep.memory.optimizers import state_sizes
 from dataprep.memory.recipe import ITEMSIZES, Recipe
 from dataprep.memory.verdict import Assessment, FitChecker, Workload, greatest_cost
-from dataprep.options.declarations import flag
+from dataprep.options.option import flag
 from dataprep.support.aliases import Json
 from dataprep.support.hub import is_seq2seq
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dataprep.core.codes import Note
+from dataprep.options.values import as_list
 from dataprep.pipeline.corpus import InputWatch, open_corpus
 from dataprep.pipeline.counts import RowTally, Totals, tally_rows
 from dataprep.pipeline.decide import curated_chunks
@@ -16,7 +17,6 @@ from dataprep.pipeline.spec import BuildSpec, SourceSpec
 from dataprep.pipeline.stage import PlacedRows
 from dataprep.pipeline.steps import Steps
 from dataprep.pipeline.workers import Passes, Runner
-from dataprep.sources.inputs import as_list
 from dataprep.sources.marks import OTHER_SPLIT, PRIVATE
 from dataprep.store.files import Checksum
 from dataprep.store.manifest import RowCounts, StepSummary

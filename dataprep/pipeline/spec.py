@@ -15,9 +15,9 @@ from dataprep.options.declarations import (
     ReadOptions,
     RunOptions,
     laid_over,
-    split_keywords,
 )
-from dataprep.sources.inputs import as_list, names_of
+from dataprep.options.option import declared, split_keywords
+from dataprep.options.values import as_list, names_of
 from dataprep.support.outputs import Output
 
 
@@ -76,27 +76,18 @@ class BuildSpec:
             keywords, ReadOptions, ContentOptions, RunOptions, BatchOptions, FitOptions, GateOptions
         )
         specs = _source_specs(sources, reading, content.get("val_file"))
-        excluded = as_list(content.pop("exclude", []))
-        content["exclude"] = [name for one in excluded for name in names_of(one)] or None
-        if "val_file" in content:
-            content["val_file"] = ", ".join(names_of(content["val_file"]))
         if not content.get("val_size") and any(spec.reading.split_by for spec in specs):
             raise UsageError("--split-by needs the share to hold out. Add --val-size, like 0.1.")
-        content = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in content.items()}
-        tokenizer = None
-        if not isinstance(content.get("tokenizer", ""), str):
-            tokenizer = content["tokenizer"]
-            name = getattr(tokenizer, "name_or_path", "")
-            content["tokenizer"] = name or type(tokenizer).__name__
+        tokenizer = content.get("tokenizer")
         return cls(
             sources=specs,
-            excluded=tuple(excluded),
+            excluded=tuple(as_list(content.get("exclude", []))),
             content=ContentOptions(**content),
             running=RunOptions(**running),
             batching=BatchOptions(**batching),
             gates=GateOptions(**gates),
             recipe=FitOptions(**recipe) if recipe else None,
-            tokenizer=tokenizer,
+            tokenizer=None if isinstance(tokenizer, str | os.PathLike) else tokenizer,
             executor=executor,
         )
 
@@ -106,7 +97,7 @@ def _source_specs(
 ) -> tuple[SourceSpec, ...]:
     specs = []
     for source in sources:
-        own = {k: v for k, v in source.items() if k in ReadOptions.__dataclass_fields__}
+        own = {k: v for k, v in source.items() if k in declared(ReadOptions)}
         others = source.get("val_file"), source.get("share"), source.get("name")
         options = ReadOptions(**laid_over(reading, own))
         specs.append(SourceSpec(source["input"], options, *others))

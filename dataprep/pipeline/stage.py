@@ -17,7 +17,8 @@ from dataprep.core.rows import Rows
 from dataprep.curation.hashing import Hashes, hash_rows
 from dataprep.curation.step import CorpusStep, Decisions, RowStep
 from dataprep.errors import DataprepError
-from dataprep.options.declarations import SKIP, ReadOptions
+from dataprep.options.declarations import ReadOptions
+from dataprep.options.values import SKIP
 from dataprep.sources.chunks import Chunk
 from dataprep.store.files import Checksum, atomic_file
 from dataprep.support.aliases import Json

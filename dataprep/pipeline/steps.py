@@ -7,7 +7,8 @@ from importlib import import_module
 from dataprep.core.reasons import MARKS, READING, TOKENIZING
 from dataprep.curation.corpus import dedupe, mix, near_duplicates, sample, split
 from dataprep.curation.step import CorpusStep, RowContext, RowStep, SourceFacts
-from dataprep.options.declarations import ROW_STEPS, ContentOptions, flag
+from dataprep.options.declarations import ROW_STEPS, ContentOptions
+from dataprep.options.option import flag
 from dataprep.pipeline.corpus import Corpus
 from dataprep.store.manifest import StepSummary
 

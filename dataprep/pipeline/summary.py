@@ -9,6 +9,7 @@ from dataprep.core.codes import SPLITS
 from dataprep.core.reasons import TOKENIZING
 from dataprep.errors import DataprepError
 from dataprep.options.declarations import ReadOptions
+from dataprep.options.values import names_of
 from dataprep.pipeline.counts import Totals
 from dataprep.pipeline.emit import Receipt
 from dataprep.pipeline.job import Job
@@ -16,7 +17,6 @@ from dataprep.pipeline.resume import identity
 from dataprep.pipeline.sightings import sightings
 from dataprep.pipeline.steps import Steps
 from dataprep.pipeline.workers import Result
-from dataprep.sources.inputs import names_of
 from dataprep.store.files import Checksum
 from dataprep.store.manifest import EngineSummary, InputSummary, Manifest, RowCounts, SourceSummary
 from dataprep.support.hub import DEFAULT_MODEL

@@ -1,8 +1,7 @@
 """Which length limit to set, and the command that sets it."""
 
-from dataclasses import fields
-
-from dataprep.options.declarations import CURATION, BatchOptions, ContentOptions, ReadOptions, flag
+from dataprep.options.declarations import BatchOptions, ContentOptions, ReadOptions
+from dataprep.options.option import declared, flag
 from dataprep.planning.shapes import batch_cost
 from dataprep.reporting.lengths import CANDIDATE_LIMITS, Distribution
 from dataprep.store.manifest import Manifest
@@ -55,20 +54,20 @@ def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, 
         }
         chosen |= manifest.added_by_flags
         words += ["--config", manifest.config]
-    of_rows = (*fields(ContentOptions), *fields(ReadOptions))
-    curation_last = sorted(of_rows, key=lambda spec: spec.metadata["panel"] == CURATION)
-    for spec in (*curation_last, *fields(BatchOptions)):
-        value = chosen.get(spec.name, spec.default)
-        if spec.type is bool and value:
-            words.append(flag(spec.name))
-        elif value != spec.default:
-            if spec.name in ("clean", "redact"):
+    of_rows = [*declared(ContentOptions).values(), *declared(ReadOptions).values()]
+    curation_last = sorted(of_rows, key=lambda option: option.panel is not None)
+    for option in (*curation_last, *declared(BatchOptions).values()):
+        value = chosen.get(option.name, option.default)
+        if option.kind is bool and value:
+            words.append(flag(option.name))
+        elif value != option.default:
+            if option.name in ("clean", "redact"):
                 value = ",".join(value)
             for item in value if isinstance(value, list) else [value]:
                 text = str(item)
-                if spec.name in ("prompt_format", "delimiter"):
+                if option.name in ("prompt_format", "delimiter"):
                     text = text.replace("\n", "\\n").replace("\t", "\\t")
-                words += [flag(spec.name), text]
+                words += [flag(option.name), text]
     return " ".join(shell_word("-" if word == "stdin" else word) for word in words)
 
 

@@ -3,7 +3,8 @@
 from rich.console import Console
 
 from dataprep.errors import DataprepError
-from dataprep.options.declarations import GateOptions, flag
+from dataprep.options.declarations import GateOptions
+from dataprep.options.option import flag
 from dataprep.reporting.statistics import Statistics
 from dataprep.reporting.views import terminal
 from dataprep.support.aliases import Json, PathLike

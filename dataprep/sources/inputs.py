@@ -13,6 +13,7 @@ from typing import IO, Any, Literal
 
 from dataprep.errors import DataprepError
 from dataprep.options.declarations import ALL_SPLITS, ReadOptions
+from dataprep.options.values import as_list
 from dataprep.sources import spool
 from dataprep.sources.formats.prose import PROSE_FILE
 from dataprep.sources.splits import names_training, splits_of, standard_name
@@ -32,21 +33,6 @@ _PREFERRED: dict[Use, tuple[str, ...]] = {
     "validation": ("validation", "test", "train"),
     "exclusion": ("test", "validation", "train"),
 }
-
-
-def as_list(inputs: Any) -> list[Any]:
-    """The inputs as a list. A list of dicts, or of message lists, counts as one input."""
-    if isinstance(inputs, list | tuple) and not (inputs and isinstance(inputs[0], dict | list)):
-        return list(inputs)
-    return [inputs]
-
-
-def names_of(inputs: Any) -> list[str]:
-    """What each input is called: its path as given, or the type of a Python object."""
-    return [
-        os.fspath(item) if isinstance(item, str | os.PathLike) else type(item).__name__
-        for item in as_list(inputs)
-    ]
 
 
 def stem(inputs: Any) -> str:

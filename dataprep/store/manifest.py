@@ -8,13 +8,9 @@ from typing import Any, get_args, get_origin
 from dataprep.core.codes import SPLITS
 from dataprep.core.tokenizer_facts import TokenizerFacts
 from dataprep.errors import DataprepError
-from dataprep.options.declarations import (
-    NOT_STORED,
-    BatchOptions,
-    ContentOptions,
-    Options,
-    ReadOptions,
-)
+from dataprep.options.declarations import BatchOptions, ContentOptions, ReadOptions
+from dataprep.options.option import Options
+from dataprep.options.values import NOT_STORED
 from dataprep.store import migration
 from dataprep.store.files import Checksum, write_json
 from dataprep.support.wording import first_line

@@ -118,7 +118,7 @@ def test_many_repeats_get_a_warning():
         ({"first": "max_len = 9"}, "line 7: .* Move it above"),
         ({"top": "share = 1"}, "line 4: .* Move it below"),
         ({"top": 'dedupe = "no"'}, "line 4: .*dedupe"),
-        ({"first": 'clean = ["htm"]'}, "line 5: --clean has 'htm'"),
+        ({"first": 'clean = ["htm"]'}, "line 7: --clean has 'htm'"),
         ({"top": 'exclude = "a\\u0000.txt"'}, "line 4: exclude holds a NUL"),
         ({"top": 'out = "s3://bucket/x"'}, "line 4: out s3://bucket/x is an address"),
         ({"first": "share = 70"}, "line 7: give a share above 0 and up to 1"),

@@ -137,6 +137,7 @@ def test_show(cli):
         )
     assert cli("show", "data.prepared", "--rejected").out == (
         'data.csv, line 3: rejected, empty answer: {"question": "Two?", "answer": ""}\n'
+        "  Fill them in, or name the right column with --response-column.\n"
     )
     assert "⟦\\x1b[31m[bold]No." in cli("show", "data.prepared", "--row", 2).out
     assert "train has 3 rows" in cli("show", "data.prepared", "--row", 3).err

@@ -1,5 +1,6 @@
 """Duplicate removal, and what any step may rely on."""
 
+from dataprep.core.reasons import Reason
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 import dataprep
 from dataprep.core.codes import Note
-from dataprep.pipeline import dispatch
+from dataprep.pipeline import steps
 from tests.helpers import dialog, random_pairs, stored, write_csv
 
 
@@ -36,7 +37,7 @@ class Shout:
     def __call__(self, rows):
         turns = replace(rows.turns, texts=rows.turns.texts.replace("quiet", "LOUD"))
         rows = replace(rows, turns=turns, notes=rows.notes | Note.MOJIBAKE)
-        return rows.drop(np.array([0]), "the first row")
+        return rows.drop(np.array([0]), Reason.of_step(self.name, "first", "the first row"))
 
 
 @pytest.mark.parametrize("engine", ["auto", "reference"])
@@ -54,7 +55,7 @@ def test_a_step_reaches_every_kind_of_row(engine, build, monkeypatch):
 
     options = {"tokenizer": "bytes", "max_len": 256, "engine": engine}
     expected = stored(build(records("LOUD"), **options))
-    monkeypatch.setattr(dispatch, "plan_steps", lambda *_: lambda *_: (Shout(),))
+    monkeypatch.setattr(steps, "_row_steps", lambda _: (Shout(),))
     data = build([{"messages": dialog("a", "b")}, *records("quiet")], **options)
     assert len(expected) == 5
     assert stored(data) == expected

@@ -4,7 +4,6 @@ import inspect
 import json
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
@@ -16,9 +15,12 @@ import torch
 
 import dataprep
 from dataprep import DataprepError
+from dataprep.api.prepared import LoaderKeywords
 from dataprep.options import declarations as options
 from dataprep.options import keywords
+from dataprep.options.option import flag
 from tests.helpers import ROOT, dialog, folder_bytes, python, random_pairs, stored
+from tools import write_options
 
 ROWS = [dialog("a", "b"), dialog("a", "b"), dialog("c", "d")]
 
@@ -39,26 +41,31 @@ def keywords_of(function):
     return found
 
 
+@pytest.mark.parametrize("path", write_options.FILES, ids=lambda path: path.name)
+def test_the_written_files_match_the_declarations(path):
+    assert path.read_text("utf-8") == write_options.FILES[path](), "run make options"
+
+
+def test_each_option_is_a_keyword_of_its_type():
+    typed = keywords_of(dataprep.build)
+    for name, option in options.DECLARED.items():
+        assert kinds(typed[name]) == kinds(option.takes) | {NoneType}, name
+
+
 @pytest.mark.parametrize(
-    ("declared", "typed"),
+    ("name", "value", "message"),
     [
-        (options.ReadOptions, keywords.ReadKeywords),
-        (options.ContentOptions, keywords.ContentKeywords),
-        (options.RunOptions, keywords.RunKeywords),
-        (options.BatchOptions, keywords.BatchKeywords),
-        (options.GateOptions, keywords.GateKeywords),
-        (options.FitOptions, keywords.RecipeKeywords),
+        ("similarity", 2, "--similarity is 2. Give a share up to 1."),
+        ("max_tokens", 0, "--max-tokens is 0. Give a whole number of at least 1."),
+        ("encoding", "utf-9", "--encoding 'utf-9' is unknown."),
     ],
 )
-def test_each_option_is_a_keyword_of_its_type(declared, typed):
-    assert {spec.name for spec in fields(declared)} == typed.__optional_keys__
-    assert typed.__optional_keys__ <= keywords.BuildKeywords.__optional_keys__
-    for spec in fields(declared):
-        taken = kinds(typed.__annotations__[spec.name])
-        if str in taken:  # a list, a path or an object may stand for text
-            assert kinds(spec.type) <= {str, list[str], NoneType}, spec.name
-        else:
-            assert taken == kinds(spec.type) | {NoneType}, spec.name
+def test_a_flag_a_keyword_and_a_toml_key_get_one_check(name, value, message, cli):
+    Path("mix.toml").write_text(f'input = "data.csv"\n{name} = {json.dumps(value)}')
+    assert message in cli("build", "data.csv", flag(name), value).err
+    assert f"mix.toml, line 2: {message}" in cli("build", "--config", "mix.toml").err
+    with pytest.raises(DataprepError, match=message):
+        dataprep.build("data.csv", **{name: value})
 
 
 def test_loader_and_trainer_kwargs_take_every_batching_option():
@@ -66,8 +73,7 @@ def test_loader_and_trainer_kwargs_take_every_batching_option():
         taken = keywords_of(method)
         for name, annotation in keywords.BatchKeywords.__annotations__.items():
             assert kinds(annotation) <= kinds(taken[name]), name
-        assert "max_tokens" in inspect.signature(method).parameters
-    of_torch = keywords.LoaderKeywords.__optional_keys__ - {"pad_to_multiple_of", "rows_per_step"}
+    of_torch = LoaderKeywords.__optional_keys__ - keywords.BatchKeywords.__optional_keys__
     assert of_torch <= set(inspect.signature(torch.utils.data.DataLoader).parameters)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import dataprep
 from dataprep import DataprepError, DataprepWarning
-from dataprep.pipeline import task
+from dataprep.pipeline import emit, workers
 from dataprep.store import shards
 from dataprep.store.workspace import claim
 from tests.helpers import dialog, folder_bytes, printed_commands, stored, write_csv
@@ -29,7 +29,7 @@ def test_a_folder_stays_open_when_the_current_one_changes(build, monkeypatch, tm
 def test_an_unchanged_rerun_tokenizes_nothing(cli, chatml, table, monkeypatch):
     command = "build", table, "--tokenizer", chatml, "--workers", 1
     assert "Wrote data.prepared" in cli(*command).err
-    monkeypatch.setattr(task, "run", None)
+    monkeypatch.setattr(workers, "run_task", None)
     assert "data.prepared is up to date" in cli(*command, "--max-tokens", 4096).err
     assert dataprep.load("data.prepared").plan().max_tokens == 4096
     assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "data.prepared"]
@@ -115,14 +115,14 @@ def test_an_overwrite_killed_between_its_renames_loses_nothing(build, table):
 
 
 def test_an_input_that_changes_during_the_build_is_noticed(build, table, monkeypatch):
-    real = task.run
+    real = emit.Emit.__call__
 
-    def run(chunk_task):
-        if chunk_task.index == 2:
+    def run(work, placed):
+        if placed.index == 2:
             table.write_bytes(table.read_bytes().replace(b"order", b"ORDER"))
-        return real(chunk_task)
+        return real(work, placed)
 
-    monkeypatch.setattr(task, "run", run)
+    monkeypatch.setattr(emit.Emit, "__call__", run)
     with pytest.raises(DataprepError, match="changed while it was read"):
         build(table, out="out")
 

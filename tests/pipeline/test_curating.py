@@ -1,5 +1,21 @@
 """All steps together, on the help-desk sample."""
 
+import os
+import pickle
+from pathlib import Path
+import numpy as np
+import pyarrow.parquet as pq
+from dataprep import DataprepError
+from dataprep.core.codes import Note
+from dataprep.curation.row.clean import Clean
+from dataprep.curation.row.redact import Redact
+from dataprep.pipeline.emit import Emit
+from dataprep.pipeline.stage import read_staged
+from dataprep.sources import parts
+from dataprep.sources.chunks import Chunk
+from dataprep.sources.dialogs import message_table
+from dataprep.tokenization.encoder import Encoder
+from tests.helpers import folder_bytes
 import json
 import re
 import shlex
@@ -12,7 +28,7 @@ import pytest
 
 import dataprep
 from dataprep.curation.rewriting import personal
-from dataprep.pipeline import dispatch, survey, workers
+from dataprep.pipeline import decide, run, workers
 from tests.helpers import ROOT, SAMPLES, converted, dialog, random_pairs, stored, write_csv
 
 LAYOUT = {
@@ -93,7 +109,7 @@ def test_an_audit_says_what_the_flags_would_find():
 
 
 def test_a_large_audit_says_that_it_looked_at_a_sample(small_chunks, monkeypatch):
-    monkeypatch.setattr(dispatch, "PROBED_BYTES", 8192)
+    monkeypatch.setattr(run, "GLANCED_BYTES", 8192)
     path = write_csv(Path("t.csv"), [(q, f"<p>{a}</p>") for q, a in random_pairs(400)])
     summary = sightings(dataprep.audit(path, tokenizer="bytes", workers=1))["html"]
     count, tried = map(int, re.findall(r"\d+", summary))
@@ -125,24 +141,85 @@ def test_convert_keeps_the_rows_that_build_does(build):
     assert stored(build(rows)) == stored(build(SAMPLES / "helpdesk.csv", **options))
 
 
-def test_a_later_pass_looks_only_at_the_rows_that_the_first_one_changed(build, monkeypatch):
-    parts = [{"type": "text", "text": text} for text in ("One", "Two")]
-    test_prompt = "Where is the parcel that I ordered on Monday?"
-    prompts = ["Order 12345678", "Mail jo@example.com", "<p>Hello</p>", parts, test_prompt]
-    rows = [{"messages": dialog(prompt, "Yes")} for prompt in prompts]
-    options = {"clean": ["html"], "redact": ["email", "phone"], "max_len": 256}
-    options["exclude"] = write_csv("test.csv", [(test_prompt, "Here")])
-    in_one_pass = stored(build(rows, **options))
-    seen, real = Counter(), personal.redacted
-    monkeypatch.setattr(personal, "redacted", lambda t, *a: seen.update([t]) or real(t, *a))
-    assert stored(build(rows, dedupe=True, **options)) == in_one_pass
-    assert (len(in_one_pass), seen[prompts[0]]) == (4, 1)
+@pytest.mark.parametrize("chunk_bytes", [2048, 2**22])
+def test_each_row_of_the_mix_is_read_cleaned_and_tokenized_once(chunk_bytes, build, monkeypatch):
+    monkeypatch.setattr(parts, "CHUNK_BYTES", chunk_bytes)
+    met = {}
+
+    def count(owner, name, rows_of):
+        real, counts = getattr(owner, name), met.setdefault(owner, Counter())
+
+        def counting(self, *arguments):
+            result = real(self, *arguments)
+            rows, chosen = rows_of(result, *arguments)
+            counts.update((rows.place(row) for row in np.flatnonzero(chosen).tolist()))
+            return result
+
+        monkeypatch.setattr(owner, name, counting)
+
+    count(Chunk, "read", lambda rows: (rows, np.ones(len(rows))))
+    for step, method in ((Clean, "__call__"), (Redact, "__call__"), (Encoder, "encode")):
+        count(step, method, lambda _, rows: (rows, rows.is_live))
+    messages, real_columns = [], message_table._columns
+    monkeypatch.setattr(
+        message_table,
+        "_columns",
+        lambda parsed, *others: messages.extend(parsed.lines) or real_columns(parsed, *others),
+    )
+    data = build(None, config=SAMPLES / "mix.toml")
+
+    ledger = pq.read_table(data.path / "ledger").to_pylist()
+    places = {f"{row['file']}, line {row['line']}": row for row in ledger}
+    assert met[Chunk] == dict.fromkeys(places, 1)
+    assert len(messages) == len(set(messages)) > 50
+    read = [place for place, row in places.items() if row["outcome"] != "rejected"]
+    for step in (Clean, Redact):
+        assert met[step] == {place: 1 for place in read if "helpdesk" in place}
+    tokenized = (None, "beyond-share")
+    assert met[Encoder] == {p: 1 for p, row in places.items() if row["reason_code"] in tokenized}
+    assert any(row["notes"] & Note.REPEATED for row in ledger)
+
+
+def test_what_is_staged_is_redacted_and_gone_in_the_end(build, small_chunks, monkeypatch):
+    rows = [(f"Q{n} for jo@example.com", f"A{n}\n\nBest regards,\nZelda", n) for n in range(90)]
+    rows = [(*row, f"kim{row[2] % 9}@example.com") for row in rows] + [("Unwanted", "a", -1, "")]
+    path = write_csv("data.csv", rows, ("question", "answer", "score", "customer"))
+    staged, real = [], Emit.__call__
+
+    def emit(work, placed):
+        staged.append(b"".join(folder_bytes(work.folder.parent / "staged").values()))
+        return real(work, placed)
+
+    monkeypatch.setattr(Emit, "__call__", emit)
+    options = {"clean": "signatures", "redact": "email", "where": "score >= 0", "dedupe": True}
+    build(path, out="out", split_by="customer", val_size=0.3, **options)
+    assert b"Q89 for [email]" in staged[0]
+    assert [word for word in (b"@example", b"Zelda", b"Unwanted") if word in staged[0]] == []
+    assert sorted(entry.name for entry in Path().iterdir()) == ["data.csv", "out"]
+
+
+def test_a_staged_file_runs_no_code():
+    Path("staged").write_bytes(pickle.dumps(os.getcwd))
+    with pytest.raises(DataprepError, match="names .*getcwd"):
+        read_staged(Path("staged"))
+
+
+def test_an_audit_finds_html_beside_a_step_that_sees_all_rows():
+    rows = [{"messages": dialog("<p>Hello</p>", f"Answer {n}")} for n in range(3)]
+    findings = dataprep.audit(rows, tokenizer="bytes", dedupe=True).to_dict()["findings"]
+    assert [finding["count"] for finding in findings if finding["kind"] == "html"] == [3]
+
+
+def test_seq2seq_counts_no_lost_content_in_a_dropped_row(build):
+    row = {"messages": dialog("a", "b"), "tools": [{"name": "track"}]}
+    findings = build([row, row], "t5", dedupe=True).report().to_dict()["findings"]
+    assert [one["count"] for one in findings if one["kind"] == "discarded_content"] == [1]
 
 
 def test_renewing_the_workers_between_passes_changes_no_row(build, small_chunks, monkeypatch):
     path = write_csv("pairs.csv", random_pairs(200) * 2)
     right = stored(build(path, dedupe=True))
-    monkeypatch.setattr(survey, "_MANY_ROWS", 10)
+    monkeypatch.setattr(decide, "_MANY_ROWS", 10)
     pools, real = [], workers.local_pool
     monkeypatch.setattr(workers, "local_pool", lambda n: pools.append(n) or real(n))
     assert stored(build(path, dedupe=True, workers=2)) == right

@@ -41,15 +41,13 @@ def replace_by_a_twin(path):
         (dataprep.audit, True, grow),
     ],
 )
-def test_a_change_before_the_last_pass(
+def test_a_change_after_opening(
     command, dedupe, change, tokenizers, small_chunks, monkeypatch
 ):
-    path, passes, real = write_csv(Path("data.csv"), random_pairs(100)), [], Corpus.chunks
+    path, real = write_csv(Path("data.csv"), random_pairs(100)), Corpus.chunks
 
     def chunks(corpus):
-        passes.append(corpus)
-        if len(passes) == (2 if dedupe else 1):
-            change(path)
+        change(path)
         return real(corpus)
 
     monkeypatch.setattr(Corpus, "chunks", chunks)

@@ -228,7 +228,7 @@ def test_interleaved_messages_are_grouped_and_merged(small_chunks):
     assert texts == [("Hello\nMy order is late", "It ships today"), ("Hi", "How can I help?")]
     assert rejected == [
         (7, "no assistant message"),
-        (8, 'unknown role "auditor": map it with --role NAME=ROLE'),
+        (8, 'unknown role "auditor"'),
         (10, "the message names no dialog"),
     ]
 

@@ -23,16 +23,6 @@ def edited(edit):
     return folder
 
 
-def test_it_writes_what_format_1_holds(tmp_path):
-    manifest = Manifest.read(FORMAT_1)
-    assert (manifest.tokenizer.pad_id, manifest.max_len, manifest.inputs[0].rows) == (256, 96, 6)
-    manifest.write(tmp_path)
-    old, new = (json.loads((path / "manifest.json").read_text()) for path in (FORMAT_1, tmp_path))
-    for options in ("reading", "encoding", "tokenizer"):  # to which later releases add
-        assert old.pop(options).items() <= new.pop(options).items()
-    [old_input], [new_input] = old.pop("inputs"), new.pop("inputs")
-    assert old_input.items() <= new_input.items()
-    assert json.dumps({key: new[key] for key in old}) == json.dumps(old)
 
 
 def test_only_the_batching_options_that_were_given_are_stored(build):

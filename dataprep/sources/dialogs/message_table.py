@@ -13,7 +13,8 @@ from xxhash import xxh3_64_intdigest
 from dataprep.core.arrays import Strings, sparse
 from dataprep.core.conversation import Rejection
 from dataprep.core.reasons import BadRow, Reason
-from dataprep.options.declarations import SKIP, ReadOptions
+from dataprep.options.declarations import ReadOptions
+from dataprep.options.values import SKIP
 from dataprep.sources.chunks import OpenedInput, Splits, errors_naming
 from dataprep.sources.dialogs.dates import order_keys
 from dataprep.sources.mapping.by_column import as_texts

@@ -7,7 +7,8 @@ from functools import partial
 from itertools import islice
 
 from dataprep.errors import DataprepError
-from dataprep.options.declarations import DELIMITER_NAMES, ReadOptions
+from dataprep.options.declarations import ReadOptions
+from dataprep.options.values import DELIMITER_NAMES
 from dataprep.sources.chunks import OpenedInput
 from dataprep.sources.formats.csv_cells import Dialect, Table, TablePart
 from dataprep.sources.formats.headers import known_header, read_header, reads_like_data, usual_width

@@ -7,7 +7,8 @@ from typing import Any
 
 from dataprep.core.conversation import AS_CONTEXT, TEXT_ROLE, Conversation, Message
 from dataprep.core.reasons import BadRow
-from dataprep.options.declarations import OWN_TEMPLATE_VARIABLES, ReadOptions
+from dataprep.options.declarations import ReadOptions
+from dataprep.options.values import OWN_TEMPLATE_VARIABLES
 from dataprep.sources.mapping import written
 from dataprep.sources.mapping.cells import (
     as_json,

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from dataprep.errors import DataprepError
-from dataprep.options.declarations import ReadOptions, flag
+from dataprep.options.declarations import ReadOptions
+from dataprep.options.option import flag
 from dataprep.sources.mapping.names import (
     ANSWERS,
     CONTEXTS,

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from dataprep.core.reasons import BadRow
-from dataprep.options.declarations import ROLES
+from dataprep.options.values import ROLES
 from dataprep.sources.mapping import definitions
 from dataprep.sources.mapping.cells import as_list, first_of
 from dataprep.support.aliases import Json

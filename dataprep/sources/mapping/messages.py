@@ -5,7 +5,8 @@ from typing import Any
 
 from dataprep.core.conversation import AS_CONTEXT, BareCalls, Message, is_context
 from dataprep.core.reasons import BadRow
-from dataprep.options.declarations import SKIP, ReadOptions
+from dataprep.options.declarations import ReadOptions
+from dataprep.options.values import SKIP
 from dataprep.sources.dialogs.dates import falling_dates
 from dataprep.sources.mapping.cells import NAME_THE_ENCODING, TEXT_ALONE, first_of
 from dataprep.sources.mapping.columns import normalized

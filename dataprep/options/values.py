@@ -1,0 +1,130 @@
+"""Give each meaning of an option one spelling, so that equal builds get equal manifests."""
+
+import codecs
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from dataprep.errors import UsageError
+
+DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
+ROLES = ("system", "user", "assistant", "tool")
+# In --role, what stands for a speaker whose messages are left out.
+SKIP = "skip"
+# What a manifest holds in the place of --where.
+NOT_STORED = "YOUR_FILTER"
+# A template gets these from the row, so no template argument may set them.
+OWN_TEMPLATE_VARIABLES = ("messages", "tools", "add_generation_prompt")
+_PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
+
+
+def as_list(inputs: Any) -> list[Any]:
+    """The inputs as a list. A list of dicts, or of message lists, counts as one input."""
+    if isinstance(inputs, list | tuple) and not (inputs and isinstance(inputs[0], dict | list)):
+        return list(inputs)
+    return [inputs]
+
+
+def names_of(inputs: Any) -> list[str]:
+    """What each input is called: its path as given, or the type of a Python object."""
+    return [
+        os.fspath(item) if isinstance(item, str | os.PathLike) else type(item).__name__
+        for item in as_list(inputs)
+    ]
+
+
+def several(given: Any) -> list[Any]:
+    """A repeatable option's values. From Python, one may come alone."""
+    return [given] if isinstance(given, str | os.PathLike) or callable(given) else list(given or ())
+
+
+def tokenizer_name(given: Any) -> str:
+    if isinstance(given, str | os.PathLike):
+        return str(os.fspath(given))
+    return getattr(given, "name_or_path", "") or type(given).__name__
+
+
+def role_pairs(given: Any) -> list[str]:
+    if isinstance(given, Mapping):
+        given = [f"{speaker}={role}" for speaker, role in given.items()]
+    pairs = several(given)
+    for pair in pairs:
+        _, equals, role = str(pair).rpartition("=")
+        if not isinstance(pair, str) or not equals or role.strip() not in (*ROLES, SKIP):
+            raise UsageError(
+                f"--role is {pair!r}. Write NAME=ROLE, with a role among {', '.join(ROLES)}, "
+                f"or NAME={SKIP}."
+            )
+    return pairs
+
+
+def delimiter_char(given: str) -> str:
+    delimiter = {**DELIMITER_NAMES, "\\t": "\t"}.get(given, given)
+    if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+        raise UsageError(
+            f"--delimiter is {given!r}. Give one ASCII character, "
+            f"or one of {', '.join(DELIMITER_NAMES)}."
+        )
+    return delimiter
+
+
+def codec_name(given: str) -> str:
+    try:
+        "a".encode(given)
+    except LookupError:
+        raise UsageError(
+            f"--encoding {given!r} is unknown. Try utf-8, cp1251, cp949 or cp1252."
+        ) from None
+    return codecs.lookup(given).name
+
+
+def all_of(conditions: Any) -> str | None:
+    """Several filters as one. A line end closes any comment that a filter ends in."""
+    parts = []
+    for condition in several(conditions):
+        if not isinstance(condition, str):
+            raise UsageError(f'--where has {condition!r}. Give text, like "score >= 4".')
+        if condition.strip() == NOT_STORED:
+            raise UsageError(
+                "A folder doesn't store its --where, which may name a person. Put your filter in "
+                f"the place of {NOT_STORED}."
+            )
+        if condition.strip() and condition.strip() not in parts:
+            parts.append(condition.strip())
+    if len(parts) <= 1:
+        return parts[0] if parts else None
+    return " AND ".join(f"({part}\n)" if "--" in part else f"({part})" for part in parts)
+
+
+def kinds(flag: str, known: tuple[str, ...], given: Any) -> list[str]:
+    """Words with commas between, in the order of `known`."""
+    words = {word.strip().lower() for item in several(given) for word in str(item).split(",")}
+    if unknown := sorted(words - {*known, ""}):
+        raise UsageError(f"{flag} has {unknown[0]!r}. Choose from {','.join(known)}.")
+    return [kind for kind in known if kind in words]
+
+
+def template_pairs(given: Any) -> list[str]:
+    """--template-arg as NAME=JSON, sorted by name."""
+    values = dict(given if isinstance(given, Mapping) else map(_template_value, several(given)))
+    for name in values:
+        if name in OWN_TEMPLATE_VARIABLES or not str(name).isidentifier():
+            raise UsageError(
+                f"--template-arg can't set {name!r}. Name one of the template's switches."
+            )
+    try:
+        return [f"{name}={json.dumps(values[name])}" for name in sorted(values)]
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"template_arg must hold JSON values: {error}.") from None
+
+
+def _template_value(pair: Any) -> tuple[str, Any]:
+    name, equals, value = str(pair).partition("=")
+    if not equals:
+        raise UsageError(f"--template-arg is {pair!r}. Write NAME=VALUE.")
+    try:
+        # As text, Python's False would count as true in a template.
+        return name.strip(), json.loads(_PYTHON_CONSTANTS.get(value.strip(), value))
+    except ValueError:
+        return name.strip(), value
