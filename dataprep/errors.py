@@ -21,5 +21,9 @@ class ResumableError(DataprepError):
     """A disk or a worker failed, not the input. The same command reuses the finished chunks."""
 
 
+class FunctionError(ResumableError):
+    """The function of --map or --filter failed. Its traceback follows the message's first line."""
+
+
 class DataprepWarning(UserWarning):
     """Something that dataprep changed or doubts, and went on with."""

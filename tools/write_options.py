@@ -19,7 +19,7 @@ _HEAD = """\
 \"\"\"The types of the keywords, for editors. `make options` writes this from declarations.py.\"\"\"
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from dataprep.options import declarations as options

@@ -150,6 +150,8 @@ class _ConfigFile:
 
     def _checked(self, table: Json, known: list[str], number: int) -> Json:
         for key, value in table.items():
+            if key in ("map", "filter"):
+                self._refuse(number, key, f"a config never runs code. Give --{key} as a flag.")
             if key not in known:
                 self._refuse(number, key, _unknown(key, number > 0))
             try:

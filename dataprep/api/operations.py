@@ -14,7 +14,7 @@ from dataprep.api.config import Request, read_request
 from dataprep.api.planner import Planner
 from dataprep.errors import DataprepError
 from dataprep.memory.recipe import Recipe
-from dataprep.options.declarations import BatchOptions, ReadOptions, SelectionOptions
+from dataprep.options.declarations import DECLARED, BatchOptions, ReadOptions, SelectionOptions
 from dataprep.options.option import split_keywords
 from dataprep.options.values import as_list
 from dataprep.pipeline import conversion, run
@@ -78,10 +78,10 @@ def build_folder(
         message += f" Kept {counted(built.resumed_chunks, 'finished chunk')} of an earlier run."
     assert planner is not None
     folder = PreparedFolder.open(path)  # the folder has moved, and its plan still holds
-    # The folder doesn't store a filter, and this build's own advice needs it.
-    reading = ReadOptions.from_stored(
-        {**vars(folder.manifest.reading), "where": spec.sources[0].reading.where}
-    )
+    # The folder stores no filter and no function, and this build's own advice needs them.
+    given = vars(spec.sources[0].reading)
+    unstored = {name: value for name, value in given.items() if DECLARED[name].stored_as}
+    reading = ReadOptions.from_stored(vars(folder.manifest.reading) | unstored)
     added = dict(spec.added_by_flags)
     manifest = replace(folder.manifest, reading=reading, added_by_flags=added)
     planner.folder = replace(folder, manifest=manifest)

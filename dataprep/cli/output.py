@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from dataprep.errors import DataprepError
+from dataprep.errors import DataprepError, FunctionError
 from dataprep.support.outputs import Output
 from dataprep.support.wording import printable, shell_word
 
@@ -32,7 +32,10 @@ def warn(messages: Iterable[str]) -> None:
 
 def refuse(error: DataprepError, arguments: list[str]) -> None:
     """An error, with each of its ways out as a whole command."""
-    say(f"error: {error}", "bold red")
+    message, *traceback = str(error).split("\n") if isinstance(error, FunctionError) else [error]
+    say(f"error: {message}", "bold red")
+    for line in traceback:
+        say(str(line))
     # Whatever follows "--" is an input, so the flags go before it.
     end = arguments.index("--") if "--" in arguments else len(arguments)
     for flags in error.ways_out:

@@ -184,6 +184,9 @@ class Records(Protocol):
     def is_broken(self, row: int) -> bool:
         """Whether the record can't even be parsed, and so has no cells."""
 
+    def other_columns(self, row: int) -> Json:
+        """The record without the columns that hold its conversation. Only for --filter."""
+
 
 @dataclass(frozen=True)
 class Rows:

@@ -61,13 +61,14 @@ _CHECKS: dict[Any, Callable[[Any], bool]] = {
     float: lambda value: isinstance(value, Real) and value is not True,
     Executor: lambda value: hasattr(value, "submit"),
 }
-_NOUNS = {
+_NOUNS: dict[Any, str] = {
     bool: "True or False",
     int: "a whole number",
     float: "a number",
     str: "text",
     os.PathLike: "a path",
     Iterable: "a list",
+    Callable: "a function",
     Executor: "a running executor",
     LoadedTokenizer: "a loaded transformers tokenizer",
     LoadedModel: "a loaded model",

@@ -5,7 +5,7 @@ After a change here, run `make options`, which writes keywords.py and docs/optio
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from dataprep.errors import UsageError
 from dataprep.options import values
 from dataprep.options.checking import DaskCluster, LoadedTokenizer, Off
 from dataprep.options.option import Options, declared, flag, option
+from dataprep.options.user_function import PLACEHOLDER, UserFunction
 from dataprep.options.values import NOT_STORED, SKIP, several
 from dataprep.support.aliases import PathLike
 
@@ -25,6 +26,7 @@ FILL = "fill"
 CLEANERS = ("html", "quotes", "signatures", "mojibake")
 REDACTORS = ("email", "phone", "card")
 
+Function = str | Callable[..., Any]
 Texts = str | Iterable[str]
 Inputs = PathLike | Iterable[Any]
 Quoting = Literal["auto", "csv", "none"]
@@ -122,7 +124,7 @@ class ReadOptions(Options):
         "Read as if this column weren't there.",
         "NAME",
         takes=Texts,
-        parse=lambda names: list(map(str, several(names))),
+        parse=lambda names: [str(name) for name in several(names)],
         adds_up=several,
     )
     messages_column: str | None = _column("Column with a list of messages.")
@@ -169,6 +171,15 @@ class ReadOptions(Options):
     # A chunk's tokens are counted in 32 bits.
     max_row_mib: float = option(16.0, "Largest input row, in MiB.", minimum=0.001, maximum=1024)
     strict: bool = option(False, "Stop at the first row that can't be read.")
+    map: UserFunction | None = option(
+        None,
+        "Your function from an input record to a record, a list of them, or None.",
+        PLACEHOLDER,
+        takes=Function,
+        parse=partial(UserFunction.of, "--map"),
+        is_curation=True,
+        stored_as=PLACEHOLDER,
+    )
     # The row steps run in the order of their fields.
     where: str | None = option(
         None,
@@ -182,6 +193,16 @@ class ReadOptions(Options):
     )
     clean: list[str] | None = _kinds("--clean", CLEANERS)
     redact: list[str] | None = _kinds("--redact", REDACTORS)
+    filter: list[UserFunction] | None = option(
+        None,
+        "Your function from a cleaned row to whether it stays.",
+        PLACEHOLDER,
+        takes=Function | Iterable[Function],
+        parse=lambda given: [UserFunction.of("--filter", one) for one in several(given)],
+        adds_up=several,
+        is_row_step=True,
+        stored_as=PLACEHOLDER,
+    )
     split_by: str | None = _column(
         "With --val-size, keep each value of this column on one side.", is_curation=True
     )
@@ -206,7 +227,12 @@ class ReadOptions(Options):
     @property
     def takes_text_out(self) -> bool:
         """Whether the input's raw text may hold what the user doesn't want to be stored."""
-        return bool(self.where or self.clean or self.redact or SKIP in self.role_names.values())
+        steps = self.where or self.clean or self.redact or self.functions
+        return bool(steps) or SKIP in self.role_names.values()
+
+    @property
+    def functions(self) -> list[UserFunction]:
+        return [function for function in (self.map, *(self.filter or ())) if function]
 
     @property
     def max_row_bytes(self) -> int:

@@ -1,7 +1,7 @@
 """The types of the keywords, for editors. `make options` writes this from declarations.py."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from dataprep.options import declarations as options
@@ -35,9 +35,11 @@ class ConversationKeywords(TypedDict, total=False):
     dataset_split: str | None
     max_row_mib: float | None
     strict: bool | None
+    map: str | Callable[..., Any] | None
     where: str | Iterable[str] | None
     clean: str | Iterable[str] | None
     redact: str | Iterable[str] | None
+    filter: str | Callable[..., Any] | Iterable[str | Callable[..., Any]] | None
 
 
 class ConvertKeywords(ConversationKeywords, total=False):

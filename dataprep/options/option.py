@@ -1,9 +1,8 @@
 """What an option is, and the one check that a flag, a keyword and a TOML key all go through."""
 
-from dataclasses import Field
 import difflib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from functools import cache
 from typing import Any, Self, TypeVar, get_args
 
@@ -116,6 +115,14 @@ class Options:
         options = cls()
         vars(options).update(values)
         return options
+
+    def to_share(self) -> Self:
+        """With a placeholder for each value that a manifest or a page must not hold."""
+        values = dict(vars(self))
+        for name, option in declared(type(self)).items():
+            if option.stored_as and values[name]:
+                values[name] = option.stored_as
+        return self.from_stored(values)
 
     def non_defaults(self) -> dict[str, Any]:
         """The options that aren't at their defaults."""

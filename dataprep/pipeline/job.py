@@ -2,13 +2,16 @@
 
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 from dataprep.core.tokenizer_facts import TokenizerFacts
+from dataprep.errors import UsageError
 from dataprep.options.declarations import ContentOptions
+from dataprep.options.user_function import UserFunction
 from dataprep.pipeline.corpus import Corpus, InputWatch, open_corpus
 from dataprep.pipeline.spec import BuildSpec
 from dataprep.pipeline.stage import forget_encoder
@@ -56,12 +59,27 @@ def open_job(spec: BuildSpec, progress: Progress, look_ahead: bool = True) -> It
             spec.page.check(corpus.paths)
         # A worker is worth its start-up only if it gets two chunks or more.
         useful_workers = 1 + corpus.work_bytes // (2 * parts.CHUNK_BYTES)
+        functions = spec.sources[0].reading.functions
+        for function in functions:
+            stack.callback(function.note_own_changes)
+            if not function.can_be_sent:
+                _refuse_other_processes(spec, function)
+                useful_workers = 1
         runner = stack.enter_context(open_runner(spec.running, spec.executor, useful_workers))
         stack.callback(forget_encoder)
         checksums = [files.checksum(file.path) for file in corpus.files]
-        if loading_facts and look_ahead:
+        if loading_facts and look_ahead and not functions:
             corpus.sources[0].look_ahead(until=loading_facts.done)
         facts = loading_facts.result() if loading_facts else load()
         if process:
             process.shutdown(wait=False, kill_workers=True)
         yield Job(spec, progress, corpus, runner, facts, folder, checksums, watch)
+
+
+def _refuse_other_processes(spec: BuildSpec, function: UserFunction) -> None:
+    has_workers = spec.executor or spec.running.scheduler or (spec.running.workers or 1) > 1
+    if has_workers and not isinstance(spec.executor, ThreadPoolExecutor):
+        raise UsageError(
+            f"{function.flag} {function.label} uses an object that can't be sent to a worker, such "
+            "as an open connection. Make that object inside the function, or run on one worker."
+        )

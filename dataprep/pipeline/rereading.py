@@ -68,7 +68,7 @@ def _chunks(folder: PreparedFolder, index: int) -> Iterator[Chunk]:
     inputs, summary = folder.manifest.inputs, folder.manifest.inputs[index]
     if summary.source is None:
         return
-    options = replace(folder.manifest.sources[summary.source].reading, where=None)
+    options = replace(folder.manifest.sources[summary.source].reading, where=None, filter=None)
     together = [summary]
     if options.dialog_ids == "global":
         side = summary.source, summary.is_validation

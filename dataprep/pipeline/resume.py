@@ -30,6 +30,8 @@ def identity(job: Job) -> dict[str, str]:
     if others:
         recipe = [(spec.reading.non_defaults(), spec.share) for spec in corpus.specs]
         options["sources"] = recipe, corpus.source_of
+    if first.reading.filter:  # it is told the name of each row's source
+        options["source_names"] = [spec.name for spec in corpus.specs]
     if held_out := [index for index, file in enumerate(corpus.files) if file.is_validation]:
         options["validation_inputs"] = held_out
     tokenizer = facts.fingerprint, facts.templates, facts.special_tokens, facts.target_wrap

@@ -145,6 +145,8 @@ def _run_job(job: Job, workspace: Workspace, is_audit: bool) -> tuple[Manifest, 
     )
     corpus, results = job.corpus, []
     steps, passes = Steps(corpus, job.content), Passes(job.runner, job.progress, corpus.size)
+    if function := job.spec.sources[0].reading.map:
+        function.results_folder = workspace.staged
     stride = 1 + corpus.text_bytes // GLANCED_BYTES if is_audit else None
     emit = Emit(workspace.data, workspace.receipts, spec, stride)
     try:

@@ -95,7 +95,9 @@ class BuildSpec:
 def _source_specs(
     sources: Sequence[Mapping[str, Any]], reading: Mapping[str, Any], val_file: Any
 ) -> tuple[SourceSpec, ...]:
-    specs = []
+    # Each file is run once, however many sources there are.
+    functions = ReadOptions(map=reading.get("map"), filter=reading.get("filter")).non_defaults()
+    reading, specs = {**reading, **functions}, []
     for source in sources:
         own = {k: v for k, v in source.items() if k in declared(ReadOptions)}
         others = source.get("val_file"), source.get("share"), source.get("name")

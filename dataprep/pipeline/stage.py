@@ -83,6 +83,8 @@ class Unread:
     def load(self) -> Curated:
         rows, options = self.chunk.read(), self.chunk.options
         changed = {READING: 0}
+        if options.map:
+            changed["--map"] = int(np.count_nonzero(rows.is_live))
         thinned = int(np.count_nonzero(rows.notes[rows.is_live] & Note.MESSAGES_LEFT_OUT))
         if options.where and options.dialog_column:
             changed["--where"] = thinned

@@ -40,7 +40,7 @@ class Steps:
         self, read: int, set_aside: Counter[str], changed: Mapping[str, int]
     ) -> list[StepSummary]:
         """A line for each step that ran or set a row aside. The counts are by its name."""
-        names = [READING, MARKS, "--role", *map(flag, ROW_STEPS)]
+        names = [READING, "--map", MARKS, "--role", *map(flag, ROW_STEPS)]
         names += [step.name for step in self.on_text]
         names += [TOKENIZING, *(step.name for step in self.on_tokens)]
         lines = []

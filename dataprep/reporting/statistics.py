@@ -211,7 +211,7 @@ class Statistics:
     def command_to_share(self) -> str:
         """The recommended command, without the text of any filter."""
         limits = {k: v for k, v in self._recommendation.items() if k not in ("reason", "command")}
-        return advice.build_command(self._manifest.without_filters(), self._batching, limits)
+        return advice.build_command(self._manifest.to_share(), self._batching, limits)
 
 
 def _planned(name: str, plan: BatchPlan) -> Json:

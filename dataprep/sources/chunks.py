@@ -1,5 +1,6 @@
 """A chunk: a piece of one input that any worker can read alone."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,8 @@ from dataprep.sources.mapping.columns import Columns
 from dataprep.sources.mapping.records import RecordMapper, one_record_an_instance
 from dataprep.sources.parts import MERGED_ROWS, ParsedPart, Part
 from dataprep.sources.side_columns import SideColumns
+from dataprep.sources.user_map import mapped
+from dataprep.support.aliases import Json
 from dataprep.support.wording import preview
 
 
@@ -109,27 +112,32 @@ class Chunk:
             parsed = self.part.parse()
             if self.options.quoting == "auto" and parsed.merged_rows():
                 parsed = _with_merged_rows_rejected(parsed)
-            if self.columns.instances:
-                parsed = one_record_an_instance(parsed, self.columns.instances)
+            columns, side, keys_vary = self.columns, self.side, self.keys_vary
+            is_mapped = self.options.map and not self.options.dialog_column
+            if is_mapped:
+                parsed, columns, side = mapped(parsed, self.file, self.unit, side, self.options)
+                keys_vary = True
+            elif columns.instances:
+                parsed = one_record_an_instance(parsed, columns.instances)
             parsed = replace(parsed, table=parsed.table and cache(parsed.table))
-            mapper = RecordMapper(self.columns, self.keys_vary, self.options)
+            mapper = RecordMapper(columns, keys_vary, self.options)
             rows = mapper.rows(
                 parsed, parsed.files or [(self.file, len(parsed.records))], self.unit
             )
-            side = self.side
-            side.check_late_cells(parsed, self.columns, self.options)
-            if self.keys_vary:
+            side.check_late_cells(parsed, columns, self.options)
+            if keys_vary and not is_mapped:
                 side.check_late_keys(parsed, mapper.keys_seen, self.options)
                 side = side.with_marks(mapper.keys_seen, self.options)
             left_out, in_validation = parsed.filtered, np.zeros(len(rows), bool)
             if not self.options.dialog_column:  # its messages have been judged one by one
-                left_out, in_validation = side.marked(
+                marked, in_validation = side.marked(
                     parsed, self.splits.wanted, self.splits.holds_out
                 )
+                left_out = marked | left_out
             groups = side.groups(parsed)
         in_validation |= self.splits.is_validation
         in_validation[parsed.held_out] = True
-        records = _Records(parsed, side)
+        records = _Records(parsed, columns, side, bool(self.options.dialog_column))
         rows = replace(rows, groups=groups, in_validation=in_validation, records=records)
         return rows.leave_out(left_out)
 
@@ -139,13 +147,21 @@ class _Records:
     """See `core.rows.Records`."""
 
     parsed: ParsedPart
+    columns: Columns
     side: SideColumns
+    is_export: bool
 
     def cells(self, path: CellPath) -> Strings:
         return self.side.cells(self.parsed, path)
 
     def is_broken(self, row: int) -> bool:
         return isinstance(self.parsed.records[row], Rejection)
+
+    def other_columns(self, row: int) -> Json:
+        record = (self.parsed.beside or self.parsed).records[row]
+        if self.is_export:
+            return dict(json.loads(record["others"]))
+        return self.columns.others_in(record) if isinstance(record, dict) else {}
 
 
 def _with_merged_rows_rejected(parsed: ParsedPart) -> ParsedPart:

@@ -152,9 +152,11 @@ def open_files(
 ) -> Source:
     """`stack` gets what must be cleared away once the source has been read."""
     files, inputs = list(files), []
+    # The columns of these two may be among those that --map makes.
+    opening = replace(options, where=None, split_by=None) if options.map else options
     for index, file in enumerate(files):
         with errors_naming(file.name):
-            files[index], opened = _open(file, finder, options)
+            files[index], opened = _open(file, finder, opening)
             opened.side.check_inner_keys(opened.parts)
         inputs.append(opened)
     splits = [

@@ -70,6 +70,8 @@ class ParsedPart:
     filtered: dict[int, Reason] = field(default_factory=dict)
     thinned: list[int] = field(default_factory=list)
     held_out: list[int] = field(default_factory=list)
+    # After --map: each record laid over the one that it was made from. Filters read these.
+    beside: "ParsedPart | None" = None
     # See `Rows.joined`.
     joined: dict[int, dict[str, list[str]]] = field(default_factory=dict)
     # Of a bundle: each file's name, and how many of the records are its own.

@@ -52,12 +52,14 @@ class SideColumns:
     checked_keys: frozenset[str] = frozenset()
     # In a table, the columns that bear on training and have no place. They may be filled late.
     unread: tuple[str, ...] = ()
+    # All the input's columns, if a function of the user's is to see them.
+    others: tuple[str, ...] = ()
 
     @classmethod
     def of_table(
         cls, names: Sequence[str], columns: Columns, options: ReadOptions
     ) -> "SideColumns":
-        unread = tuple(unread_columns(names, columns, options))
+        unread = () if options.map else tuple(unread_columns(names, columns, options))
         return replace(cls.among(names, options), unread=unread)
 
     @classmethod
@@ -73,7 +75,8 @@ class SideColumns:
                 condition.failures(lambda _: Strings.of([""]), 1)
         if options.split_by:
             group = _find(tuple(options.split_by.split(".")), names, "Check --split-by.")
-        return cls(condition, paths, group).with_marks(names, options)
+        others = tuple(filter(str.strip, names)) if options.functions else ()
+        return cls(condition, paths, group, others=others).with_marks(names, options)
 
     def with_marks(self, names: Iterable[str], options: ReadOptions) -> "SideColumns":
         # A filter on metadata.lang says nothing about metadata.private.
@@ -125,7 +128,7 @@ class SideColumns:
         """These columns and the side columns."""
         own = (path[0] for path in (*self.paths.values(), self.group) if path)
         # The CSV reader is quickest where the last column is filled, so `unread` goes first.
-        return list(dict.fromkeys([*self.unread, *names, *own, *self.marks.names]))
+        return list(dict.fromkeys([*self.others, *self.unread, *names, *own, *self.marks.names]))
 
     def check_late_keys(self, parsed: ParsedPart, keys: list[str], options: ReadOptions) -> None:
         """Refuse a key such as "documents" that the first records lack, as in joined files."""
@@ -140,6 +143,8 @@ class SideColumns:
 
     def cells(self, parsed: ParsedPart, path: CellPath) -> Strings:
         """A column that --where reads, by its path in the expression."""
+        if path not in self.paths:  # --map has left no record of this part
+            return Strings.of([""] * len(parsed.records))
         return _cells(parsed, self.paths[path])
 
     def marked(self, parsed: ParsedPart, wanted: str | None, holds_out: bool) -> Marked:
@@ -171,6 +176,7 @@ def _find(path: CellPath, names: Sequence[str], hint: str) -> CellPath:
 
 def _cells(parsed: ParsedPart, path: CellPath) -> Strings:
     """Each record's cell as stripped text, which is empty where it has none."""
+    parsed = parsed.beside or parsed
     table = parsed.table() if parsed.table and len(path) == 1 else None
     if table and path[0] in table.column_names and table[path[0]].type in _CASTABLE:
         column = table[path[0]].combine_chunks().cast(pa.large_string())
@@ -180,6 +186,7 @@ def _cells(parsed: ParsedPart, path: CellPath) -> Strings:
 
 def _may_hold_a_mark(parsed: ParsedPart, name: str) -> bool:
     """Spelling every "metadata" object as text doubles the time to read, and few have a mark."""
+    parsed = parsed.beside or parsed
     for record in parsed.quick_records or parsed.records:
         if record is None:  # the quick parser failed here
             return True

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any, TypedDict
 
@@ -132,4 +133,6 @@ def checksum(path: Path) -> Checksum:
 
 
 def fingerprint(value: Any) -> str:
-    return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
+    """Of JSON, in which a user's function counts by its own fingerprint."""
+    spelled = json.dumps(value, sort_keys=True, default=attrgetter("fingerprint"))
+    return xxhash.xxh3_64_hexdigest(spelled.encode())

@@ -8,9 +8,8 @@ from typing import Any, get_args, get_origin
 from dataprep.core.codes import SPLITS
 from dataprep.core.tokenizer_facts import TokenizerFacts
 from dataprep.errors import DataprepError
-from dataprep.options.declarations import BatchOptions, ContentOptions, ReadOptions
+from dataprep.options.declarations import DECLARED, BatchOptions, ContentOptions, ReadOptions
 from dataprep.options.option import Options
-from dataprep.options.values import NOT_STORED
 from dataprep.store import migration
 from dataprep.store.files import Checksum, write_json
 from dataprep.support.wording import first_line
@@ -172,21 +171,17 @@ class Manifest:
             raise _damaged(folder, "it has no max_len")
         return manifest
 
-    def without_filters(self) -> "Manifest":
-        """As it may be shared: a filter may name the customer whom it takes out."""
-
-        def hidden(reading: ReadOptions) -> ReadOptions:
-            where = reading.where and NOT_STORED
-            return ReadOptions.from_stored({**vars(reading), "where": where})
-
+    def to_share(self) -> "Manifest":
+        """Without any filter, which may name the customer whom it takes out, or function."""
         added = dict(self.added_by_flags)
-        if "where" in added:
-            added["where"] = [NOT_STORED]
-        sources = [replace(source, reading=hidden(source.reading)) for source in self.sources]
-        return replace(self, reading=hidden(self.reading), sources=sources, added_by_flags=added)
+        for name in added:
+            if placeholder := DECLARED[name].stored_as:
+                added[name] = [placeholder]
+        sources = [replace(source, reading=source.reading.to_share()) for source in self.sources]
+        return replace(self, reading=self.reading.to_share(), sources=sources, added_by_flags=added)
 
     def write(self, folder: Path) -> None:
-        stored = asdict(self.without_filters()) | {"batching": self.batching.non_defaults()}
+        stored = asdict(self.to_share()) | {"batching": self.batching.non_defaults()}
         del stored["tokenizer"]["templates"]  # the tokenizer's own folder has them
         write_json(folder / NAME, stored)
 

@@ -89,6 +89,11 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name, name=name)
 
 
+def show_pandas() -> None:
+    """For a user's own function, which may need it."""
+    sys.meta_path[:] = [one for one in sys.meta_path if not isinstance(one, _WithoutPandas)]
+
+
 def start_worker_hiding(parent: int, *modules: str) -> None:
     """Set up a process that may download from the Hub, with these modules hidden from it."""
     from tqdm import tqdm

@@ -1,6 +1,5 @@
 """Duplicate removal, and what any step may rely on."""
 
-from dataprep.core.reasons import Reason
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 
 import dataprep
 from dataprep.core.codes import Note
+from dataprep.core.reasons import Reason
 from dataprep.pipeline import steps
 from tests.helpers import dialog, random_pairs, stored, write_csv
 

@@ -1,35 +1,40 @@
 """All steps together, on the help-desk sample."""
 
+import json
 import os
 import pickle
-from pathlib import Path
-import numpy as np
-import pyarrow.parquet as pq
-from dataprep import DataprepError
-from dataprep.core.codes import Note
-from dataprep.curation.row.clean import Clean
-from dataprep.curation.row.redact import Redact
-from dataprep.pipeline.emit import Emit
-from dataprep.pipeline.stage import read_staged
-from dataprep.sources import parts
-from dataprep.sources.chunks import Chunk
-from dataprep.sources.dialogs import message_table
-from dataprep.tokenization.encoder import Encoder
-from tests.helpers import folder_bytes
-import json
 import re
 import shlex
 import shutil
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 import dataprep
-from dataprep.curation.rewriting import personal
+from dataprep import DataprepError
+from dataprep.core.codes import Note
+from dataprep.curation.row.clean import Clean
+from dataprep.curation.row.redact import Redact
 from dataprep.pipeline import decide, run, workers
-from tests.helpers import ROOT, SAMPLES, converted, dialog, random_pairs, stored, write_csv
+from dataprep.pipeline.emit import Emit
+from dataprep.pipeline.stage import read_staged
+from dataprep.sources import parts
+from dataprep.sources.chunks import Chunk
+from dataprep.sources.dialogs import message_table
+from dataprep.tokenization.encoder import Encoder
+from tests.helpers import (
+    ROOT,
+    SAMPLES,
+    converted,
+    dialog,
+    folder_bytes,
+    random_pairs,
+    stored,
+    write_csv,
+)
 
 LAYOUT = {
     "dialog_column": "ticket",
@@ -152,7 +157,7 @@ def test_each_row_of_the_mix_is_read_cleaned_and_tokenized_once(chunk_bytes, bui
         def counting(self, *arguments):
             result = real(self, *arguments)
             rows, chosen = rows_of(result, *arguments)
-            counts.update((rows.place(row) for row in np.flatnonzero(chosen).tolist()))
+            counts.update(rows.place(row) for row in np.flatnonzero(chosen).tolist())
             return result
 
         monkeypatch.setattr(owner, name, counting)
@@ -200,7 +205,7 @@ def test_what_is_staged_is_redacted_and_gone_in_the_end(build, small_chunks, mon
 
 def test_a_staged_file_runs_no_code():
     Path("staged").write_bytes(pickle.dumps(os.getcwd))
-    with pytest.raises(DataprepError, match="names .*getcwd"):
+    with pytest.raises(DataprepError, match=r"names .*getcwd"):
         read_staged(Path("staged"))
 
 

@@ -41,9 +41,7 @@ def replace_by_a_twin(path):
         (dataprep.audit, True, grow),
     ],
 )
-def test_a_change_after_opening(
-    command, dedupe, change, tokenizers, small_chunks, monkeypatch
-):
+def test_a_change_after_opening(command, dedupe, change, tokenizers, small_chunks, monkeypatch):
     path, real = write_csv(Path("data.csv"), random_pairs(100)), Corpus.chunks
 
     def chunks(corpus):

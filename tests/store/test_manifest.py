@@ -23,8 +23,6 @@ def edited(edit):
     return folder
 
 
-
-
 def test_only_the_batching_options_that_were_given_are_stored(build):
     path = build([("a", "b")], max_tokens=4096).path / "manifest.json"
     assert json.loads(path.read_text())["batching"] == {"max_tokens": 4096}

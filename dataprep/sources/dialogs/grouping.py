@@ -46,7 +46,9 @@ def group_into_dialogs(
             columns=Columns(messages="messages"),
             parts=parts,
             keys_vary=False,
-            side=SideColumns(group=opened.side.group and ("group",), marks=opened.side.marks),
+            side=SideColumns(
+                group=("group",) if options.split_by else None, marks=opened.side.marks
+            ),
         )
         for opened, parts in zip(inputs, readers, strict=True)
     ]

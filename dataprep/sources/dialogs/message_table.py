@@ -1,5 +1,6 @@
 """Read an export's records as an Arrow table of messages, a column at a time."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -23,6 +24,7 @@ from dataprep.sources.mapping.messages import MessageReader
 from dataprep.sources.mapping.records import NOT_AN_OBJECT
 from dataprep.sources.mapping.weights import WHOLE_WEIGHTS, is_partial_weight
 from dataprep.sources.parts import MERGED_ROWS, ParsedPart
+from dataprep.sources.user_map import mapped
 from dataprep.sql.condition import explained
 from dataprep.support.wording import preview
 
@@ -49,6 +51,7 @@ def message_tables(
     role, text, is_trained  The message. A faulty one has its record's start as its text.
     fault, left_out         Null, or as JSON the `Reason` why it can't be read, or isn't wanted.
     group, is_held_out      Its cell for --split-by, and whether it is marked for validation.
+    others                  With --filter, the record's other columns as JSON.
     kind, day_first, …      See `order_keys`.
     """
     rows = orphans = 0
@@ -56,6 +59,13 @@ def message_tables(
         with errors_naming(opened.name):
             for part in opened.parts():
                 parsed = part.parse()
+                if options.map:
+                    parsed, found, side = mapped(
+                        parsed, opened.name, opened.unit, opened.side, options
+                    )
+                    opened.side = side
+                    if found.dialog and not opened.columns.dialog:
+                        opened.columns = found
                 if count := len(parsed.records):
                     columns = _columns(parsed, opened, options, splits)
                     is_faulty = np.asarray(columns["fault"].is_valid())
@@ -125,7 +135,11 @@ def _columns(
     roles = [cells.reader.roles.get(speaker.strip().casefold(), speaker) for speaker in speakers]
     is_skipped = np.array([role == SKIP for role in roles])[speaker_of]
 
-    side = opened.side.with_marks(cells.names, options) if opened.keys_vary else opened.side
+    side = (
+        opened.side.with_marks(cells.names, options)
+        if opened.keys_vary and not options.map
+        else opened.side
+    )
     side.check_late_cells(parsed, names, options)
     marked = side.marked(parsed, splits.wanted, splits.holds_out)
     left_out = dict.fromkeys(np.flatnonzero(is_skipped).tolist(), SKIPPED)
@@ -133,6 +147,7 @@ def _columns(
     if side.condition:
         with explained():
             left_out |= side.condition.failures(partial(side.cells, parsed), count)
+    left_out |= parsed.filtered
     left_out = {index: reason for index, reason in left_out.items() if index not in unparsed}
 
     for index in np.flatnonzero(dialogs == NO_DIALOG).tolist():
@@ -148,6 +163,11 @@ def _columns(
     faults = {index: fault for index, fault in cells.faults.items() if index not in left_out}
     other_texts = dict.fromkeys(left_out, "")
     other_texts |= {index: _start_of(parsed.records[index]) for index in faults}
+    others = {}
+    if options.filter:
+        for index, record in enumerate((parsed.beside or parsed).records):
+            if isinstance(record, dict):
+                others[index] = json.dumps(names.others_in(record), default=str)
     return {
         "line": np.array(parsed.lines, np.int64),
         "last_line": np.array(parsed.last_lines, np.int64),
@@ -158,6 +178,7 @@ def _columns(
         "fault": _as_column(faults, count),
         "left_out": _as_column(left_out, count),
         "group": (side.groups(parsed) or cells.texts(None)).array,
+        "others": sparse(others, count),
         "is_held_out": marked.in_validation,
         **order_keys(order),
     }

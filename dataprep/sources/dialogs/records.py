@@ -36,6 +36,7 @@ class _Row(NamedTuple):
     fault: str | None
     left_out: str | None
     group: str
+    others: str | None
     is_held_out: bool
 
 
@@ -66,9 +67,8 @@ class DialogPart:
             messages, joined = _messages(kept)
             if joined:
                 parsed.joined[index] = joined
-            placed.append(
-                (*_lines(rows), _rejection(kept) or {"messages": messages, "group": group})
-            )
+            record = {"messages": messages, "group": group, "others": (kept or rows)[0].others}
+            placed.append((*_lines(rows), _rejection(kept) or record))
         parsed.lines, parsed.last_lines, parsed.records = zip(*placed, strict=True)
         return parsed
 

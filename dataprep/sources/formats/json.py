@@ -112,6 +112,8 @@ def _sample(parts: Callable[[], Iterator[Part]]) -> list[Any]:
 def _columns(
     parts: Callable[[], Iterator[Part]], sample: Sequence[Any], options: ReadOptions
 ) -> tuple[Columns, list[str]]:
+    if options.map:
+        return Columns(), []
     records = [record for record in sample if isinstance(record, dict)]
     if not records:
         return Columns(messages="messages"), []  # so that each row is rejected with its reason

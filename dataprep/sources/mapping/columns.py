@@ -29,6 +29,7 @@ from dataprep.sources.mapping.names import (
     WEAK_PAIRS,
     WEIGHTS,
 )
+from dataprep.support.aliases import Json
 from dataprep.support.wording import printable, quoted, shell_word
 
 
@@ -89,11 +90,17 @@ class Columns:
         kept = ("prompt", "answer", "messages", "text", "dialog", "role", "order", "instances")
         return Columns(**{purpose: getattr(self, purpose) for purpose in kept})
 
+    def others_in(self, record: Json) -> Json:
+        """A record without the cells that became its messages, which --clean and --redact miss."""
+        texts = (self.prompt, self.input, self.context, self.answer, self.messages, self.text)
+        more = (self.system, self.instructions, self.history, self.reasoning, self.instances)
+        return {name: cell for name, cell in record.items() if name not in (*texts, *more)}
+
     def describe(self) -> str:
         unsaid = dict.fromkeys(("dates", "weight", "label", "kto_label", "media", "chosen"))
         read = vars(replace(self, **unsaid)).items()
         named = ((purpose.replace("_", " "), name) for purpose, name in read if name is not None)
-        return ", ".join(f"{purpose} {quoted([name])}" for purpose, name in named)
+        return ", ".join(f"{purpose} {quoted([name])}" for purpose, name in named) or "by --map"
 
 
 @lru_cache(maxsize=2**14)

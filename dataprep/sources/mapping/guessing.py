@@ -49,6 +49,8 @@ def guess_columns(
     names: Sequence[str], sample: Sample, options: ReadOptions
 ) -> tuple[Columns, list[str]]:
     """Columns by name, or else by what the sample holds, with a warning where that is a guess."""
+    if options.map:  # the columns are those of the records that it returns
+        return Columns(), []
     check_optional_columns(names, options)
     try:
         columns = find_columns(names, options)
