@@ -12,12 +12,12 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
-from dataprep.core.remedies import remedy
 from typer import core as typer_core
 
 import dataprep
 from dataprep import DataprepError
 from dataprep.cli.main import main
+from dataprep.core.reasons import Reason
 from dataprep.store import files
 from dataprep.support import processes
 from dataprep.support.wording import shell_word
@@ -201,6 +201,7 @@ def test_commands_are_quoted_for_cmd(cli, on_windows):
     run = cli("audit", "my data.csv", "--tokenizer", "bytes", "--system", "a|b")
     assert 'dataprep build "my data.csv" ' in run.out
     assert '--system "a|b"' in run.out
-    assert remedy('unknown role "the bot"').startswith('Add --role "the bot"=assistant')
+    reason = Reason("", "", "Add", ("--ignore-column", "my notes"))
+    assert reason.advice == 'Add --ignore-column "my notes".'
     words = [r"C:\data\a.csv", "C:\\my data\\", '27" wide', ""]
     assert list(map(shell_word, words)) == [words[0], r'"C:\my data\\"', '"27"" wide"', '""']

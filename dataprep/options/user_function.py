@@ -110,7 +110,7 @@ class UserFunction:
         return uuid.uuid4().hex
 
     def __getstate__(self) -> dict[str, Any]:
-        sent = self._function
+        sent: Any = self._function
         if not isinstance(sent, _Sent):  # Dask's scheduler pickles what it has unpickled
             sent = _Sent(self._token, self._loader)
         return {"flag": self.flag, "label": self.label, "_function": sent}

@@ -65,6 +65,8 @@ def upgraded_manifest(stored: Json) -> Json:
         **stored,
         "inputs": [{"source": None, "is_validation": False, **one} for one in stored["inputs"]],
     }
+    if "pack" in manifest["batching"]:  # any value that Python takes for true turned packing on
+        manifest["batching"] = manifest["batching"] | {"pack": bool(manifest["batching"]["pack"])}
     rows, sentences = manifest["rows"], manifest.get("commonest_reasons", {})
     reasons = {outcome: Reason("", text, _remedy(text)) for outcome, text in sentences.items()}
     alarms = alarm("rejected", rows["rejected"], rows["read"], reasons.get("rejected"))

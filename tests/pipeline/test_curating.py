@@ -175,7 +175,8 @@ def test_each_row_of_the_mix_is_read_cleaned_and_tokenized_once(chunk_bytes, bui
 
     ledger = pq.read_table(data.path / "ledger").to_pylist()
     places = {f"{row['file']}, line {row['line']}": row for row in ledger}
-    assert met[Chunk] == dict.fromkeys(places, 1)
+    test_set = [f"{SAMPLES / 'helpdesk_test.txt'}, line {line}" for line in (1, 2, 3)]
+    assert met[Chunk] == dict.fromkeys([*places, *test_set], 1)
     assert len(messages) == len(set(messages)) > 50
     read = [place for place, row in places.items() if row["outcome"] != "rejected"]
     for step in (Clean, Redact):

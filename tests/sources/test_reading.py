@@ -262,7 +262,7 @@ def test_a_row_over_the_limit_is_set_aside(template, size, small_chunks):
     name = file(template % ("x" * size))
     texts, [(line, reason)] = read_texts(name, max_row_mib=0.001)
     assert (texts, line) == ([("hi", "ho"), ("yo", "ya")], 3)
-    assert "--max-row-mib" in reason
+    assert reason.startswith("larger than")
     assert len(read_texts(name)[0]) == 3
 
 

@@ -84,8 +84,8 @@ def test_a_process_hashes_each_shard_once(build, table, monkeypatch):
 
 def test_a_newer_format_is_refused(build):
     path = build([("a", "b")]).path / "manifest.json"
-    path.write_text(json.dumps({**json.loads(path.read_text()), "format": 2}))
-    with pytest.raises(DataprepError, match=r"format is 2.*Upgrade"):
+    path.write_text(json.dumps({**json.loads(path.read_text()), "format": 3}))
+    with pytest.raises(DataprepError, match=r"format is 3.*Upgrade"):
         dataprep.load(path.parent)
 
 

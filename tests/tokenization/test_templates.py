@@ -206,7 +206,7 @@ def test_template(path, tmp_path):
     conversations = [*map(Conversation, DIALOGS), *RICH]
     encoder = CausalEncoder(spec)
     found, _ = encode(encoder, conversations)
-    assert encode(encoder, conversations[:5])[1].slow_rows.keys() <= {slow_lane.REFUSED}
+    assert set(encode(encoder, conversations[:5])[1].slow_rows.values()) <= {slow_lane.REFUSED}
     for row, conversation in enumerate(conversations):
         conversation = with_thinking_key(conversation)
         if rendered(tokenizer, *conversation[:2]) is None:

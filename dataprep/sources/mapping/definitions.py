@@ -130,7 +130,7 @@ def _converted(keyword: str, value: Any) -> Any:
 
 
 def tool_definitions(value: Any) -> list[Json] | None:
-    given = as_json(parse_nested(value, "tools (see --tools-column)")) or []
+    given = as_json(parse_nested(value, "tools")) or []
     if isinstance(given, dict):
         given = [] if given.keys() & _GEMINI_CONFIG else given.get("tools", given)
     tools = [parse_nested(tool, "tools") for tool in as_list(given)]
