@@ -221,7 +221,7 @@ def _workload(planner: Planner, options: BatchOptions, is_filled: bool) -> Workl
     def cuts_steps_at(budget: int) -> bool:
         if not options.rows_per_step:
             return has_any_steps
-        return planner.plan(replace(options, max_tokens=budget)).cuts_steps
+        return planner.plan(replace(options, max_tokens=budget)).train.cuts_steps
 
     budget = planner.plan(options).budget
     rows = [

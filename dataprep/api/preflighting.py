@@ -87,7 +87,7 @@ def _of_folder(
 ) -> Trial:
     plan = planner.plan(options)
     batches = Feed(planner.folder, plan, "train", model).worst_batches()
-    accumulates = plan.cuts_steps
+    accumulates = plan.train.cuts_steps
     if trainer is None and not options.rows_per_step and batching.get("rows_per_step") != FILL:
         steps = Feed(planner.folder, plan, "train", model, schedule=plan.widest_steps())
         batches = list(dict(batches + steps.worst_batches()).items())

@@ -1,9 +1,10 @@
-"""What a schedule gives for one pass over the rows."""
+"""What both kinds of schedule give: the batches of one split, epoch by epoch."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 from dataprep.core.ragged import Ints
+from dataprep.planning.shapes import Shapes
 
 
 class PlannedBatch(NamedTuple):
@@ -35,6 +36,41 @@ class Epoch(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int) -> PlannedBatch: ...
+
+
+class Schedule(Protocol):
+    """A `FilledSchedule` fills each batch to the budget from the whole split. A `StepSchedule`
+    draws each optimizer step's rows at random, and then cuts the step into batches."""
+
+    has_random_steps: bool
+    examples: int
+    world_size: int
+    # No batch of any epoch costs more than the worst of these.
+    shapes: Shapes
+    # An epoch's optimizer steps, without accumulation.
+    steps: int
+    # The rows that an epoch trains twice.
+    repeated: int
+    # No evaluation batch may have more tokens, unless one row does.
+    evaluation_cap: int
+    # Whether the budget may cut an optimizer step into several batches on a rank.
+    cuts_steps: bool
+
+    @property
+    def padding_fraction(self) -> float: ...
+
+    def __len__(self) -> int:
+        """The batches of the first epoch, over all ranks."""
+
+    def epoch(
+        self, seed: int, epoch: int, accumulation: int = 1, worst_first: bool = True
+    ) -> Epoch: ...
+
+    def fixed_accumulation(self, seed: int, epochs: int, least: int, worst_first: bool) -> int:
+        """The fewest batches on a rank, from `least` up, that hold every step of these epochs."""
+
+    def batch_of(self, shape_index: int, seed: int) -> PlannedBatch:
+        """A batch that has one of the `shapes`."""
 
 
 def batches_of(epoch: Epoch, rank: int = 0, world_size: int = 1) -> Iterator[PlannedBatch]:

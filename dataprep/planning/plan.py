@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from dataprep.core.ragged import Ints
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options.declarations import BatchOptions
-from dataprep.planning.schedule import Schedule
+from dataprep.planning.epoch import Schedule
+from dataprep.planning.schedule import FilledSchedule
 from dataprep.planning.shapes import BatchShape, Budget, Shapes, batch_cost, ceil_div
 from dataprep.planning.steps import StepSchedule
 from dataprep.support.aliases import Json
@@ -53,11 +52,15 @@ class BatchPlan:
     ) -> None:
         self.options, self.budget = options, budget
         self._lengths = splits["train"]
-        filled = Schedule(*self._lengths, budget, world_size=options.world_size, pack=options.pack)
+        filled = FilledSchedule(
+            *self._lengths, budget, world_size=options.world_size, pack=options.pack
+        )
         # A report can't know Trainer's batch size, and gives the worst of the filled batches. So
         # random steps of any size stay within that batch.
         self._step_budget = replace(budget, max_tokens=filled.shapes.worst.tokens)
-        self.train = self._random_steps(options.rows_per_step) if options.rows_per_step else filled
+        self.train: Schedule = filled
+        if options.rows_per_step:
+            self.train = self._random_steps(options.rows_per_step)
         self.schedules = {
             split: self.train if split == "train" else self.evaluation_schedule(lengths, budget)
             for split, lengths in splits.items()
@@ -84,28 +87,20 @@ class BatchPlan:
             pack=options.pack,
         )
 
-    @property
-    def cuts_steps(self) -> bool:
-        """Whether the budget may cut a random step into several batches on a rank."""
-        return isinstance(self.train, StepSchedule) and self.train.cuts_steps
-
     def widest_steps(self) -> StepSchedule:
         """A schedule whose shapes cover those of any `rows_per_step`, under this budget."""
         return self._random_steps(self.train.examples)
 
-    def evaluation_schedule(self, lengths: Lengths, budget: Budget) -> Schedule:
-        if isinstance(self.train, StepSchedule):
-            # Training may leave part of the budget unused, and its worst batch should stay so.
-            targets = np.zeros_like(lengths[0]) if lengths[1] is None else lengths[1]
-            costliest_row = int(budget.row_costs(lengths[0], targets).max())
-            cap = max(self.train.bound.worst.tokens, costliest_row)
-            budget = replace(budget, max_tokens=min(cap, budget.max_tokens))
-        return Schedule(*lengths, budget, world_size=self.options.world_size, for_evaluation=True)
+    def evaluation_schedule(self, lengths: Lengths, budget: Budget) -> FilledSchedule:
+        cap = max(self.train.evaluation_cap, budget.costliest_row(*lengths))
+        budget = replace(budget, max_tokens=min(cap, budget.max_tokens))
+        return FilledSchedule(
+            *lengths, budget, world_size=self.options.world_size, for_evaluation=True
+        )
 
     def to_dict(self) -> Json:
         train, options = self.train, self.options
         fixed_rows = self.fixed_batch_bound.rows * options.world_size
-        is_by_step = isinstance(train, StepSchedule)
         return {
             "max_tokens": self.budget.max_tokens,
             "batches": len(train),
@@ -117,7 +112,7 @@ class BatchPlan:
             "pack": bool(options.pack),
             "steps_per_epoch": train.steps,
             "rows_per_step": options.rows_per_step or train.examples / train.steps,
-            "random_steps": is_by_step,
+            "random_steps": train.has_random_steps,
             "fixed_batch_steps": ceil_div(train.examples, fixed_rows),
             "repeated_rows": train.repeated,
         }

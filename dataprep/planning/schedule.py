@@ -54,8 +54,10 @@ class FixedShapeEpoch:
         return PlannedBatch(rows)
 
 
-class Schedule:
+class FilledSchedule:
     """Cuts a split into batches once, and gives each epoch's order. Evaluation isn't shuffled."""
+
+    has_random_steps = cuts_steps = False
 
     def __init__(
         self,
@@ -70,7 +72,7 @@ class Schedule:
         targets = np.zeros(len(lengths), np.int8) if target_lengths is None else target_lengths
         budget.check_rows_fit(lengths, targets)
         self.world_size, self.for_evaluation = world_size, for_evaluation
-        self.examples = len(lengths)
+        self.examples, self.evaluation_cap = len(lengths), budget.max_tokens
         self._lengths, self._budget = (lengths, target_lengths), budget
         real_tokens = int(lengths.sum(dtype=np.int64) + targets.sum(dtype=np.int64))
         self._packs: Ragged | None = None
@@ -90,6 +92,8 @@ class Schedule:
         if missing:
             cheapest = np.argsort(batch_cost(1, lengths, targets), kind="stable")[:missing]
         self._repeats = np.resize(cheapest, missing)
+        # A row comes twice where there are too few rows to give each rank a last batch.
+        self.repeated = len(self._repeats)
         self._offsets = np.r_[starts, len(lengths) + np.arange(missing + 1)]
         lengths, targets = (np.r_[side, side[self._repeats]] for side in (lengths, targets))
         self.shapes = Shapes.of_runs(self._offsets[:-1], lengths, targets)
@@ -106,22 +110,24 @@ class Schedule:
         self._packs = Ragged(places, packs.offsets)
         return np.add.reduceat(packs.values, packs.offsets[:-1])
 
-    def evaluating_under(self, max_tokens: int) -> "Schedule":
+    def evaluating_under(self, max_tokens: int) -> "FilledSchedule":
         """The same rows in the same order, under another budget. A budget that the costliest row
         passes is raised to that row."""
-        lengths, target_lengths = self._lengths
-        targets = np.zeros_like(lengths) if target_lengths is None else target_lengths
-        least = int(self._budget.row_costs(lengths, targets).max())
+        least = self._budget.costliest_row(*self._lengths)
         budget = replace(self._budget, max_tokens=max(max_tokens, least))
-        return Schedule(*self._lengths, budget, world_size=self.world_size, for_evaluation=True)
+        return FilledSchedule(
+            *self._lengths, budget, world_size=self.world_size, for_evaluation=True
+        )
 
     def __len__(self) -> int:
         return len(self.shapes)
 
-    @property
-    def repeated(self) -> int:
-        """Rows that come twice, because there were too few to give each rank a last batch."""
-        return len(self._repeats)
+    def fixed_accumulation(self, seed: int, epochs: int, least: int, worst_first: bool) -> int:
+        return least
+
+    def batch_of(self, shape_index: int, seed: int) -> PlannedBatch:
+        epoch = self.epoch(seed, 0, worst_first=False)
+        return epoch[int(np.argmax(epoch.order == shape_index))]
 
     def epoch(
         self, seed: int, epoch: int, accumulation: int = 1, worst_first: bool = True

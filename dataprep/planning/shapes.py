@@ -150,6 +150,10 @@ class Budget:
     def row_costs(self, lengths: Ints, targets: Ints) -> Ints:
         return np.asarray(batch_cost(1, *self.pad(lengths, targets.astype(np.int32))))
 
+    def costliest_row(self, lengths: Ints, targets: Ints | None) -> int:
+        targets = np.zeros_like(lengths) if targets is None else targets
+        return int(self.row_costs(lengths, targets).max())
+
     def check_rows_fit(self, lengths: Ints, targets: Ints) -> None:
         costs = self.row_costs(lengths, targets)
         if (needed := int(costs.max())) > self.max_tokens:

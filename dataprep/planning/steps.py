@@ -27,6 +27,7 @@ _MOST_EPOCHS_COUNTED = 100
 class StepSchedule:
     """Every batch is bounded by one shape: as many of the longest rows as the budget holds."""
 
+    has_random_steps = True
     repeated = 0  # a filler repeats a row too, but it isn't trained
 
     def __init__(
@@ -54,11 +55,9 @@ class StepSchedule:
         else:
             self.bound = step_cutting.Bound.around(lengths, targets, budget, max_rows)
         self.shapes = Shapes.of(self.bound.shapes)
-
-    @property
-    def cuts_steps(self) -> bool:
-        """Whether the budget may make a step several batches on a rank."""
-        return self._rows_per_rank > self.bound.worst.rows
+        # Training may leave part of the budget unused, and evaluation should then leave it too.
+        self.evaluation_cap = self.bound.worst.tokens
+        self.cuts_steps = self._rows_per_rank > self.bound.worst.rows
 
     def _worst_packed(self, max_rows: int) -> BatchShape:
         longest = np.partition(self.lengths, -self._rows_per_rank)[-self._rows_per_rank :]
@@ -77,7 +76,6 @@ class StepSchedule:
         return StepEpoch(self, order, accumulation, opening_steps)
 
     def fixed_accumulation(self, seed: int, epochs: int, least: int, worst_first: bool) -> int:
-        """The fewest batches on a rank, from `least` up, that hold every step of these epochs."""
         enough = ceil_div(self._rows_per_rank, self.bound.worst.rows)
         found = min(least, self._rows_per_rank)
         if epochs > _MOST_EPOCHS_COUNTED:
@@ -88,8 +86,8 @@ class StepSchedule:
                 found = max(found, int(np.diff(edges).max()) // self.world_size)
         return found
 
-    def batch_of(self, shape: BatchShape) -> PlannedBatch:
-        """A batch that has one of the bound's shapes."""
+    def batch_of(self, shape_index: int, seed: int) -> PlannedBatch:
+        shape = self.shapes[shape_index]
         if shape == self.bound.worst and not self.bound.others:
             return self._first_epoch[0]
         lengths, targets = self.budget.pad(self.lengths, self.targets)

@@ -9,7 +9,7 @@ from dataprep import DataprepError
 from dataprep.api.results import Plan
 from dataprep.options.declarations import BatchOptions
 from dataprep.planning.plan import BatchPlan, budget_for
-from dataprep.planning.schedule import Schedule
+from dataprep.planning.schedule import FilledSchedule
 from dataprep.planning.shapes import BatchShape, Budget
 
 MAX_LEN = 100
@@ -89,7 +89,9 @@ def test_the_plan_is_what_every_epoch_does(
     assert plan.padding_fraction == pytest.approx(1 - real / sum(s.tokens for s in shapes))
 
     # Evaluation gathers predictions, so each rank needs as many rows in each step.
-    evaluation = Schedule(lengths, targets, budget, world_size=world_size, for_evaluation=True)
+    evaluation = FilledSchedule(
+        lengths, targets, budget, world_size=world_size, for_evaluation=True
+    )
     epoch = evaluation.epoch(seed, 0)
     batches = [epoch[index].rows for index in range(len(epoch))]
     assert all(
@@ -136,7 +138,7 @@ def test_epochs_and_seeds_differ_in_order_and_in_company(pack):
 
 def test_every_rank_meets_heavy_and_long_batches_through_its_second_step():
     ranks, accumulation = 2, 3
-    schedule = Schedule(lognormal(3000), None, Budget(max_tokens=2048), world_size=ranks)
+    schedule = FilledSchedule(lognormal(3000), None, Budget(max_tokens=2048), world_size=ranks)
     shapes, order = schedule.shapes, schedule.epoch(0, 0, accumulation).order
     steps = order[: 2 * accumulation * ranks].reshape(2, accumulation, ranks)
     assert (shapes.tokens[steps].max(axis=1) == shapes.tokens.max()).all()
@@ -145,7 +147,7 @@ def test_every_rank_meets_heavy_and_long_batches_through_its_second_step():
 
 
 def test_any_few_steps_cover_short_and_long_rows():
-    schedule = Schedule(lognormal(9000), None, Budget(max_tokens=2048))
+    schedule = FilledSchedule(lognormal(9000), None, Budget(max_tokens=2048))
     lengths = schedule.shapes.lengths[schedule.epoch(0, 1).order]
     windows = np.lib.stride_tricks.sliding_window_view(lengths, 6)
     short, long = np.quantile(lengths, [1 / 3, 2 / 3])

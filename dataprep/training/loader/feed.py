@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from dataprep.core.codes import IGNORED_LABEL
-from dataprep.planning.epoch import Epoch, PlannedBatch
+from dataprep.planning.epoch import Epoch, PlannedBatch, Schedule
 from dataprep.planning.plan import BatchPlan
-from dataprep.planning.schedule import ORDER_VERSION, Schedule
+from dataprep.planning.schedule import ORDER_VERSION, FilledSchedule
 from dataprep.planning.shapes import BatchShape, Shapes
-from dataprep.planning.steps import StepSchedule
 from dataprep.store.files import fingerprint
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.shards import ShardReader
@@ -56,7 +55,7 @@ class Feed:
         model: Any,
         accumulation: int = 1,
         worst_first: bool = True,
-        schedule: Schedule | StepSchedule | None = None,
+        schedule: Schedule | None = None,
     ) -> None:
         self.folder = folder
         self.schedule = plan.schedules[split] if schedule is None else schedule
@@ -82,7 +81,7 @@ class Feed:
 
     def evaluating_under(self, max_tokens: int) -> "Feed":
         """For an evaluation's feed. A budget of 0 stands for that of the costliest row."""
-        assert isinstance(self.schedule, Schedule)
+        assert isinstance(self.schedule, FilledSchedule)
         other = copy(self)
         vars(other).update(schedule=self.schedule.evaluating_under(max_tokens), _latest=None)
         return other
@@ -96,12 +95,12 @@ class Feed:
 
     @property
     def has_random_steps(self) -> bool:
-        return isinstance(self.schedule, StepSchedule)
+        return self.schedule.has_random_steps
 
     @property
     def may_step_after_each_batch(self) -> bool:
         """False where a random step may be several batches, on one rank or over the ranks."""
-        if not isinstance(self.schedule, StepSchedule):
+        if not self.has_random_steps:
             return True
         is_whole = not self.schedule.cuts_steps and self.accumulation == 1
         return is_whole and self.schedule.world_size == 1
@@ -117,8 +116,8 @@ class Feed:
 
     def keeps_its_steps(self, accumulation: int, epochs: int) -> bool:
         """Whether a trainer that steps after every `accumulation` batches has the plan's steps."""
-        if accumulation != self.accumulation or not isinstance(self.schedule, StepSchedule):
-            return accumulation == self.accumulation
+        if accumulation != self.accumulation:
+            return False
         seed, worst_first = self.options.shuffle_seed, self.worst_first
         return accumulation == self.schedule.fixed_accumulation(
             seed, epochs, accumulation, worst_first
@@ -144,10 +143,5 @@ class Feed:
         chosen = dict.fromkeys(
             int(top(1)[0]) for view in views for top in (view.heaviest, view.longest)
         )
-        if isinstance(self.schedule, StepSchedule):
-            planned = [self.schedule.batch_of(shapes[batch]) for batch in chosen]
-        else:
-            epoch = self.schedule.epoch(self.options.shuffle_seed, 0, worst_first=False)
-            places = np.argsort(epoch.order)
-            planned = [epoch[places[batch]] for batch in chosen]
+        planned = [self.schedule.batch_of(index, self.options.shuffle_seed) for index in chosen]
         return [(shapes[n], self.maker[batch]) for n, batch in zip(chosen, planned, strict=True)]

@@ -11,7 +11,7 @@ from dataprep.options.checking import checked
 from dataprep.options.declarations import BatchOptions
 from dataprep.planning.epoch import batches_of
 from dataprep.planning.plan import budget_for
-from dataprep.planning.schedule import Schedule
+from dataprep.planning.schedule import FilledSchedule
 from dataprep.support.processes import launcher_rank
 
 
@@ -94,7 +94,7 @@ class TokenBudgetSampler:
         self._rank, world_size = resolve_rank(rank, world_size)
         limit = max_len or max_tokens
         budget = budget_for(options, limit, limit)
-        self._schedule = Schedule(lengths, targets, budget, world_size=world_size)
+        self._schedule = FilledSchedule(lengths, targets, budget, world_size=world_size)
         self._seed, self._worst_first, self._epoch = seed, worst_first, 0
         self.worst_batch = self._schedule.shapes.worst
 

@@ -10,9 +10,8 @@ import torch
 
 from dataprep.errors import DataprepError
 from dataprep.memory import losses
-from dataprep.planning.schedule import Schedule
+from dataprep.planning.epoch import Schedule
 from dataprep.planning.shapes import ceil_div
-from dataprep.planning.steps import StepSchedule
 from dataprep.support.aliases import Json
 from dataprep.training.parallelism import (
     instead_of_data_parallel,
@@ -150,11 +149,9 @@ def steps_of(args: Any, steps_per_epoch: int) -> int:
 
 
 def accumulation_for(
-    schedule: Schedule | StepSchedule, args: Any, seed: int, least: int, worst_first: bool
+    schedule: Schedule, args: Any, seed: int, least: int, worst_first: bool
 ) -> int:
     """Trainer gives every step as many batches, so it needs as many as the run's hardest step."""
-    if not isinstance(schedule, StepSchedule):
-        return least
     epochs = ceil_div(steps_of(args, schedule.steps), schedule.steps)
     return schedule.fixed_accumulation(seed, epochs, least, worst_first)
 

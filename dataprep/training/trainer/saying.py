@@ -4,7 +4,6 @@ import sys
 from typing import Any
 
 from dataprep.planning.shapes import Shapes, ceil_div
-from dataprep.planning.steps import StepSchedule
 from dataprep.support.processes import launcher_rank
 from dataprep.support.wording import counted, printable
 from dataprep.training.loader.feed import Feed
@@ -21,8 +20,9 @@ def describe_run(args: Any, train: Feed, *evaluated: Feed) -> str:
     """One sentence: the steps, their rows, and the worst batch."""
     asked_rows = arguments.rows_on_a_rank(args) * args.world_size
     schedule = train.schedule
-    if isinstance(schedule, StepSchedule):
-        per_epoch, rows = schedule.steps, counted(schedule.rows_per_step, "random row")
+    if rows_per_step := train.options.rows_per_step:
+        per_epoch = schedule.steps
+        rows = counted(min(rows_per_step, schedule.examples), "random row")
     else:
         per_epoch = ceil_div(schedule.steps, train.accumulation)
         rows = f"{schedule.examples / per_epoch:,.1f} rows on average"
