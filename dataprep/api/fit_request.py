@@ -21,7 +21,6 @@ from dataprep.options.declarations import FILL, BatchOptions, FitOptions
 from dataprep.options.option import split_keywords
 from dataprep.planning.shapes import ceil_div
 from dataprep.store.files import atomic_file
-from dataprep.store.folder import PreparedFolder
 from dataprep.support.aliases import Json, PathLike
 from dataprep.support.outputs import Output
 
@@ -62,11 +61,7 @@ def read_fit_request(
 ) -> FitRequest:
     given, batching = split_keywords(keywords, FitOptions, BatchOptions)
     _check_arguments(data, model, shape, batching, script_path, args, trainer)
-    planner = None
-    if data is not None:
-        planner = Planner(
-            PreparedFolder.open(data.path if isinstance(data, OpenedFolder) else data)
-        )
+    planner = None if data is None else Planner.open(data)
     world_size = batching.get("world_size")
     if trainer is not None:
         model, args = trainer.model, trainer.args

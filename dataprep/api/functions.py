@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from dataprep.api import operations
 from dataprep.api.fit_request import read_fit_request
+from dataprep.api.planner import Planner
 from dataprep.api.prepared import Prepared
 from dataprep.api.results import Fit, Report
 from dataprep.errors import DataprepError, DataprepWarning, UsageError
@@ -95,7 +96,7 @@ def audit(
 @checked
 def load(path: PathLike) -> Prepared:
     """Open a prepared folder. A shard's hash is checked before its rows are first used."""
-    return Prepared(operations.open_folder(path))
+    return Prepared(Planner.open(path))
 
 
 @checked
@@ -108,7 +109,7 @@ def report(
 ) -> Report:
     """The report of a prepared folder under any batching options and gates, with no tokenizing."""
     page = Output.page(html, overwrite) if html else None
-    return _with_page(operations.open_folder(path).report(options), page)
+    return _with_page(Planner.open(path).report(options), page)
 
 
 @checked
@@ -233,7 +234,7 @@ def preflight(
     require_torch()
     from dataprep.api import preflighting
 
-    planner = data.__wrapped__ if data else None
+    planner = Planner.open(data) if data else None
     result = preflighting.preflight(
         model, planner, args, trainer, optimizer, gradient_checkpointing, batching
     )

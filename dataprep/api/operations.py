@@ -41,10 +41,6 @@ class BuildResult(NamedTuple):
     page: Output | None
 
 
-def open_folder(path: PathLike) -> Planner:
-    return Planner(PreparedFolder.open(path))
-
-
 def build_folder(
     inputs: Any,
     options: Mapping[str, Any],

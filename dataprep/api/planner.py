@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dataprep.errors import DataprepError
+from dataprep.options.checking import OpenedFolder
 from dataprep.options.declarations import FILL, BatchOptions, GateOptions
 from dataprep.options.option import split_keywords
 from dataprep.planning.plan import BatchPlan, Lengths, budget_for, check_packable
@@ -13,7 +14,7 @@ from dataprep.planning.shapes import BatchShape, batch_cost
 from dataprep.store import ledger
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import Manifest
-from dataprep.support.aliases import Json
+from dataprep.support.aliases import Json, PathLike
 from dataprep.training.checks import compatibility
 from dataprep.training.loader.feed import Feed
 
@@ -30,6 +31,10 @@ class Planner:
         # The memory estimate of a build with --gpu, keyed by the batching options that it is for.
         self.estimates: dict[BatchOptions, Json] = {}
         self._latest_plan: BatchPlan | None = None
+
+    @classmethod
+    def open(cls, data: PathLike | OpenedFolder) -> "Planner":
+        return cls(PreparedFolder.open(data.path if isinstance(data, OpenedFolder) else data))
 
     @cached_property
     def lengths(self) -> dict[str, Lengths]:

@@ -13,7 +13,6 @@ from dataprep.api.results import Plan, Report
 from dataprep.errors import DataprepWarning, UsageError
 from dataprep.options.checking import LoadedModel, LoadedTokenizer, OpenedFolder, checked
 from dataprep.options.keywords import BatchKeywords, ReportKeywords, TrainerKeywords
-from dataprep.store.folder import PreparedFolder
 from dataprep.support.aliases import PathLike
 from dataprep.training.extras import require_torch
 from dataprep.training.loader.collator import Collator
@@ -53,8 +52,7 @@ class Prepared:
     """
 
     def __init__(self, planner: Planner) -> None:
-        # `dataprep.preflight` reads the planner through `__wrapped__`, which is not public.
-        self.__wrapped__ = self._planner = planner
+        self._planner = planner
         self._folder, self._manifest = planner.folder, planner.folder.manifest
         self.path = planner.folder.path
 
@@ -229,10 +227,7 @@ class Prepared:
         self._planner.check_model(seeded, model, tokenizer)
         if options.pack:
             leaks.check_packing(model, args)
-        other = None
-        if eval_data is not None:
-            path = eval_data.path if isinstance(eval_data, OpenedFolder) else eval_data
-            other = Planner(PreparedFolder.open(path))
+        other = None if eval_data is None else Planner.open(eval_data)
         run = Run(follows_args_seed, arguments.asked_accumulation(args), self._planner.answer_ends)
 
         def training_feed(budget: int | None) -> Feed:

@@ -141,10 +141,10 @@ def report(
     **options: Any,
 ) -> None:
     """Print the report again, under any batching flags, without tokenizing."""
-    from dataprep.api import operations
+    from dataprep.api.planner import Planner
 
     page = Output.page(html, overwrite) if html else None
-    figures = operations.open_folder(folder).report(given(options))
+    figures = Planner.open(folder).report(given(options))
     output.print_report(figures, as_json, page, details)
     output.exit_if_failed(figures)
 
@@ -171,7 +171,8 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show rows as the model sees them, with the trained tokens highlighted."""
-    from dataprep.api import functions, views
+    from dataprep.api import functions
+    from dataprep.reporting.views.terminal import make_console, print_rows
 
     outcomes = {"truncated": truncated, "dropped": dropped, "rejected": rejected}
     rows = functions.show(
@@ -188,7 +189,7 @@ def show(
     if as_json:
         output.print_json({"rows": rows})
     elif rows:
-        views.print_rows(views.make_console(), rows)
+        print_rows(make_console(), rows)
     else:
         output.say("There is no such row.")
 
@@ -219,7 +220,7 @@ def convert(
     rows = converted.rows
     for step in converted.steps[1:]:
         output.say(f"{step.name}: {step.set_aside:,} set aside, {step.changed:,} changed.")
-    dropped = f"{rows.dropped:,} dropped, " * bool(rows.dropped)
+    dropped = f"{rows.dropped:,} dropped, " if rows.dropped else ""
     output.say(f"{rows.read:,} read: {rows.kept:,} kept, {dropped}{rows.rejected:,} rejected.")
     if as_json:
         output.print_json({"rows": vars(rows)})
@@ -251,26 +252,29 @@ def fit(
     **options: Any,
 ) -> None:
     """Say whether the worst batch fits a GPU, and the largest budget that does."""
-    from dataprep.api import fit_request, views
+    from dataprep.api import fit_request
+    from dataprep.reporting.views.fit import NO_SCRIPT, print_reasons, print_verdict
+    from dataprep.reporting.views.progress import progress_bar
+    from dataprep.reporting.views.terminal import make_console
 
     request = fit_request.read_fit_request(folder, model, shape, given(options), script, overwrite)
-    console = views.make_console()
+    console = make_console()
     with ExitStack() as tracing:
-        with views.progress_bar(True) as update:
+        with progress_bar(True) as update:
             update("Tracing the model", 0, 0, 0)
             estimate = tracing.enter_context(request.estimate())
         if not as_json:
-            views.print_verdict(console, estimate.summary, estimate.verdict)
-        with views.progress_bar(True) as update:
+            print_verdict(console, estimate.summary, estimate.verdict)
+        with progress_bar(True) as update:
             update("Trying remedies", 0, 0, 0)
             answer = request.answer(estimate, everything=details or as_json)
     if as_json:
         output.print_json(answer)
     else:
-        views.print_reasons(console, answer, details)
+        print_reasons(console, answer, details)
     output.warn(answer["warnings"])
     if script and not answer["script"]:
-        output.say(views.NO_SCRIPT, "bold red")
+        output.say(NO_SCRIPT, "bold red")
         raise typer.Exit(output.EXIT_VERDICT)
     if not script and answer["verdict"] == "does not fit":
         raise typer.Exit(output.EXIT_VERDICT)

@@ -51,12 +51,12 @@ def print_json(value: Any) -> None:
 def print_report(
     report: "ReportFigures", as_json: bool, page: Output | None, details: bool
 ) -> None:
-    from dataprep.api import views
+    from dataprep.reporting.views.terminal import make_console
 
     if as_json:
         print_json(report.complete())
     else:
-        report.print(views.make_console(), details)
+        report.print(make_console(), details)
     # After the report, where they can't scroll away.
     warn(report.figures["warnings"])
     if page:

@@ -11,6 +11,7 @@ from accelerate import Accelerator
 
 import dataprep
 from dataprep import DataprepError
+from dataprep.store.manifest import Manifest
 from dataprep.training.checks.compatibility import check_tokenizer
 from tests import tiny
 from tests.helpers import random_pairs, stored
@@ -283,7 +284,7 @@ def test_rows_that_a_pretrained_model_probably_cannot_read_are_refused(prepared)
     with pytest.raises(DataprepError, match="Build again with --model some/model"):
         data.loader(model=model)
     data.loader(model=model, tokenizer=data.tokenizer())
-    by_default = replace(data.__wrapped__.folder.manifest.tokenizer, is_default=True)
+    by_default = replace(Manifest.read(data.path).tokenizer, is_default=True)
     model.resize_token_embeddings(1000)
     with pytest.raises(DataprepError, match=r"default tokenizer.*tokenizer="):
         check_tokenizer(by_default, model, None)
