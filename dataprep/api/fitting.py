@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dataprep.api.planner import Planner
+from dataprep.core.task import task_of_model
 from dataprep.errors import DataprepError, UsageError
 from dataprep.memory import cards
 from dataprep.memory.estimate import Estimate, Subject, parse_shape
@@ -180,7 +181,7 @@ def _ranks_flag(recipe: Recipe) -> Json:
 def _checker(batches: Batches, model: Model, recipe: Recipe) -> Iterator[FitChecker]:
     manifest = batches.planner.folder.manifest
     with open_predictor(model.config or model.name) as predictor:
-        is_same_task = is_seq2seq(predictor.config) == manifest.is_seq2seq
+        is_same_task = task_of_model(is_seq2seq(predictor.config)) == manifest.task
         if not is_same_task or manifest.highest_id >= predictor.config.get("vocab_size", np.inf):
             raise DataprepError(
                 f"{model.name} can't train on these {manifest.encoding.task} rows from the "

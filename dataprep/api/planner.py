@@ -41,7 +41,7 @@ class Planner:
         manifest = self.folder.manifest
         stored = ledger.stored_lengths(self.folder.ledger_parts, manifest.splits)
         return {
-            split: (inputs, labels if manifest.is_seq2seq else None)
+            split: (inputs, None if manifest.task.has_aligned_labels else labels)
             for split, (inputs, labels) in stored.items()
         }
 
@@ -62,7 +62,7 @@ class Planner:
         manifest, [given] = self.folder.manifest, split_keywords(keywords, BatchOptions)
         options = replace(manifest.batching, **given)
         if options.pack:
-            check_packable(manifest.tokenizer.model_type, manifest.is_seq2seq)
+            check_packable(manifest.tokenizer.model_type, manifest.task)
         return options
 
     def trainer_options(self, keywords: Mapping[str, Any], rows_on_a_rank: int) -> BatchOptions:

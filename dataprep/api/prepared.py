@@ -112,7 +112,7 @@ class Prepared:
             max_len=padder.max_len,
             max_target_len=padder.max_target_len,
             padding_side=padding_side,
-            task="seq2seq" if padder.is_seq2seq else "causal",
+            task=padder.task.name,
             decoder_start_id=padder.decoder_start_id,
         )
 

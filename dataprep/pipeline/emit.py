@@ -73,9 +73,7 @@ class Emit:
             checksum = ledger.write_part(self.folder / name, columns)
             files = {**written.result(), name: checksum}
 
-        # A causal row's labels are among its ids.
-        is_seq2seq = self.spec.options.task == "seq2seq"
-        sides = [encoded.input_ids, encoded.labels] if is_seq2seq else [encoded.input_ids]
+        sides = self.spec.task.sequences(encoded.input_ids, encoded.labels)
         receipt = Receipt(
             **tally_rows(rows, encoded.reasons, curated.changed),
             input_index=placed.input_index,

@@ -27,6 +27,7 @@ from dataprep.tokenization.encoder import EncodedRows, Encoder
 from dataprep.tokenization.seq2seq import Seq2SeqEncoder
 from dataprep.tokenization.spec import TokenizationSpec
 
+_ENCODERS: dict[str, Any] = {"causal": CausalEncoder, "seq2seq": Seq2SeqEncoder}
 _loaded = threading.local()
 # All that a staged file may name. A workspace may be a stranger's, and a pickle could run any code.
 _STAGED_NAMES = {
@@ -55,8 +56,7 @@ def encoder_for(spec: TokenizationSpec) -> Encoder:
     """Loading takes up to seconds, so each thread keeps its last encoder."""
     if getattr(_loaded, "encoder", None) is None or _loaded.encoder.spec != spec:
         forget_encoder()
-        kind = Seq2SeqEncoder if spec.options.task == "seq2seq" else CausalEncoder
-        _loaded.encoder = kind(spec)
+        _loaded.encoder = _ENCODERS[spec.task.name](spec)
     encoder: Encoder = _loaded.encoder
     return encoder
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from dataprep.core.ragged import Ints
+from dataprep.core.task import Task
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options.declarations import BatchOptions
 from dataprep.planning.epoch import Schedule
@@ -23,8 +24,8 @@ _LEAKING_MODELS = (
 Lengths = tuple[Ints, Ints | None]
 
 
-def check_packable(model_type: str | None, is_seq2seq: bool) -> None:
-    if is_seq2seq:
+def check_packable(model_type: str | None, task: Task) -> None:
+    if not task.has_aligned_labels:
         raise UsageError("--pack is for causal models: a seq2seq row holds one pair. Leave it out.")
     # minimax_m2 has full attention throughout, so that name must match whole.
     if model_type == "minimax" or (model_type or "").startswith(_LEAKING_MODELS):

@@ -1,5 +1,6 @@
 """Which length limit to set, and the command that sets it."""
 
+from dataprep.core.task import task_of_model
 from dataprep.options.declarations import BatchOptions, ContentOptions, ReadOptions
 from dataprep.options.option import declared, flag
 from dataprep.planning.shapes import batch_cost
@@ -41,7 +42,7 @@ def recommend(lengths: Distribution, positions: int | None) -> tuple[int, str]:
 def build_command(manifest: Manifest, batching: BatchOptions, limits: dict[str, int]) -> str:
     """The command that builds the same input with the same options, but for these limits."""
     chosen: Json = vars(manifest.reading) | vars(manifest.encoding) | vars(batching) | limits
-    if manifest.is_seq2seq == manifest.tokenizer.is_seq2seq:
+    if manifest.task == task_of_model(manifest.tokenizer.is_seq2seq):
         del chosen["task"]
     if batching.max_tokens:
         chosen["max_tokens"] = max(batching.max_tokens, batch_cost(1, *limits.values()))

@@ -189,10 +189,9 @@ def _tokenizer_findings(ledger: LedgerView, manifest: Manifest) -> Iterator[Find
     """Signs that the tokenizer doesn't know the data's language."""
     has_unknown = pl.col("unknown_tokens") > 0
     is_non_latin = IS_KEPT & (pl.col("answer_bytes") > 1.4 * pl.col("answer_chars"))
-    stored = pl.col("stored_lengths").list.sum()
-    if manifest.is_seq2seq:
-        stored += pl.col("stored_label_lengths").list.sum()
-
+    stored = manifest.task.tokens(
+        pl.col("stored_lengths").list.sum(), pl.col("stored_label_lengths").list.sum()
+    )
     by_row = {
         "unknown": pl.col("unknown_tokens"),
         "unknown_rows": has_unknown,

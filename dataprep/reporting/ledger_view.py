@@ -34,8 +34,7 @@ class LedgerView:
     def __init__(self, folder: PreparedFolder) -> None:
         manifest = folder.manifest
         self._inputs = manifest.inputs
-        length, answer = pl.col("length"), pl.col("answer_length")
-        self.total_length = length + answer if manifest.is_seq2seq else length
+        self.total_length: pl.Expr = manifest.task.tokens(pl.col("length"), pl.col("answer_length"))
         self._starts = [0, *accumulate(summary.rows for summary in manifest.inputs)]
         rows = pl.scan_parquet(folder.ledger_parts, glob=False, row_index_name="row")
         lacking = set(migration.LATER_COLUMNS) - set(rows.collect_schema())

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from dataprep.core.codes import IGNORED_LABEL, Note
 from dataprep.core.ragged import Ints
+from dataprep.core.task import Task
 from dataprep.errors import DataprepError, UsageError
 from dataprep.pipeline.rereading import originals
 from dataprep.reporting.ledger_view import IS_KEPT, LedgerView, collect, has_note
@@ -52,11 +53,11 @@ def select_rows(folder: PreparedFolder, selection: Selection) -> list[Json]:
     def example(split: str, index: int) -> Json:
         folder.check_hash(readers[split].path_of(index))
         ids, labels = readers[split].example(index)
-        pieces = _pieces(tokenizer, ids, labels, manifest.is_seq2seq)
+        pieces = _pieces(tokenizer, ids, labels, manifest.task)
         return {
             "split": split,
             "row": index,
-            "tokens": len(ids) + len(labels) * manifest.is_seq2seq,
+            "tokens": manifest.task.tokens(len(ids), len(labels)),
             "trained_tokens": int((labels != IGNORED_LABEL).sum()),
             "pieces": [{"text": text, "trained": trained} for text, trained in pieces],
         }
@@ -130,12 +131,12 @@ def _choose(
 
 
 def _pieces(
-    tokenizer: Tokenizer, ids: Ints, labels: Ints, is_seq2seq: bool
+    tokenizer: Tokenizer, ids: Ints, labels: Ints, task: Task
 ) -> Iterator[tuple[str, bool]]:
     def decode(tokens: Ints) -> str:
         return str(tokenizer.decode(tokens.tolist(), skip_special_tokens=False))
 
-    if is_seq2seq:
+    if not task.has_aligned_labels:
         yield from ((decode(ids) + "\n", False), (decode(labels), True))
         return
     trained = labels != IGNORED_LABEL

@@ -21,6 +21,7 @@ from dataprep.support.aliases import Json
 _SAMPLE_ROWS = 300
 _SHARES = (0.01, 0.1, 0.25, 0.5, 1)
 _LONGEST_ROWS = 10
+_LENGTHS_KEY = {"max_len": "lengths", "max_target_len": "target_lengths"}
 
 
 class Statistics:
@@ -44,19 +45,17 @@ class Statistics:
     def summary(self) -> Json:
         """The sections that every view shows."""
         manifest, parts = self._manifest, self._distributions
-        facts, is_seq2seq = manifest.tokenizer, manifest.is_seq2seq
-        limits = [limit for limit in self._limits if limit]
-        edges = log_edges(parts["total"].max, limits)
+        facts = manifest.tokenizer
+        limits = {option: getattr(manifest.encoding, option) for option in self._limited}
+        edges = log_edges(parts["total"].max, list(limits.values()))
         plan = self._make_plan(self._batching)
         return {
             "rows": asdict(manifest.rows),
             "examples": manifest.examples,
-            "lengths": parts["prompt" if is_seq2seq else "total"].summary(),
-            **({"target_lengths": parts["answer"].summary()} if is_seq2seq else {}),
+            **{_LENGTHS_KEY[option]: part.summary() for option, part in self._limited.items()},
             "plan": plan.to_dict(),
             "task": manifest.encoding.task,
-            "max_len": limits[0],
-            **({"max_target_len": limits[1]} if is_seq2seq else {}),
+            **limits,
             "tokenizer": {"name": facts.name, "is_default": facts.is_default},
             "engine": asdict(manifest.engine),
             "slow_lane": self._slow_lane(),
@@ -104,7 +103,7 @@ class Statistics:
         for name, pack in (("budget", False), ("packed", True)):
             if pack == self._batching.pack:
                 strategies.append({**summary["strategies"][-1], "name": name})
-            elif not self._manifest.is_seq2seq:
+            elif self._manifest.task.has_aligned_labels:
                 plan = self._make_plan(replace(self._batching, pack=pack))
                 strategies.append(_planned(name, plan))
         return {
@@ -120,10 +119,16 @@ class Statistics:
         parts = {"total": self._total, "prompt": self._total - answer, "answer": answer}
         return {name: Distribution.of(self._measured, length) for name, length in parts.items()}
 
+    @property
+    def _limited(self) -> dict[str, Distribution]:
+        """For each option that limits a length, the lengths that it limits."""
+        parts = self._manifest.task.limited_parts
+        return {option: self._distributions[part] for option, part in parts.items()}
+
     def _untruncated(self, rows: pl.LazyFrame) -> tuple[Ints, Ints]:
         """Lengths and target lengths before truncation. For causal rows the latter are 0."""
         lengths, answers = collect(rows.select("length", "answer_length"))
-        return lengths.to_numpy(), answers.to_numpy() * self._manifest.is_seq2seq
+        return lengths.to_numpy(), self._manifest.task.target_length(answers.to_numpy())
 
     def _baselines(self) -> list[Json]:
         """What the usual ways of batching would cost, without truncation and with it."""
@@ -176,11 +181,9 @@ class Statistics:
 
     def _candidates(self) -> list[Json]:
         """What each likely --max-len would cut. For seq2seq, it limits source and target alike."""
-        parts, is_seq2seq = self._distributions, self._manifest.is_seq2seq
-        sides = [parts["prompt"], parts["answer"]] if is_seq2seq else [parts["total"]]
-        either = sides[0]
-        if is_seq2seq:
-            either = Distribution.of(self._measured, pl.max_horizontal("length", "answer_length"))
+        sides = self._limited.values()
+        columns = self._manifest.task.sequences("length", "answer_length")
+        either = Distribution.of(self._measured, pl.max_horizontal(*columns))
         chosen = self._manifest.max_len, self._recommendation["max_len"]
         return [
             {
@@ -196,10 +199,7 @@ class Statistics:
 
     @cached_property
     def _recommendation(self) -> Json:
-        parts, facts = self._distributions, self._manifest.tokenizer
-        sides = {"max_len": parts["total"]}
-        if self._manifest.is_seq2seq:
-            sides = {"max_len": parts["prompt"], "max_target_len": parts["answer"]}
+        sides, facts = self._limited, self._manifest.tokenizer
         advised = {k: advice.recommend(side, facts.position_limit) for k, side in sides.items()}
         limits = {name: limit for name, (limit, _) in advised.items()}
         reasons = [reason for _, reason in advised.values()]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from dataprep.core.codes import SPLITS
+from dataprep.core.task import TASKS, Task
 from dataprep.core.tokenizer_facts import TokenizerFacts
 from dataprep.errors import DataprepError
 from dataprep.options.declarations import DECLARED, BatchOptions, ContentOptions, ReadOptions
@@ -167,8 +168,8 @@ class Manifest:
             manifest: Manifest = _from_json(cls, migration.upgraded_manifest(stored))
         except (KeyError, TypeError) as error:
             raise _damaged(folder, first_line(error)) from None
-        if manifest.encoding.max_len is None:
-            raise _damaged(folder, "it has no max_len")
+        if manifest.encoding.max_len is None or manifest.encoding.task not in TASKS:
+            raise _damaged(folder, "it has no max_len or no task")
         return manifest
 
     def to_share(self) -> "Manifest":
@@ -191,8 +192,8 @@ class Manifest:
         return self.encoding.max_len
 
     @property
-    def is_seq2seq(self) -> bool:
-        return self.encoding.task == "seq2seq"
+    def task(self) -> Task:
+        return TASKS[self.encoding.task]
 
     @property
     def examples(self) -> dict[str, int]:

@@ -226,9 +226,8 @@ class Encoder(ABC):
         labels = _splice(bulk.labels, done, examples, side=1)
         unknown = np.zeros(len(rows), np.int64)
         if (unk := self.spec.facts.unk_id) is not None:
-            is_seq2seq = self.spec.options.task == "seq2seq"
-            found = input_ids.occurrences(unk) + is_seq2seq * labels.occurrences(unk)
-            np.add.at(unknown, input_rows, found)
+            for sequence in self.spec.task.sequences(input_ids, labels):
+                np.add.at(unknown, input_rows, sequence.occurrences(unk))
         by_row = outcomes, notes, lengths, answer_lengths, unknown
         lost = np.zeros(len(rows), np.int64)
         lost[list(results)] = list(map(self._lost_tokens, results.values()))
@@ -240,9 +239,8 @@ class Encoder(ABC):
         if result.notes & Note.SPLIT:
             return result.cut_tokens
         [(ids, labels)] = result.examples
-        if self.spec.options.task == "seq2seq":
-            return result.length + result.answer_length - len(ids) - len(labels)
-        return result.length - len(ids)
+        tokens = self.spec.task.tokens
+        return int(tokens(result.length, result.answer_length) - tokens(len(ids), len(labels)))
 
 
 def _splice(base: Ragged, done: Mask, examples: dict[int, list[Example]], side: int) -> Ragged:

@@ -8,10 +8,12 @@ from typing import Any
 
 import xxhash
 
+from dataprep.core.task import CAUSAL, SEQ2SEQ, TASKS, task_of_model
 from dataprep.core.tokenizer_facts import TokenizerFacts, padding_id, vocabulary_fingerprint
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options.declarations import DEFAULT_MAX_LEN, ContentOptions
 from dataprep.support import hub
+from dataprep.support.aliases import Json
 from dataprep.support.hub import (
     is_seq2seq,
     position_limit,
@@ -228,20 +230,16 @@ def _wraps(tokenizer: Any) -> list[list[list[int]]]:
 
 def with_model_defaults(options: ContentOptions, facts: TokenizerFacts) -> ContentOptions:
     """Fill in the options whose defaults come from the model."""
-    is_seq2seq_task = facts.is_seq2seq if options.task == "auto" else options.task == "seq2seq"
+    task = task_of_model(facts.is_seq2seq) if options.task == "auto" else TASKS[options.task]
     max_len = options.max_len or min(DEFAULT_MAX_LEN, facts.position_limit or DEFAULT_MAX_LEN)
-    if not is_seq2seq_task and options.max_target_len:
+    if task == CAUSAL and options.max_target_len:
         raise UsageError("--max-target-len is for seq2seq. Add --task seq2seq, or leave it out.")
-    if is_seq2seq_task and (options.chat_template or options.train_on == "all"):
+    if task == SEQ2SEQ and (options.chat_template or options.train_on == "all"):
         raise UsageError(
             "Seq2seq trains on the target, with no chat template. "
             "Leave out --chat-template and --train-on, or add --task causal."
         )
-    if options.template_arg and (is_seq2seq_task or not facts.templates):
+    if options.template_arg and (task == SEQ2SEQ or not facts.templates):
         raise UsageError("--template-arg is for a chat template, and none is used. Leave it out.")
-    return replace(
-        options,
-        task="seq2seq" if is_seq2seq_task else "causal",
-        max_len=max_len,
-        max_target_len=options.max_target_len or max_len if is_seq2seq_task else None,
-    )
+    limits: Json = {option: getattr(options, option) or max_len for option in task.limited_parts}
+    return replace(options, task=task.name, **limits)

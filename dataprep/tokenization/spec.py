@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from dataprep.core.task import TASKS, Task
 from dataprep.core.tokenizer_facts import TokenizerFacts
 from dataprep.options.declarations import ContentOptions
 
@@ -17,6 +18,10 @@ class TokenizationSpec:
     date: str
     use_fast_path: bool = True
     keeps_whitespace: bool = False
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.options.task]
 
     @property
     def max_len(self) -> int:

@@ -3,6 +3,7 @@
 from pathlib import PurePath
 from typing import NamedTuple
 
+from dataprep.core.task import TASKS
 from dataprep.planning.shapes import BatchShape
 from dataprep.support.aliases import Json
 from dataprep.support.wording import counted, percent
@@ -100,16 +101,10 @@ def _epoch(plan: Json) -> str:
     )
 
 
-def part_names(figures: Json) -> dict[str, str]:
-    is_seq2seq = figures["task"] == "seq2seq"
-    sides = ("source", "target") if is_seq2seq else ("prompt", "answer")
-    return dict(zip(("total", "prompt", "answer"), ("total", *sides), strict=True))
-
-
 def percentiles(figures: Json) -> Table:
     rows = [
         [name, *(f"{figures['distributions'][part][key]:,}" for key in SUMMARY_KEYS)]
-        for part, name in part_names(figures).items()
+        for part, name in TASKS[figures["task"]].part_names.items()
     ]
     return Table(["Tokens", *SUMMARY_KEYS], "<>>>>>>", rows)
 
@@ -183,7 +178,7 @@ def candidates(figures: Json) -> Table:
 
 
 def longest_rows(figures: Json, count: int | None = None) -> Table:
-    tokens = "{length:,} + {answer_length:,}" if figures["task"] == "seq2seq" else "{length:,}"
+    tokens = TASKS[figures["task"]].length_format
     rows = [
         [place(row, figures), tokens.format(**row), row["preview"] or ""]
         for row in figures["longest_rows"][:count]

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from dataprep.core.task import TASKS
 from dataprep.reporting.views import content
 from dataprep.support.aliases import Json
 from dataprep.support.wording import printable
@@ -91,12 +92,11 @@ def render_page(figures: Json) -> str:
     parts = figures["distributions"]
     shortest = min(part["min"] for part in parts.values())
     span = max(shortest // 2, 1), parts["total"]["histogram"][-1]["to"] + 1
-    limits = {"total": figures["max_len"]}
-    if figures["task"] == "seq2seq":
-        limits = {"prompt": figures["max_len"], "answer": figures["max_target_len"]}
+    task = TASKS[figures["task"]]
+    limits = {part: figures[option] for option, part in task.limited_parts.items()}
     histograms = [
         (name, Markup(histogram(name, parts[part]["histogram"], span, limits.get(part))))
-        for part, name in content.part_names(figures).items()
+        for part, name in task.part_names.items()
     ]
     growth = [
         (f"First {step['rows']:,} rows", step["worst_batch"]["tokens"])

@@ -12,6 +12,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from dataprep.core.task import TASKS
 from dataprep.reporting.views import content
 from dataprep.support.aliases import Json
 from dataprep.support.wording import printable
@@ -128,9 +129,10 @@ def _bar(count: int, most: int, width: int) -> str:
 
 
 def _histogram(figures: Json, width: int, details: bool) -> Iterator[RenderableType]:
-    names = content.part_names(figures)
+    task = TASKS[figures["task"]]
+    names = task.part_names
     if not details:
-        names = {k: v for k, v in names.items() if (k == "total") != (figures["task"] == "seq2seq")}
+        names = {part: names[part] for part in task.limited_parts.values()}
     parts = {name: figures["distributions"][part] for part, name in names.items()}
     limits = {figures.get("max_target_len"): "--max-target-len", figures["max_len"]: "--max-len"}
     edges = _coarse_edges(list(parts.values()), [n for n in limits if n], _MAX_BINS * (1 + details))

@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from dataprep.core.task import task_of_model
 from dataprep.core.tokenizer_facts import TokenizerFacts, vocabulary_fingerprint
 from dataprep.errors import DataprepError, DataprepWarning
 from dataprep.planning.shapes import BatchShape
@@ -26,10 +27,9 @@ def embedding_rows(model: Any) -> int:
 def model_faults(manifest: Manifest, longest: BatchShape, model: Any) -> list[str]:
     """Why the model can't take these rows at all. `longest` has their greatest padded lengths."""
     config, faults = text_config(model), []
-    if bool(config.is_encoder_decoder) != manifest.is_seq2seq:
-        task = "seq2seq" if config.is_encoder_decoder else "causal"
+    if (task := task_of_model(config.is_encoder_decoder)) != manifest.task:
         faults.append(
-            f"The model is {task}, but the rows are {manifest.encoding.task}. "
+            f"The model is {task.name}, but the rows are {manifest.task.name}. "
             "Build again with --model set to this model."
         )
     if manifest.highest_id >= (rows := embedding_rows(model)):

@@ -4,6 +4,7 @@ from typing import Any, NoReturn
 
 import torch
 
+from dataprep.core.task import CAUSAL
 from dataprep.errors import DataprepError
 from dataprep.planning.plan import check_packable
 from dataprep.support.hub import layer_kinds, recurrent_layers
@@ -28,7 +29,7 @@ def check_packing(model: Any, args: Any = None) -> bool:
             _refuse(f"Under {kind}, packed examples would see each other")
     if model is None:
         return True
-    check_packable(text_config(model).model_type, is_seq2seq=False)
+    check_packable(text_config(model).model_type, CAUSAL)
     _check_adapters(model)
     can_run = trial.can_run(model)
     _check_layers(model, is_strict=not can_run)

@@ -31,7 +31,7 @@ def answer_ends(folder: PreparedFolder) -> list[AnswerEnd]:
     """The commonest token comes first. A template may have others, as for a turn that ends in a
     tool call. A seq2seq target ends as its tokenizer says, whatever the model, and has none."""
     manifest = folder.manifest
-    if manifest.is_seq2seq:
+    if not manifest.task.has_aligned_labels:
         return []
     tokenizer = Tokenizer.from_file(str(folder.path / TOKENIZER_FOLDER / "tokenizer.json"))
     added, eos = tokenizer.get_added_tokens_decoder(), manifest.tokenizer.eos_id

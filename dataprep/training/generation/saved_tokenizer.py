@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dataprep.core.task import SEQ2SEQ
 from dataprep.store.folder import PreparedFolder
 from dataprep.store.manifest import TOKENIZER_FOLDER, Manifest
 from dataprep.support.aliases import Json
@@ -25,7 +26,7 @@ def load_tokenizer(folder: PreparedFolder) -> Any:
 
     tokenizer = AutoTokenizer.from_pretrained(folder.path / TOKENIZER_FOLDER)
     manifest, templates = folder.manifest, tokenizer.chat_template
-    if manifest.is_seq2seq or not templates:
+    if manifest.task == SEQ2SEQ or not templates:
         tokenizer.chat_template = _template_of_format(manifest, tokenizer)
     elif defaults := _defaults(manifest):
         if isinstance(templates, dict):
@@ -54,18 +55,17 @@ def _defaults(manifest: Manifest) -> str:
 def _template_of_format(manifest: Manifest, tokenizer: Any) -> str:
     facts, prompt_format = manifest.tokenizer, manifest.encoding.prompt_format
     opening, closing = facts.source_wrap
-    if manifest.is_seq2seq:
-        body, values = _SOURCE, {"own_bos": ""}
+    if manifest.task == SEQ2SEQ:
+        body, values, system_gap = _SOURCE, {"own_bos": ""}, {}
     else:
+        system_gap = {"system": _gap(tokenizer, opening, "Hello")}  # it comes without the format
         prompt_format, closing = prompt_format or DEFAULT_FORMAT, []
         body, values = PROMPT_FORMAT, {"own_bos": facts.special_tokens.get("bos_token", "")}
         values["eos_token"] = facts.special_tokens["eos_token"]
     values["before"], _, values["after"] = (prompt_format or "").partition("{prompt}")
     for name, ids in (("opening", opening), ("closing", closing)):
         values[name] = "".join(tokenizer.convert_ids_to_tokens(ids))
-    gaps = {"user": _gap(tokenizer, opening, values["before"] + "Hello")}
-    if not manifest.is_seq2seq:  # a system message comes without the format
-        gaps["system"] = _gap(tokenizer, opening, "Hello")
+    gaps = {"user": _gap(tokenizer, opening, values["before"] + "Hello"), **system_gap}
     text = f"{{% set text %}}{body}{{% endset %}}\n"
     return _assignments({**values, "gaps": gaps}) + text + _WITH_SPECIAL_TOKENS
 

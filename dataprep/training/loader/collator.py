@@ -7,11 +7,11 @@ import numpy as np
 
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.core.ragged import Example, Ints
+from dataprep.core.task import TASKS
 from dataprep.core.tokenizer_facts import padding_id
 from dataprep.errors import DataprepError, UsageError
 from dataprep.options.checking import checked
 from dataprep.options.declarations import BatchOptions
-from dataprep.planning.shapes import batch_cost
 from dataprep.support.wording import preview
 from dataprep.training.loader.padding import Batch, Padder
 
@@ -54,7 +54,7 @@ class Collator:
             multiple=pad_to_multiple_of,
             max_len=max_len or max_tokens,
             max_target_len=max_target_len or max_len or max_tokens,
-            is_seq2seq=task == "seq2seq",
+            task=TASKS[task],
             decoder_start_id=decoder_start_id,
             left=side == "left",
         )
@@ -66,10 +66,7 @@ class Collator:
         examples = [self._example(index, row) for index, row in enumerate(rows)]
         shape = self._padder.shape(examples)
         if self._max_tokens is not None and shape.tokens > self._max_tokens:
-            sizes = [
-                batch_cost(1, len(ids), len(labels) * self._padder.is_seq2seq)
-                for ids, labels in examples
-            ]
+            sizes = [self._padder.task.tokens(len(ids), len(labels)) for ids, labels in examples]
             index = int(np.argmax(sizes))
             raise DataprepError(
                 f"A batch of {shape} = {shape.tokens:,} tokens is over max_tokens="
@@ -78,7 +75,7 @@ class Collator:
                 "Truncate it, lower the batch size, or batch with dataprep.TokenBudgetSampler."
             )
         batch = self._padder.pad(examples)
-        if self._padder.is_seq2seq and not batch["labels"].shape[1]:
+        if not batch["labels"].shape[1]:  # sources without targets
             return {name: batch[name] for name in ("input_ids", "attention_mask")}
         return batch
 
@@ -93,10 +90,10 @@ class Collator:
         )
         if ids is None or not len(ids):
             raise DataprepError(f"input_ids is empty in {_name(index, row)}. Leave that row out.")
-        is_seq2seq = self._padder.is_seq2seq
+        is_aligned = self._padder.task.has_aligned_labels
         if labels is None:
-            labels = ids[:0] if is_seq2seq else ids
-        for key, values in (("attention_mask", mask), ("labels", None if is_seq2seq else labels)):
+            labels = ids if is_aligned else ids[:0]
+        for key, values in (("attention_mask", mask), ("labels", labels if is_aligned else None)):
             if values is not None and len(values) != len(ids):
                 remedy = 'For seq2seq, pass task="seq2seq"' if key == "labels" else "Mend the row"
                 raise DataprepError(
@@ -104,8 +101,8 @@ class Collator:
                     f"{remedy}."
                 )
         if mask is not None and not mask.all():
-            ids, labels = ids[mask != 0], labels if is_seq2seq else labels[mask != 0]
-        if is_seq2seq:
+            ids, labels = ids[mask != 0], labels[mask != 0] if is_aligned else labels
+        if not is_aligned:
             trained = np.flatnonzero(labels != IGNORED_LABEL)
             labels = labels[: trained[-1] + 1 if len(trained) else 0]
         return ids, labels

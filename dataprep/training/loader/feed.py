@@ -37,7 +37,7 @@ class BatchMaker:
 
     def trained_tokens(self, batch: PlannedBatch) -> int:
         """How many tokens the loss averages over. A causal row's first token is never predicted."""
-        first = 0 if self.padder.is_seq2seq else 1
+        first = 1 if self.padder.task.has_aligned_labels else 0
         examples = [] if batch.is_filler else batch.examples
         labels = (self.reader.example(index)[1][first:] for index in examples)
         return sum(int(np.count_nonzero(row != IGNORED_LABEL)) for row in labels)
@@ -139,7 +139,7 @@ class Feed:
         longest targets, since the logits grow with the targets alone."""
         shapes = self.schedule.shapes
         targets = Shapes(shapes.rows, shapes.target_lengths, np.zeros_like(shapes.rows))
-        views = [shapes, targets] if self.maker.padder.is_seq2seq else [shapes]
+        views = self.maker.padder.task.sequences(shapes, targets)
         chosen = dict.fromkeys(
             int(top(1)[0]) for view in views for top in (view.heaviest, view.longest)
         )

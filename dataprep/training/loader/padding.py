@@ -9,6 +9,7 @@ import numpy as np
 
 from dataprep.core.codes import IGNORED_LABEL
 from dataprep.core.ragged import Example, Ints
+from dataprep.core.task import Task
 from dataprep.planning.shapes import BatchShape, padded
 from dataprep.store.manifest import Manifest
 from dataprep.support.loaded_model import text_config
@@ -26,7 +27,7 @@ class Padder:
     multiple: int
     max_len: int | None
     max_target_len: int | None = None
-    is_seq2seq: bool = False
+    task: Task
     decoder_start_id: int | None = None
     left: bool = False
 
@@ -50,7 +51,7 @@ class Padder:
             multiple=multiple,
             max_len=manifest.max_len,
             max_target_len=manifest.encoding.max_target_len,
-            is_seq2seq=manifest.is_seq2seq,
+            task=manifest.task,
             decoder_start_id=start,
         )
 
@@ -59,7 +60,7 @@ class Padder:
         return BatchShape(
             len(examples),
             int(padded(length, self.multiple, self.max_len)),
-            int(padded(target, self.multiple, self.max_target_len)) if self.is_seq2seq else 0,
+            self.task.target_length(int(padded(target, self.multiple, self.max_target_len))),
         )
 
     def pad(self, examples: Sequence[Example], at_least: tuple[int, int] = (0, 0)) -> Batch:
@@ -67,15 +68,15 @@ class Padder:
         length, target = max(shape.length, at_least[0]), max(shape.target_length, at_least[1])
         # Padding is masked by place, never by id: the pad token is often the end token.
         input_ids, real = _stack([e[0] for e in examples], length, self.pad_id, self.left)
-        width = target if self.is_seq2seq else length
-        labels_left = self.left and not self.is_seq2seq
+        is_aligned = self.task.has_aligned_labels
+        width, labels_left = (length, self.left) if is_aligned else (target, False)
         labels, _ = _stack([e[1] for e in examples], width, IGNORED_LABEL, labels_left)
         batch = {"input_ids": input_ids, "attention_mask": real.astype(np.int64), "labels": labels}
         if labels_left:
             batch["position_ids"] = np.maximum(real.cumsum(axis=1) - 1, 0)
             # A row's first token would be predicted from padding, so it gets no label.
             labels[np.arange(len(labels)), real.argmax(axis=1)] = IGNORED_LABEL
-        if self.is_seq2seq and self.decoder_start_id is not None:
+        if not is_aligned and self.decoder_start_id is not None:
             # mBART would take the decoder's start from the last label, which truncation may remove.
             shifted = np.roll(np.where(labels == IGNORED_LABEL, self.pad_id, labels), 1, axis=1)
             shifted[:, :1] = self.decoder_start_id

@@ -92,7 +92,7 @@ class ItemCollator:
         batch = maker[planned]
         if planned.is_filler:
             batch["labels"][:] = IGNORED_LABEL
-        elif not maker.padder.is_seq2seq:
+        elif maker.padder.task.has_aligned_labels:
             # Nothing predicts a row's first token, but for some models Trainer would count it.
             batch["labels"][:, 0] = IGNORED_LABEL
         return batch
