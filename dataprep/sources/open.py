@@ -25,7 +25,6 @@ from dataprep.sources.inputs import InputFinder, Use
 from dataprep.sources.parts import too_large
 from dataprep.sources.splits import standard_name
 from dataprep.sources.streams import InputFile, after_last_line, guess_lines, open_text
-from dataprep.support.wording import quoted
 
 _HEAD_BYTES = 2**20
 # With fewer, each file has shards of its own.
@@ -197,14 +196,8 @@ def _open(
     _refuse_if_not_data(start)
     named = "utf-8" if file.holds_records else options.encoding
     with file.open() as stream:
-        encoding, doubtful_words = (named, None) if named else detect_encoding(stream)
-    opened = _open_text(file, encoding, options)
-    if doubtful_words is not None:
-        # The manifest keeps this warning, and the words may be of a row that is taken out.
-        example = "" if options.takes_text_out else f", and gives {quoted(doubtful_words)}"
-        doubt = f"{encoding} is a close guess{example}. If that is wrong, add --encoding."
-        opened.warnings.insert(0, doubt)
-    return file, opened
+        encoding = named or detect_encoding(stream)
+    return file, _open_text(file, encoding, options)
 
 
 def _open_text(file: InputFile, encoding: str, options: ReadOptions) -> OpenedInput:

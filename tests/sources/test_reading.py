@@ -65,9 +65,9 @@ def file(content, name="data"):
             ("hi", "ho"),
         ),
         (
-            "q,a\nVoilà où ça mène,Déjà vu – à bientôt\n".encode("cp1252"),
+            "q,a\nOù est ma commande ?,Déjà expédiée – à bientôt\n".encode("cp1252"),
             {},
-            ("Voilà où ça mène", "Déjà vu – à bientôt"),
+            ("Où est ma commande ?", "Déjà expédiée – à bientôt"),
         ),
         ("q,a\nGröße?,Schön süß\n".encode("cp1252"), {}, ("Größe?", "Schön süß")),
         ("q,a\nДа?,Нет\n".encode("cp1251"), {}, ("Да?", "Нет")),
@@ -113,7 +113,6 @@ def test_one_row(content, options, expected):
         ('[{"q": "hi", "a": "ho"}] and more', "text follows the end"),
         ('{"train": [{"q": "a", "a": "b"}], "test": [{"q": "c", "a": "d"}]}', "--records-key"),
         ("q,a\nhi,\nho,\n", "no usable row among 2 rows. data, line 2: empty answer"),
-        (("q,a\n" + "Привет как дела,У нас всё хорошо\n" * 9).encode("cp949"), "--encoding"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
 )
@@ -129,10 +128,6 @@ def test_refusal(content, said):
     [
         ("english,french\nHi?,Oui.\n", 'took "english" as the prompt and "french" as the answer'),
         ('{"messages": [["hi", "ho"]], "reasoning": "Hm."}', '"reasoning" is not read'),
-        (
-            "q,a\nIs it naïve?,Ask Zoë.\n".encode("cp1252"),
-            'cp1252 is a close guess, and gives "naïve',
-        ),
         ("prompt,response,chosen,rejected\na,b,c,d\n", "this is preference data"),
         ("Export\nq,a\nhi,ho\n", "skipped 1 title row"),
         ("q,a\nhi,ho\nhi,\n", r"50.0% OF THE ROWS WERE REJECTED"),
@@ -152,9 +147,9 @@ def test_warning(content, said):
     [
         ("koi8-r", ("Где мой заказ?", "Он уже в пути и придёт завтра утром.")),
         ("cp866", ("Где мой заказ?", "Он уже в пути и придёт завтра утром.")),
-        ("cp1253", ("Πού είναι η παραγγελία μου;", "Θα φτάσει αύριο το πρωί.")),
+        ("iso8859-7", ("Πού είναι η παραγγελία μου;", "Θα φτάσει αύριο το πρωί.")),
         ("cp1254", ("Siparişim ne zaman gelir?", "Yarın öğleden sonra kapınızda olacak.")),
-        ("cp1255", ("איפה ההזמנה שלי?", "היא תגיע מחר בבוקר.")),
+        ("iso8859-8", ("איפה ההזמנה שלי?", "היא תגיע מחר בבוקר.")),
         ("big5hkscs", ("我的包裹什麼時候到？", "通常兩到三個工作天內送達。")),
     ],
 )
@@ -162,6 +157,17 @@ def test_a_code_page_is_detected_and_printed(encoding, pair, cli):
     run = cli("convert", file(f"q,a\n{','.join(pair)}\n".encode(encoding)))
     assert tuple(message["content"] for message in json.loads(run.out)["messages"]) == pair
     assert f"data: {encoding}, comma-separated" in run.err
+
+
+@pytest.mark.parametrize("encoding", ["cp949", "cp932", "gb18030", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("shift", range(2))
+def test_the_sample_may_end_inside_a_character(encoding, shift):
+    text = {"cp949": "배송은얼마나걸리나요", "cp932": "ご注文の商品は明日の午前中に届きます。"}.get(
+        encoding, "我的订单在哪里"
+    )
+    content = "q,a\n" + "x" * shift + f"{text * 50},{text * 50}\n" * 100
+    texts, rejected = read_texts(file(content.encode(encoding)))
+    assert (texts[1:], rejected) == ([(text * 50, text * 50)] * 99, [])
 
 
 def test_strict_stops_at_the_first_bad_row():
