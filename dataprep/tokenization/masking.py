@@ -35,7 +35,7 @@ class Masker:
     def __init__(self, template: Template, added_tokens: list[str], bos: str, eos: str) -> None:
         self._template, self._bos, self._eos = template, bos, eos
         try:
-            self._edges = self._make_edges(added_tokens)
+            self._edges = TurnEdges(template, added_tokens, eos)
             spans = self.locate(exchange("Question", "Answer")).spans
             if not any(span.message == 0 for span in spans):
                 raise UnusableRow("template-leaves-out", "it leaves out the prompt")
@@ -46,17 +46,11 @@ class Masker:
             ) from None
         self.has_final_end_token = self._edges.has_final_end_token
 
-    def _make_edges(self, added_tokens: list[str]) -> TurnEdges:
-        return TurnEdges(self._template, added_tokens, self._eos)
-
-    def _render(self, conversation: Conversation) -> Rendering:
-        return Rendering(self._template, conversation)
-
     def locate(self, conversation: Conversation) -> Rendered:
         messages = conversation.messages
         if messages[0]["role"] == TEXT_ROLE:
             return self._plain_text(messages[0]["content"])
-        rendering = self._render(conversation)
+        rendering = Rendering(self._template, conversation)
         notes = Note.CONTENT_DISCARDED * self._loses_content(rendering)
         runs = [list(run) for _, run in groupby(rendering.pieces, lambda p: p.item.message)]
         rights = [*(run[0].start for run in runs[1:]), len(rendering.text)]

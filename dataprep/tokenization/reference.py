@@ -67,8 +67,7 @@ class ReferenceEncoder:
         self._bos = np.array(spec.facts.source_wrap[0], np.int32)
         self._bos_text = spec.facts.special_tokens.get("bos_token", "")
         self._eos_text = spec.facts.special_tokens.get("eos_token", "")
-        self.masker_tokens = added, self._bos_text, self._eos_text
-        self.masker = Masker(self.template, *self.masker_tokens)
+        self.masker = Masker(self.template, added, self._bos_text, self._eos_text)
         # Tags that the template itself reads in messages, like <think>, are meant as tokens.
         exempt = [*self.triggers, *(["<think>"] if "</think>" in self.triggers else [])]
         self.guard = SpecialTokenGuard(vocabulary, not spec.options.allow_special, exempt)
@@ -116,14 +115,14 @@ class ReferenceEncoder:
         has_its_own = self._bos_text and text.startswith(self._bos_text)
         return self._bos[:0] if is_templated or has_its_own else self._bos
 
-    def locate(self, conversation: Conversation, masker: Masker | None = None) -> Rendered:
+    def locate(self, conversation: Conversation) -> Rendered:
         hidden = conversation = self.template.adapted(conversation)
         if not self.template.is_chat or self.guard.may_find(conversation):
             hidden = Conversation(*map(self.guard.hide, conversation))
         if not self.template.is_chat:  # the prompt format ends each answer with EOS
             for answer in (m for m in hidden.messages if m["role"] == "assistant"):
                 answer["content"] = without_end(answer["content"], self._eos_text)
-        rendered = (masker or self.masker).locate(hidden)
+        rendered = self.masker.locate(hidden)
         # A template that prints arguments as Python does would spell out what hides a token.
         may_be_escaped = "\\ud8" in rendered.text and hidden != conversation
         if may_be_escaped and self.guard.shown(rendered.text) != self.template.render(conversation):

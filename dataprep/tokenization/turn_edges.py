@@ -11,7 +11,7 @@ from os.path import commonprefix
 
 from dataprep.core.conversation import Conversation, Message
 from dataprep.support.aliases import Json
-from dataprep.tokenization.marks import STYLES, Item, Kind, MarkedMessages, Piece, Style
+from dataprep.tokenization.marks import STYLES, Item, Kind, MarkedMessages, Piece
 from dataprep.tokenization.templates import Template, UnusableRow
 from dataprep.tokenization.vocabulary import any_of
 
@@ -22,6 +22,10 @@ _REASONING_NAME = re.compile(r"think|thought|reason|analysis", re.I)
 _ANSWER = "Answer\udc03"
 _FOLLOW_UP = [{"role": "user", "content": "Next"}, {"role": "assistant", "content": "Last"}]
 _MAX_CACHED_HEADERS = 256
+_REWRITES_PROMPT = (
+    "template-rewrites",
+    "the chat template rewrites its prompt, so its answer can't be found",
+)
 
 
 def exchange(*texts: str) -> Conversation:
@@ -31,45 +35,21 @@ def exchange(*texts: str) -> Conversation:
 class Rendering:
     """A conversation as the template writes it, with the pieces that the marks found."""
 
-    def __init__(
-        self, template: Template, conversation: Conversation, marked: MarkedMessages | None = None
-    ) -> None:
-        """Give `marked` only where those marks are known to change nothing."""
+    def __init__(self, template: Template, conversation: Conversation) -> None:
         self._template, self.conversation = template, conversation
-        # Whether the template changed the usual marks, so that they had to be placed otherwise.
-        self.needed_other_marks = False
-        if marked:
-            self.marked = marked
-            self.text, self.pieces = self.again(marked.messages)
-            return
         self.text = template.render(conversation)
         has_calls = any("tool_calls" in message for message in conversation.messages)
         for style in STYLES:
-            self.needed_other_marks = style is not STYLES[0]
-            self.marked = self.marked_in(template, conversation, style, has_calls)
+            if has_calls and not template.call_form.prints_argument_names:
+                style = style._replace(in_arguments=False)
+            self.marked = MarkedMessages(conversation.messages, style, template.splits_thinking)
             try:
                 again, self.pieces = self.again(self.marked.messages)
             except UnusableRow:
                 continue
             if again == self.text:
                 return
-        raise UnusableRow(
-            "template-rewrites",
-            "the chat template rewrites its prompt, so its answer can't be found",
-        )
-
-    @staticmethod
-    def marked_in(
-        template: Template, conversation: Conversation, style: Style, has_calls: bool
-    ) -> MarkedMessages:
-        if has_calls and not template.call_form.prints_argument_names:
-            style = style._replace(in_arguments=False)
-        return MarkedMessages(conversation.messages, style, template.splits_thinking)
-
-    @cached_property
-    def last_question(self) -> int:
-        """The index of the last user message, or -1."""
-        return max(self.question_before(len(self.conversation.messages)), default=-1)
+        raise UnusableRow(*_REWRITES_PROMPT)
 
     def again(self, messages: list[Message], prompts: bool = False) -> tuple[str, list[Piece]]:
         """Some of the marked messages, rendered with the row's tools and variables."""
@@ -81,10 +61,7 @@ class Rendering:
         text, pieces = self.again(messages, prompts)
         stops = [piece.stop for piece in pieces if piece.item == item]
         if item and not stops:
-            raise UnusableRow(
-                "template-rewrites",
-                "the chat template rewrites its prompt, so its answer can't be found",
-            )
+            raise UnusableRow(*_REWRITES_PROMPT)
         return text[max(stops, default=0) :]
 
     def question_before(self, index: int) -> list[int]:
@@ -100,7 +77,6 @@ class TurnEdges:
         self._template, self._eos = template, eos
         tokens = any_of(token for token in added_tokens if not token.isspace()).pattern
         self._tag = re.compile(rf"\s*(?:{_TAG}|{tokens})")
-        self._final_token = re.compile(rf"(?:{tokens})\Z")
         self._headers: dict[str, list[str]] = {}
         prompt = template.render(exchange("Question"), generation_prompt=True)
         self._trains_space = not prompt.endswith(" ")
@@ -144,28 +120,20 @@ class TurnEdges:
     def start_of_turn(self, rendering: Rendering, first: Piece, previous: Piece | None) -> int:
         """Where the model starts on a run with reasoning or calls. `previous` is the piece that is
         printed before the run's `first`."""
-        return self._start_of_turn(rendering, first, previous)[0]
-
-    def _start_of_turn(
-        self, rendering: Rendering, first: Piece, previous: Piece | None
-    ) -> tuple[int, int]:
-        """Also returns how many characters after `previous` have decided it."""
         left, anchor = (previous.stop, previous.item) if previous else (0, None)
         glue, index = rendering.text[left : first.start], first.item.message
         answer = [{"role": "assistant", "content": _ANSWER}]
-        if index < rendering.last_question:
+        if any(later["role"] == "user" for later in rendering.conversation.messages[index:]):
             answer += _FOLLOW_UP
         context = _context(rendering, first.item, anchor)
         if self._numbers_turns and anchor and anchor.message < index:
             context = rendering.marked.messages[:index]
         header = rendering.after(anchor, context + answer).partition(_ANSWER)[0]
         if glue.startswith(header):
-            return self.start_of_text(rendering, left + len(header)), len(header)
-        compared = len(commonprefix([header, glue]))
+            return self.start_of_text(rendering, left + len(header))
         if self._has_generation_prompt:
             header = rendering.after(anchor, context, prompts=True)
-        compared = max(compared, len(commonprefix([header, glue]))) + 1
-        return left + len(_shared_start(header, glue)), compared
+        return left + len(_shared_start(header, glue))
 
     @cached_property
     def _numbers_turns(self) -> bool:
@@ -193,10 +161,6 @@ class TurnEdges:
         tag = self._tag.match(text, stop, right)
         closes = tag and (self._closes(tag[0].strip()) or self._end_token.fullmatch(tag[0].strip()))
         return self.end_of_text(text, stop, right) if closes else stop
-
-    def last_token(self, text: str, start: int, end: int) -> str:
-        """The added token that ends this range, if one does."""
-        return token[0] if (token := self._final_token.search(text, start, end)) else ""
 
     def _closes(self, tag: str) -> bool:
         return tag == self._eos or bool(_CLOSING_NAME.search(tag))

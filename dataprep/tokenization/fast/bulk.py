@@ -19,7 +19,6 @@ from dataprep.core.rows import Extras, TextFormat, Turns, conversations_of, in_f
 from dataprep.tokenization import slow_lane
 from dataprep.tokenization.fast.bulk_tokens import BulkTokens, span_kind
 from dataprep.tokenization.fast.grouping import Grouper, Groups
-from dataprep.tokenization.fast.one_rendering import OneRenderingMasker
 from dataprep.tokenization.fast.skeletons import Skeleton
 from dataprep.tokenization.fast.template_layout import SPELLINGS, LayoutMaker, TemplateLayout
 from dataprep.tokenization.reference import ReferenceEncoder
@@ -90,7 +89,6 @@ class BulkEncoder:
         self._layout = lru_cache(2048)(
             LayoutMaker(reference, vocabulary, self._grouper.tool_text).layout
         )
-        self._masker = OneRenderingMasker(reference)
 
     def encode(self, turns: Turns, extras: Mapping[int, Extras], wanted: Mask) -> Encoded:
         groups = self._grouper.group(turns, extras, wanted)
@@ -122,7 +120,7 @@ class BulkEncoder:
         rows = rows if vocabulary.can_place_characters else []
         for row, conversation in zip(rows, conversations_of(turns, extras, rows), strict=True):
             try:
-                text, found, notes = reference.locate(conversation, self._masker)
+                text, found, notes = reference.locate(conversation)
             except UnusableRow as reason:
                 unusable[row] = reason.with_traceback(None)
                 continue
