@@ -33,13 +33,14 @@ def with_template(name: str, template: Path | None, needs_jinja: bool, folder: P
     return str(folder / "tokenizer")
 
 
-def compare(folder: Path, few: Path, whole: Path, tokenizer: str, processes: int) -> str:
+def compare(folder: Path, few: Path, whole: Path, tokenizer: str, processes: int, task: str) -> str:
     def ours(path: Path) -> measure.Run:
         # The rival also tokenizes languages that the vocabulary lacks.
-        return measure.build(folder, path, "--tokenizer", tokenizer, "--max-unknown", 1)
+        flags = "--tokenizer", tokenizer, "--task", task, "--max-unknown", 1
+        return measure.build(folder, path, *flags)
 
     def rival(path: Path) -> float:
-        return measure.run("-m", "benchmarks.rival", tokenizer, path, processes).seconds
+        return measure.run("-m", "benchmarks.rival", tokenizer, path, processes, task).seconds
 
     # So that neither side reads its libraries or its input from the disk.
     rival(few)
@@ -62,6 +63,7 @@ def main() -> None:
     parser.add_argument("pairs", type=Path, help="Any pair file.")
     parser.add_argument("--rows", type=int, default=300_000)
     parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--task", choices=["auto", "causal"], default="auto")
     parser.add_argument("--template", type=Path, help="In place of the tokenizer's.")
     parser.add_argument("--form", nargs="+", choices=["pair", *row_forms.FORMS], default=["pair"])
     parser.add_argument("--needs-jinja", action="store_true", help="Measure the slow lane.")
@@ -76,7 +78,8 @@ def main() -> None:
                 row_forms.write(form, islice(corpus.read_pairs(args.pairs), rows), folder / stem)
                 for stem, rows in (("few", WARM_UP_ROWS), ("whole", args.rows))
             )
-            print(f"{form}: {compare(folder, few, whole, tokenizer, args.num_proc)}", flush=True)
+            result = compare(folder, few, whole, tokenizer, args.num_proc, args.task)
+            print(f"{form}: {result}", flush=True)
 
 
 if __name__ == "__main__":

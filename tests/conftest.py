@@ -51,6 +51,7 @@ def tokenizers():
         "plain": tiny.byte_level(template=None),
         "inst": tiny.sentencepiece(),
         "bos": tiny.sentencepiece(template=None),
+        "xglm": tiny.xglm(),
         "t5": tiny.t5(),
         "mbart": tiny.mbart(),
     }

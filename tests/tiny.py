@@ -119,6 +119,12 @@ def mbart():
     return transformers.MBart50Tokenizer(vocab=specials + _unigram_pieces())
 
 
+def xglm():
+    """Unlike T5's, its tokens hold the spaces between words."""
+    specials = [(token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")]
+    return transformers.XGLMTokenizer(vocab=specials + _unigram_pieces())
+
+
 _DECODER = {
     "hidden_size": 32,
     "intermediate_size": 64,

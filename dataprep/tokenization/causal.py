@@ -24,6 +24,7 @@ from dataprep.tokenization.encoder import (
 from dataprep.tokenization.fast import bulk
 from dataprep.tokenization.fast.bulk_tokens import BulkTokens
 from dataprep.tokenization.fast.engines import choose_engine
+from dataprep.tokenization.fast.splicing import SplicingEncoder
 from dataprep.tokenization.reference import ReferenceEncoder, Tokens
 from dataprep.tokenization.spec import TokenizationSpec
 from dataprep.tokenization.templates import UnusableRow
@@ -48,9 +49,11 @@ class CausalEncoder(Encoder):
         self._header_tokens = shortest.answers[0].stop - shortest.answers[0].start - 1
         self._check_template_args()
         self._check_end_token(shortest)
-        if spec.use_fast_path and bulk.supports(self.vocabulary):
+        is_bpe = self.vocabulary.model == "BPE"
+        if spec.use_fast_path and (not is_bpe or bulk.supports(self.vocabulary)):
             self.engine = choose_engine(self.vocabulary)
-        self._bulk = bulk.BulkEncoder(
+        kind = SplicingEncoder if self.engine and not is_bpe else bulk.BulkEncoder
+        self._bulk = kind(
             self.reference, self.vocabulary, self.run_engine, not spec.keeps_whitespace
         )
 

@@ -62,7 +62,7 @@ class ReferenceEncoder:
     """Defines the right ids and spans of a row. The fast path is checked against it."""
 
     def __init__(self, spec: TokenizationSpec, vocabulary: Vocabulary) -> None:
-        self.template = Template(spec)
+        self.template, self.unk_id = Template(spec), spec.facts.unk_id
         added = [token.content for token in vocabulary.added.values()]
         self._bos = np.array(spec.facts.source_wrap[0], np.int32)
         self._bos_text = spec.facts.special_tokens.get("bos_token", "")

@@ -30,7 +30,7 @@ def expected_ids(tokenizer, messages):
 
 def check(data, tokenizer, dialogs):
     for messages, (ids, labels) in zip(dialogs, stored(data), strict=True):
-        if data._manifest.is_seq2seq:
+        if data._manifest.task.name == "seq2seq":
             source = "\n".join(message["content"] for message in messages[:-1])
             expected = tokenizer(source, text_target=messages[-1]["content"])
             assert (ids, labels) == (expected["input_ids"], expected["labels"])

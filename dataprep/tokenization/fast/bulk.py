@@ -96,7 +96,7 @@ class BulkEncoder:
         by_size = sorted(groups.rows.items(), key=lambda group: -len(group[1]))
         for rank, (skeleton, rows) in enumerate(by_size):
             made = self._layout.cache_info().misses
-            if not _is_worth_a_layout(skeleton, len(rows), rank):
+            if not is_worth_a_layout(skeleton, len(rows), rank):
                 slow |= dict.fromkeys(rows.tolist(), slow_lane.RARE)
             elif layout := self._layout(skeleton):
                 _lay_out(draft, rows, layout, groups)
@@ -181,7 +181,7 @@ class BulkEncoder:
         return np.asarray(spans - firsts)
 
 
-def _is_worth_a_layout(skeleton: Skeleton, rows: int, rank: int) -> bool:
+def is_worth_a_layout(skeleton: Skeleton, rows: int, rank: int) -> bool:
     return rows >= _ROWS_FOR_A_LAYOUT or (rank < _COMMONEST and len(skeleton[0]) <= _SHORT_MESSAGES)
 
 

@@ -59,9 +59,8 @@ class WordCache:
         if not self._keeps_spaces or normalizer is None:
             return True
         # White space at a word's edge would join the space beside it.
-        return bool(
-            normalizer.normalize_str(f"a {word} a").replace("▁", " ").count("  ") == 0
-        ) and all(normalizer.normalize_str(edge).strip(" ▁") for edge in (word[0], word[-1]))
+        normalized = (normalizer.normalize_str(part) for part in (word, word[0], word[-1]))
+        return all(text and text == text.strip(" ▁") for text in normalized)
 
     def encode(self, texts: Strings) -> tuple[Ragged, Mask]:
         if len(self._indexes) > _MAX_WORDS:
