@@ -3,6 +3,7 @@
 accuracy   near-duplicates that are planted among the real rows of PAIRS
 speed      --near-duplicates beside a plain build, and beside datasketch (pip install datasketch)
 clean      how many rows of PAIRS all cleaning and redaction change, and in what time
+usual      what most users turn on, for PAIRS as two sources, beside a plain build
 scale      every step on, for a random tenth of PAIRS and for all, with the shares achieved
 """
 
@@ -24,18 +25,20 @@ from benchmarks.corpus import Pair
 
 REWRITING = "--clean", "html,quotes,signatures,mojibake", "--redact", "email,phone,card"
 LEAST_WORDS = 80
-EVERY_STEP = """
-max_len = 1536
-exclude = "test.csv"
-dedupe = true
-near_duplicates = true
-sample = {sample}
-val_size = 0.01
-where = "length(answer) > 3"
+USUAL_STEPS = """
 clean = ["html", "quotes", "signatures", "mojibake"]
 redact = ["email", "phone", "card"]
+near_duplicates = true
+val_size = 0.01
+"""
+OTHER_STEPS = """
+exclude = "test.csv"
+dedupe = true
+sample = {sample}
+where = "length(answer) > 3"
 split_by = "question"
-
+"""
+SOURCES = """
 [[source]]
 input = "first.csv"
 share = 0.7
@@ -107,6 +110,23 @@ def clean(folder: Path, path: Path) -> None:
     print(f"{len(changes) - changes.null_count:,} of {len(changes):,} rows changed")
 
 
+def usual(folder: Path, path: Path) -> None:
+    total, pairs = sum(1 for _ in corpus.read_pairs(path)), corpus.read_pairs(path)
+    halves = [
+        corpus.write_pairs(islice(pairs, total // 2), folder / f"{name}.csv")
+        for name in ("first", "second")
+    ]
+    (folder / "mix.toml").write_text(USUAL_STEPS + SOURCES)
+    runs = []
+    for _ in range(3 if total <= 10**6 else 1):
+        runs.append(
+            (measure.build(folder, *halves), measure.build(folder, "--config", folder / "mix.toml"))
+        )
+    plain, curated = (median(run.seconds for run in side) for side in zip(*runs, strict=True))
+    megabytes = max(run.megabytes for _, run in runs)
+    print(f"{curated:.1f} s and {megabytes:.0f} MB, against {plain:.1f} s: {curated / plain:.2f}×")
+
+
 def scale(folder: Path, path: Path) -> None:
     total, runs = sum(1 for _ in corpus.read_pairs(path)), []
     for rows in (total // 10, total):
@@ -116,7 +136,9 @@ def scale(folder: Path, path: Path) -> None:
         for name, count in (("test", 1000), ("first", rows // 2), ("second", rows // 2)):
             corpus.write_pairs(islice(pairs, count), folder / f"{name}.csv")
         # So that the rows which stay grow as the input does, however many are near-duplicates.
-        (folder / "mix.toml").write_text(EVERY_STEP.format(sample=rows // 2))
+        (folder / "mix.toml").write_text(
+            USUAL_STEPS + OTHER_STEPS.format(sample=rows // 2) + SOURCES
+        )
         runs.append(measure.build(folder, "--config", folder / "mix.toml"))
         size = sum((folder / f"{name}.csv").stat().st_size for name in ("first", "second")) / 1e6
         seconds, megabytes = runs[-1]
@@ -133,7 +155,7 @@ def scale(folder: Path, path: Path) -> None:
 
 def main() -> None:
     works: dict[str, Callable[[Path, Path], None]] = {
-        work.__name__: work for work in (accuracy, speed, clean, scale)
+        work.__name__: work for work in (accuracy, speed, clean, usual, scale)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=works)

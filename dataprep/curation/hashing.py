@@ -3,7 +3,6 @@
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ SHINGLE_BYTES = 8
 _WIDE_SPACES = "\xa0\u2009\u200b\u202f\u3000"
 
 Hashes = NDArray[np.uint64]
+_ASCII_LOWER = bytes(range(256)).lower()
 _ASCII_SPACES = b" \t\n\r\x0b\x0c"
 # Those that NFKC doesn't make a plain space: the zero-width ones, and two ends of a line.
 _OTHER_SPACES = re.compile("\u200b|\ufeff|\u2028|\u2029".encode())
@@ -48,16 +48,20 @@ def hash_texts(texts: Strings) -> Hashes:
     return np.fromiter(map(xxh3_64_intdigest, texts.encoded()), np.uint64, len(texts))
 
 
-def hash_folded(texts: Sequence[str]) -> Hashes:
+def hash_folded(texts: Strings) -> Hashes:
     """A hash that is the same whatever a text's case, spacing and Unicode form."""
-    return np.fromiter((xxh3_64_intdigest(_folded(text)) for text in texts), np.uint64, len(texts))
+    hashes = map(xxh3_64_intdigest, map(_folded, texts.encoded()))
+    return np.fromiter(hashes, np.uint64, len(texts))
 
 
-def _folded(text: str) -> bytes:
+def _folded(text: bytes) -> bytes:
     if text.isascii():
-        return text.encode().lower().translate(None, _ASCII_SPACES)
-    folded = unicodedata.normalize("NFKC", text).casefold().encode().translate(None, _ASCII_SPACES)
-    return _OTHER_SPACES.sub(b"", folded)
+        return text.translate(_ASCII_LOWER, _ASCII_SPACES)
+    normalized = unicodedata.normalize("NFKC", text.decode())
+    folded = normalized.casefold().encode().translate(None, _ASCII_SPACES)
+    if b"\xe2" in folded or b"\xef" in folded:  # their first bytes, which are quicker to find
+        return _OTHER_SPACES.sub(b"", folded)
+    return folded
 
 
 def mixed(values: Hashes) -> Hashes:

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataprep.core.codes import Note
-from dataprep.core.ragged import Ints, Mask
+from dataprep.core.codes import IGNORED_LABEL, Note
+from dataprep.core.ragged import Ints, Mask, Ragged
 from dataprep.core.reasons import MARKS, READING
 from dataprep.core.rows import Rows
+from dataprep.core.task import Task
 from dataprep.curation.hashing import Hashes, hash_rows
 from dataprep.curation.step import CorpusStep, Decisions, RowStep
 from dataprep.errors import DataprepError
@@ -33,6 +34,7 @@ _loaded = threading.local()
 _STAGED_NAMES = {
     *("Curated", "RowFacts", "Rows", "Turns", "Extras", "Ragged", "_strings_of", "Reason"),
     *("Rejection", "BareCalls", "SpelledArguments", "EncodedRows", "Signatures", "Openings"),
+    "_PackedTokens",
     *("ndarray", "dtype", "_frombuffer", "_reconstruct", "scalar"),
 }
 
@@ -112,7 +114,7 @@ class Staged:
     def load(self) -> Curated:
         curated: Curated = read_staged(self.rows_file)
         rows = _run_steps(curated.rows, self.decisions, curated.changed)
-        encoded = read_staged(self.tokens_file) if self.tokens_file else None
+        encoded = read_staged(self.tokens_file).unpacked() if self.tokens_file else None
         return replace(curated, rows=rows, encoded=encoded)
 
 
@@ -137,6 +139,31 @@ class RowFacts(NamedTuple):
     lines: Ints
     trained_tokens: Ints
     stored_tokens: Ints
+
+
+class _PackedTokens(NamedTuple):
+    """Tokens as they wait on the disk: ids in the smallest type that holds them, and a causal row's
+    labels as one bit each. That takes a quarter of the space, or half with a large vocabulary."""
+
+    encoded: EncodedRows
+    is_trained: np.ndarray | None
+
+    @classmethod
+    def of(cls, encoded: EncodedRows, task: Task) -> "_PackedTokens":
+        if not task.has_aligned_labels:
+            return cls(encoded, None)
+        ids, offsets = encoded.input_ids
+        small = Ragged(ids.astype(np.min_scalar_type(ids.max(initial=0))), offsets)
+        is_trained = np.packbits(encoded.labels.values != IGNORED_LABEL)
+        return cls(replace(encoded, input_ids=small, labels=small), is_trained)
+
+    def unpacked(self) -> EncodedRows:
+        if self.is_trained is None:
+            return self.encoded
+        small, offsets = self.encoded.input_ids
+        ids, labels = small.astype(np.int32), np.full(len(small), IGNORED_LABEL, np.int32)
+        np.copyto(labels, ids, where=np.unpackbits(self.is_trained, count=len(ids)).view(bool))
+        return replace(self.encoded, input_ids=Ragged(ids, offsets), labels=Ragged(labels, offsets))
 
 
 @dataclass(frozen=True)
@@ -164,7 +191,8 @@ class Stage:
             kept["rows"] = replace(curated, rows=replace(bare, last_lines=list(rows.last_lines)))
         trained = stored = np.empty(0, np.int32)
         if self.tokenization:
-            kept["tokens"] = encoded = curated.tokenized(self.tokenization)
+            encoded = curated.tokenized(self.tokenization)
+            kept["tokens"] = _PackedTokens.of(encoded, self.tokenization.task)
             lengths = np.maximum(encoded.input_ids.lengths, encoded.labels.lengths)
             stored = np.bincount(encoded.input_rows, lengths, len(rows)).astype(np.int32)
             trained = encoded.trained_tokens().astype(np.int32)

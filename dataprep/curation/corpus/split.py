@@ -79,12 +79,13 @@ class Openings(NamedTuple):
     def of(cls, rows: Rows) -> "Openings":
         turns, roles = rows.turns, rows.turns.roles.values
         row_of, firsts = turns.row_of_message, turns.roles.offsets[:-1]
-        texts = hash_folded(turns.texts.decoded)
+        texts = hash_folded(turns.texts)
         # Reasoning and weights are left out, since a continuation often has other ones.
         messages, fields = rows.other_fields
         calls = [written_beside_the_text({"tool_calls": f.get("tool_calls", ())}) for f in fields]
         of_messages = texts.copy()
-        of_messages[messages] += mixed(hash_folded(calls)) * np.array(list(map(bool, calls)), bool)
+        of_calls = Strings.of(calls)
+        of_messages[messages] += np.where(of_calls.byte_counts, mixed(hash_folded(of_calls)), 0)
         places = np.arange(len(roles)) - firsts[row_of]
         sums = np.cumsum(mixed(of_messages + (places * 8 + roles).astype(np.uint64)))
         so_far = sums - np.r_[np.zeros(1, np.uint64), sums][firsts][row_of]

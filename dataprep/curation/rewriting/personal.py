@@ -36,8 +36,12 @@ _REGIONS = {
 }
 
 # What a text must hold for anything to change, in RE2's syntax.
-EMAIL_SIGN = r"@|%40"
-NUMBER_SIGN = r"\d(?:[ .()/\-\n\x{A0}\x{2010}-\x{2013}]{0,3}\d){6}"
+SIGNS = {
+    "email": r"@|%40",
+    # Seven digits that don't go on from a word, as those of "a1b0637-500013" do.
+    "phone": r"(?:^|[^A-Za-z0-9]|\\[nrt])\d(?:[ .()/\-\n\x{A0}\x{2010}-\x{2013}]{0,3}\d){6}",
+    "card": r"(?:^|[^A-Za-z0-9]|\\[nrt])\d{4}(?:[ \-\r\n\x{A0}]*\d){9}",
+}
 
 _LETTER = "A-Za-z0-9À-ɏЀ-ӿ"
 # In the source of a string, something may follow a written "\n" at once.

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,19 +15,23 @@ from dataprep.core.rows import Rows
 Rewrite = Callable[[str, str], str]
 # A fenced block, which may be unclosed, or a span in backticks.
 CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|(?<!`)(`++)[^`\n]++\2", re.M | re.S)
+_MAY_BE_JSON = r"^\s*[\[{]"
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|-?\d[\d.eE+-]*')
 
 
-def suspects(rows: Rows, signs: list[str], rewrite: Rewrite) -> list[int]:
-    """The live rows that may change. A sign is a pattern that a text must hold to change, so one
-    search of the chunk spares most texts a look in Python. JSON may hide a sign in its escapes."""
-    turns, among = rows.turns, rows.is_live
-    messages = np.flatnonzero(among[turns.row_of_message])
-    signed = messages[turns.texts.take(messages).matches("|".join([*signs, r"^\s*[\[{]"]))]
-    changes = [rewritten(text, rewrite) != text for text in turns.texts.take(signed).decoded]
-    is_suspect = np.zeros(len(rows), bool)
-    is_suspect[turns.row_of_message[signed[changes]]] = is_suspect[list(rows.extras)] = True
-    return list(np.flatnonzero(is_suspect & among).tolist())
+def suspects(rows: Rows, rewrites: Sequence[tuple[str, Rewrite]]) -> list[int]:
+    """The live rows that may change. Each rewrite comes with its sign: a pattern that a text must
+    hold to be changed by that rewrite. One search of the chunk then spares most texts a look in
+    Python. A text that may be JSON always gets that look, since escapes may hide a sign."""
+    turns, is_suspect = rows.turns, np.zeros(len(rows), bool)
+    has_a_sign = turns.texts.matches("|".join([_MAY_BE_JSON, *(sign for sign, _ in rewrites)]))
+    signed = np.flatnonzero(has_a_sign & rows.is_live[turns.row_of_message])
+    for sign, rewrite in rewrites:
+        messages = signed[turns.texts.take(signed).matches(f"{_MAY_BE_JSON}|{sign}")]
+        changes = [rewritten(text, rewrite) != text for text in turns.texts.take(messages).decoded]
+        is_suspect[turns.row_of_message[messages[changes]]] = True
+    is_suspect[list(rows.extras)] = True
+    return list(np.flatnonzero(is_suspect & rows.is_live).tolist())
 
 
 def rewritten(value: Any, rewrite: Rewrite, key: str = "") -> Any:

@@ -20,6 +20,9 @@ class _Cleaner(NamedTuple):
     sign: str
     did: str
 
+    def rewrite(self, text: str, key: str) -> str:
+        return self.function(text)[0]
+
 
 # In the order that they run: HTML hides a mail's lines, and quoted mail follows a signature.
 _CLEANERS = {
@@ -42,9 +45,10 @@ class Clean:
     def __call__(self, rows: Rows) -> Rows:
         results: dict[int, Conversation | Rejection] = {}
         changes = dict(rows.changes)
-        signs = [_CLEANERS[kind].sign for kind in self.options.clean or ()]
+        cleaners = [_CLEANERS[kind] for kind in self.options.clean or ()]
+        rewrites = [(cleaner.sign, cleaner.rewrite) for cleaner in cleaners]
         joined = rows.joined.keys() - rows.reasons.keys()
-        for row in sorted({*suspects(rows, signs, self.rewrite), *joined}):
+        for row in sorted({*suspects(rows, rewrites), *joined}):
             old, done = rows.conversation(row), list[tuple[str, str]]()
             messages = []
             for number, message in enumerate(old.messages, 1):
@@ -55,9 +59,6 @@ class Clean:
             if messages != old.messages:
                 results[row] = self._without_empty_messages(old, messages)
         return replace(rows.rewritten(results), changes=changes).noted(list(changes), Note.CLEANED)
-
-    def rewrite(self, text: str, key: str = "") -> str:
-        return self._cleaned(text)[0]
 
     def _cleaned(self, text: str) -> tuple[str, list[tuple[str, str]]]:
         """Also returns what each cleaner did, and the text that it took out."""

@@ -187,4 +187,5 @@ class _ShortPrompts:
 
 
 def _hashes(prompts: list[str]) -> list[int]:
-    return list(hash_folded([prompt.rstrip(_FINAL_MARKS) for prompt in prompts]).tolist())
+    stripped = Strings.of([prompt.rstrip(_FINAL_MARKS) for prompt in prompts])
+    return list(hash_folded(stripped).tolist())

@@ -29,10 +29,10 @@ class Redact:
     name = "--redact"
 
     def __call__(self, rows: Rows) -> Rows:
-        signs = [personal.EMAIL_SIGN if k == "email" else personal.NUMBER_SIGN for k in self.kinds]
+        rewrites = [(personal.SIGNS[kind], Redact((kind,)).rewrite) for kind in self.kinds]
         results = {}
         changes = dict(rows.changes)
-        for row in suspects(rows, signs, self.rewrite):
+        for row in suspects(rows, rewrites):
             old, done = rows.conversation(row), list[tuple[str, str]]()
             messages = [
                 m if m["content"] == self.system else self._value(m, f"message {number}", done)
