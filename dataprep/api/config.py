@@ -24,7 +24,7 @@ _OWN_KEYS = {**_OUTPUT_KEYS, "input": _PATHS, "share": float, "name": str}
 _SOURCE_KEYS = [*declared(ReadOptions), "input", "val_file", "share", "name"]
 _TOP_KEYS = [*DECLARED, *_OUTPUT_KEYS, "input"]
 _ALWAYS_PATHS = ("input", "val_file", "exclude", "out", "html")
-# These may also be a name on the Hub, or a template's text.
+# Keys whose value may be a path, a name on the Hub, or a template's text.
 _MAYBE_PATHS = ("model", "tokenizer", "chat_template")
 _ROUNDING = 0.011
 # Each flag here also takes the place of another key of the file. --model implies its tokenizer.
@@ -42,7 +42,7 @@ class Request(NamedTuple):
 
     sources: list[Json]
     options: Json
-    # Those of "out", "html" and "overwrite" that the file has.
+    # The config file's values for "out", "html" and "overwrite".
     outputs: Json
     has_named_inputs: bool
     # The config and the chat template, which no output may replace.

@@ -56,7 +56,7 @@ def estimate_for(
 
 
 def plan_of(trainer: Any, batching: Json) -> tuple[Planner, BatchOptions]:
-    """For a trainer from `trainer_kwargs`: its batching options, with these keywords over them."""
+    """The batching options of a trainer from `trainer_kwargs`, overridden by `batching`."""
     feed = trainer.train_dataset.feed
     planner = Planner(feed.folder)
     own = vars(feed.options) | {"rows_per_step": feed.options.rows_per_step or FILL}

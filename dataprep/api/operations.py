@@ -132,7 +132,8 @@ def _spec(
     if config is not None:
         # How the work is run must not change the manifest's bytes.
         given = sorted(k for k, v in flags.items() if v is not None and k not in vars(spec.running))
-        given += ["input"] * request.has_named_inputs
+        if request.has_named_inputs:
+            given.append("input")
         spec = replace(spec, config=os.fspath(config), flags=tuple(given))
         spec = replace(spec, added_by_flags=request.added_by_flags)
     spec = replace(spec, page=page)

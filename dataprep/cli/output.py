@@ -62,8 +62,9 @@ def print_report(
     if page:
         report.to_html(page.path, page.overwrite)
         say(f"Wrote {page.path}.")
-    for gate in report.failed_gates if as_json else ():
-        say(gate, "bold red")
+    if as_json:
+        for gate in report.failed_gates:
+            say(gate, "bold red")
 
 
 def exit_if_failed(report: "ReportFigures") -> None:

@@ -140,7 +140,7 @@ class Strings:
         escaped = ["".join(rf"\x{{{ord(c):X}}}" for c in word) for word in words if word[0] in held]
         if not escaped:
             return np.zeros(len(self), bool)
-        return self.matches("(?i)" * any_case + "|".join(escaped))
+        return self.matches(("(?i)" if any_case else "") + "|".join(escaped))
 
     def matches(self, pattern: str) -> Mask:
         """Which texts hold a match of a regular expression in RE2's syntax."""

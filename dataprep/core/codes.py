@@ -25,7 +25,7 @@ class Note(IntFlag):
     SPECIAL_TEXT = 16
     CONTENT_DISCARDED = 32
     MOJIBAKE = 64
-    # A stray quote may have joined other rows to this one. Its finding is "swallowed_rows".
+    # A stray quote may have joined other rows to this row. The finding is "swallowed_rows".
     MERGED_ROWS = 128
     # By --where or --role NAME=skip.
     MESSAGES_LEFT_OUT = 256

@@ -12,7 +12,7 @@ Message = Json
 
 # The role of the only message of a row that is trained in full, with no template.
 TEXT_ROLE = "text"
-# What an answer carries if it is context only, and gets no labels.
+# The field of an answer that is context only, and gets no labels.
 AS_CONTEXT = {"weight": 0}
 
 
@@ -25,7 +25,7 @@ def is_trained(message: Message) -> bool:
 
 
 def written_beside_the_text(fields: Json) -> str:
-    """What the model writes in a message with these fields: its reasoning and its calls."""
+    """An answer's reasoning and tool calls as one text. The model writes both."""
     text: str = fields.get("reasoning_content", "")
     for call in fields.get("tool_calls", ()):
         try:

@@ -20,7 +20,7 @@ class Reason(NamedTuple):
     code: str
     text: str
     remedy: str = MEND
-    # Flags that make such rows usable. They end the remedy, as in "To keep them, add" --x y.
+    # Flags that make the row usable. `advice` appends the flags to the remedy.
     way_out: tuple[str, ...] = ()
     # The line of the report that counts the row.
     step: str = READING

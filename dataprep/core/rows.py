@@ -202,7 +202,7 @@ class Rows:
     # `Note` bits for each row.
     notes: Ints
     in_validation: Mask
-    # These three are keyed by row. A rejected row has no messages; a dropped one keeps them.
+    # The next three fields are keyed by row. A rejected row has no messages; a dropped row has.
     extras: dict[int, Extras] = field(default_factory=dict)
     rejected: dict[int, Rejection] = field(default_factory=dict)
     dropped: dict[int, Reason] = field(default_factory=dict)

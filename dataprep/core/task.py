@@ -13,8 +13,8 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Task:
     name: Literal["causal", "seq2seq"]
-    # Whether label i belongs to id i. Such rows can be packed, and their labels are padded as their
-    # ids are. Their first label is never trained, since no token comes before it to predict it.
+    # Whether label i belongs to id i. If so, rows can be packed, labels are padded as ids are, and
+    # a row's first label is never trained, since no earlier token predicts that label.
     has_aligned_labels: bool
     # The report's words for the whole row and for its two parts.
     part_names: dict[str, str]

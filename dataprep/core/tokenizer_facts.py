@@ -33,7 +33,7 @@ class TokenizerFacts:
     is_default: bool = False
     # Completes "the chat template …" in errors: "of NAME", or a file's path.
     template_name: str = ""
-    # What the template was made to write after a last answer, where it wrote nothing.
+    # The end token that dataprep appends, where the template writes none after the last answer.
     added_end_token: str | None = None
     # The ids at which the model's generation stops, if its config says.
     stop_ids: list[int] = field(default_factory=list)

@@ -23,7 +23,7 @@ _WIDE_SPACES = "\xa0\u2009\u200b\u202f\u3000"
 Hashes = NDArray[np.uint64]
 _ASCII_LOWER = bytes(range(256)).lower()
 _ASCII_SPACES = b" \t\n\r\x0b\x0c"
-# Those that NFKC doesn't make a plain space: the zero-width ones, and two ends of a line.
+# Spaces that NFKC leaves: two zero-width spaces, and the line and paragraph separators.
 _OTHER_SPACES = re.compile("\u200b|\ufeff|\u2028|\u2029".encode())
 
 

@@ -53,13 +53,13 @@ class SourceFacts(NamedTuple):
 
 @dataclass
 class Survey:
-    """What the driver knows of all rows, after the steps so far. An array has an entry a row."""
+    """The facts of all rows, from which corpus steps decide. Each array has an entry a row."""
 
     hashes: Hashes
     is_live: Mask
     in_validation: Mask
     lines: Ints
-    # These two are empty until the rows have been tokenized.
+    # The two token counts are empty until the rows have been tokenized.
     trained_tokens: Ints
     stored_tokens: Ints
     # The rows of chunk i are those from chunk_edges[i] to chunk_edges[i + 1].
@@ -90,7 +90,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class Decisions:
-    """What a corpus step has chosen. Cut down to one chunk's rows, it is a `RowStep`."""
+    """A corpus step's choices. The part that `by_chunk` cuts for one chunk is a `RowStep`."""
 
     name: str
     reason: Reason
@@ -131,7 +131,7 @@ class Decisions:
 
 
 class CorpusStep:
-    """Must see all rows before it chooses any. It must pickle."""
+    """A step that must see all rows before it chooses any. The step must pickle."""
 
     name: str
     # Whether it decides only once the rows that are left have been tokenized.

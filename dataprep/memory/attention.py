@@ -23,15 +23,15 @@ from dataprep.memory.precisions import PRECISIONS
 
 
 def has_flash(precision: str, capability: int, head_size: int, dropout: float = 0.0) -> bool:
-    """Only this kernel takes grouped-query attention, in which several heads share their keys and
-    values. It takes no mask."""
+    """Whether flash attention applies. Flash attention takes no mask. No other kernel takes
+    grouped-query attention, in which several heads share their keys and values."""
     # Consumer cards lack the backward pass for most heads that are wider than 192.
     has_backward = head_size <= 192 or (224 < head_size <= 256 and not dropout)
     return precision != "fp32" and capability >= AMPERE and has_backward
 
 
 def has_memory_efficient(precision: str, capability: int, head_size: int) -> bool:
-    """This kernel takes a mask, and needs keys and values for every head."""
+    """Whether the memory-efficient kernel applies. It takes a mask, but no grouped heads."""
     if precision == "bf16" and capability < AMPERE:
         return False
     return head_size % (4 if precision == "fp32" else 8) == 0

@@ -62,7 +62,7 @@ def gib(size: float) -> str:
 
 
 class Subject(NamedTuple):
-    """What a prediction is about, for the commands that it prints."""
+    """The model and the data of a prediction, from which the advised commands are written."""
 
     model: str
     # The folder as "path", or the "shape", and any batching flags. None for a trainer's own rows.
@@ -101,7 +101,7 @@ class Estimate:
         self._current = checker.assess(workload.shapes)
         self._remedies = Remedies(checker, workload, self._current, limited)
         self._cap = greatest_cost(workload.shapes)
-        # Fragmentation may let a larger budget fit where this one doesn't. That is never advised.
+        # Fragmentation may let a larger budget fit where the current one fails. Never advise it.
         below = np.inf if self._fits or limited else self._cap
         self._budget = self._limited.largest_budget(workload, below)
         self._max_len = None if self._budget else self._limited.largest_max_len(workload)

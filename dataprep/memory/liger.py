@@ -4,7 +4,7 @@ Liger leaves a type that it doesn't know as it is, and keeps its fused loss off 
 model has no entry, and is predicted without Liger.
 """
 
-# These are the names of Liger's own keywords, which `liger_kernel_config` can turn off.
+# The names of Liger's own keywords, which `liger_kernel_config` can turn off.
 FUSED_LOSS = "fused_linear_cross_entropy"
 NORMS, GATES, ROTATIONS = "rms_norm", "swiglu", "rope"
 

@@ -32,7 +32,7 @@ def weighted(mean: Any, tokens: Any, tokens_in_step: Any) -> Any:
 
 @dataclass(frozen=True)
 class OwnLoss:
-    """What the model computes when it gets the labels."""
+    """The loss that the model itself computes from the labels."""
 
     shift: bool
 

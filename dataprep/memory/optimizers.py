@@ -23,7 +23,8 @@ def state_sizes(
     # Paged state lives in managed memory, which gives way to the CPU's when the GPU is full.
     is_paged = optimizer.startswith("paged") and elements >= _LEAST_PAGED
     moments = [] if is_paged else [elements * (1 if is_8bit else 4)] * 2
-    return moments + [4 * -(-elements // 256)] * 2 * is_8bit
+    scales = [4 * -(-elements // 256)] * 2 if is_8bit else []
+    return moments + scales
 
 
 def step_temporaries(weights: Sequence[tuple[int, int]], optimizer: str) -> list[list[int]]:

@@ -110,7 +110,7 @@ class Predictor:
         return trace
 
     def timelines(self, recipe: Recipe, one_row: bool) -> list[Timeline]:
-        """One for each GPU of a split model. Otherwise one, which holds for every rank."""
+        """A timeline for each GPU of a split model. Otherwise one timeline for all ranks."""
         key = recipe, one_row, self.masking
         if key not in self._timelines:
             recipe.check()

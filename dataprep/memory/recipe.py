@@ -16,7 +16,7 @@ BUCKET_ELEMENTS = 500_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingLoop:
-    """What the loop around the model does. Changing it needs no new trace."""
+    """The settings of the loop around the model. A change here needs no new trace."""
 
     optimizer: str = "adamw"
     accumulation: int = 1
@@ -125,7 +125,7 @@ class Recipe(FitOptions):
 
     def trace_spec(self, config: Json, **others: Any) -> TraceSpec:
         chosen = {k: v for k, v in vars(self).items() if k in TraceSpec.__annotations__}
-        # It matters only whether the card is older than Ampere, so like cards share a trace.
+        # Only the step from older cards to Ampere changes a kernel, so like cards share a trace.
         chosen["capability"] = cards.AMPERE if self.card.capability >= cards.AMPERE else 0
         chosen["train_head"] = bool(self.train_head) and self.method != "full"
         if self.loss == "liger":

@@ -24,7 +24,7 @@ _TRL_WITH_FUSED_LOSS = 1, 20
 
 
 class Run(NamedTuple):
-    """What a script says beside the recipe."""
+    """The paths and settings of a training script that are no part of the recipe."""
 
     data: Path
     model: str

@@ -121,7 +121,7 @@ class Timeline:
         return np.column_stack([shapes, self.trace.tile.tokens(shapes[:, 0] * shapes[:, 1])])
 
     def _byte_changes(self, shape: BatchShape) -> np.ndarray:
-        """The bytes that each event allocates at this shape. They are negative for a free."""
+        """The bytes that each event allocates at this shape. A free counts as negative."""
         powers, which, coefficients = self._terms
         values = (self._axes(np.array([astuple(shape)])) ** powers).prod(axis=1)
         return np.asarray(np.ceil(np.abs(coefficients) * values[which]) * self._signs)
@@ -155,7 +155,7 @@ class Timeline:
         return replay(events, int(occurs[: self._start].sum()), capacity)
 
     def kept_by_forward(self, shape: BatchShape) -> int:
-        """What a forward pass with gradients on holds for its backward pass."""
+        """The bytes that a forward pass saves for its backward pass."""
         [axes], total = self._axes(np.array([astuple(shape)])).tolist(), 0.0
         for kind, index in self.trace.events:
             if kind is Event.FORWARD_DONE:

@@ -204,7 +204,9 @@ def repeat_layer(trace: Trace, stage: int, extra: int) -> Trace | None:
                     longer.events.append((kind, index))
                     continue
                 phase, owner, place = origins[index]
-                # A layer frees its neighbour's tensor. What the rest frees, it frees in every copy.
+                # An event on a neighbouring layer's tensor goes to the copy at the same distance.
+                # An event on a far layer's tensor, as when the head frees every layer's output, is
+                # repeated for each copy of that layer.
                 for copy in [new + owner - old] if abs(owner - old) <= 1 else copies(owner):
                     if kind == Event.ALLOCATE:
                         indexes[phase, copy, place] = len(longer.sizes)

@@ -56,7 +56,8 @@ class _Walk:
         return True
 
     def words(self, value: Any, names: tuple[str, ...] = ()) -> Iterator[str]:
-        """`names` are those in the code that uses the value. They say what it takes of a module."""
+        """The words to hash for a value. `names` are the names in the code that uses the value. Of
+        a module, only the attributes with those names are hashed."""
         if value is None or isinstance(value, str | bytes | int | float):
             yield repr(value)
         elif isinstance(value, Set):

@@ -36,9 +36,9 @@ class Option:
     is_curation: bool = False
     # Whether it turns on the module of its own name in curation/row/.
     is_row_step: bool = False
-    # What a manifest holds in the place of a value that must not be shared.
+    # The placeholder that a manifest stores for a value that must not be shared.
     stored_as: str | None = None
-    # These three are filled in from the field.
+    # `declared` fills the last three in from the dataclass field.
     name: str = ""
     kind: Any = None
     default: Any = None
@@ -53,7 +53,7 @@ class Option:
 
     @property
     def panel(self) -> str | None:
-        """Its title in --help, where that is not the title of its class."""
+        """The option's panel in --help, or None for the panel of its class."""
         return "Curation" if self.is_curation or self.is_row_step else None
 
     def checked(self, value: Any) -> Any:
@@ -131,7 +131,7 @@ class Options:
 
 
 def split_keywords(keywords: Mapping[str, Any], *classes: type[Options]) -> list[dict[str, Any]]:
-    """For each class, the keywords that are its fields. Those that are None count as not given."""
+    """Sort the keywords by option class. A keyword whose value is None counts as not given."""
     known = [name for kind in classes for name in declared(kind)]
     for name in keywords:
         if name not in known:

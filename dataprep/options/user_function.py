@@ -17,10 +17,10 @@ from dataprep.errors import FunctionError, UsageError
 from dataprep.options.function_hash import fingerprint, user_modules
 from dataprep.support.wording import preview
 
-# What a manifest holds in the place of a function, and an advised command in that of a callable.
+# Stands for a function in a manifest, and for a Python callable in an advised command.
 PLACEHOLDER = "FILE.py:NAME"
-# A function may change its own state, such as a cache or a counter, and that is no edit. This has
-# the fingerprint with which such a function began a build, by the one with which it ended.
+# A function may change its own state, such as a cache, and that is no edit. This maps the
+# fingerprint at the end of a build to the fingerprint at its start.
 _before_own_changes: dict[str, str] = {}
 # In a worker, the latest functions by their tokens. A cluster's workers outlive a build.
 _loaded: dict[str, Callable[[Any], Any]] = {}
@@ -83,7 +83,7 @@ class UserFunction:
 
     @cached_property
     def _loader(self) -> Callable[[], Any] | None:
-        """What gives a worker the function. None if it holds what can't leave this process."""
+        """A picklable callable that returns the function, or None if the function can't pickle."""
         import cloudpickle
 
         if self._source:
@@ -117,7 +117,7 @@ class UserFunction:
 
 
 class _Sent(NamedTuple):
-    """The function as a worker gets it with each task. It is loaded once in a build."""
+    """The function as it travels with each task. A worker loads the function once a build."""
 
     token: str
     loader: Any

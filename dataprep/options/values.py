@@ -12,7 +12,7 @@ DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 ROLES = ("system", "user", "assistant", "tool")
 # In --role, what stands for a speaker whose messages are left out.
 SKIP = "skip"
-# What a manifest holds in the place of --where.
+# The placeholder that a manifest stores for --where.
 NOT_STORED = "YOUR_FILTER"
 # A template gets these from the row, so no template argument may set them.
 OWN_TEMPLATE_VARIABLES = ("messages", "tools", "add_generation_prompt")

@@ -84,7 +84,7 @@ class InputWatch:
 
 @dataclass
 class TestPrompts:
-    """What --exclude names: each prompt with its place, and the user's files."""
+    """The prompts of --exclude, each with its file and line, and the files that were read."""
 
     places: dict[str, str] = field(default_factory=dict)
     paths: list[Path] = field(default_factory=list)
@@ -98,7 +98,7 @@ class Corpus:
     specs: Sequence[SourceSpec]
     sources: list[Source]
     excluded: TestPrompts
-    # What the passes over the data have found to warn of.
+    # Warnings from the corpus steps.
     remarks: list[str] = field(default_factory=list)
 
     @cached_property

@@ -22,7 +22,7 @@ from dataprep.tokenization.spec import TokenizationSpec
 
 
 class Receipt(RowTally):
-    """What became of a chunk. It is also saved as JSON, so that a rerun can skip the chunk."""
+    """A chunk's counts and files. The receipt is saved, so that a rerun can skip the chunk."""
 
     input_index: int
     truncated: int

@@ -45,7 +45,7 @@ class RowStats:
         turns = rows.turns
         is_answer = np.isin(turns.roles.values, (ASSISTANT, TEXT))
         chars, sizes = turns.texts.char_counts * is_answer, turns.texts.byte_counts * is_answer
-        # They are compared with the trained tokens, which include reasoning and calls.
+        # Trained tokens include reasoning and tool calls, so the counts include both too.
         messages, fields = rows.other_fields
         written = Strings.of(list(map(written_beside_the_text, fields)))
         chars[messages] += written.char_counts

@@ -22,7 +22,7 @@ def identity(job: Job) -> dict[str, str]:
     facts, corpus = job.facts, job.corpus
     first, *others = corpus.specs
     options = {**first.reading.non_defaults(), **job.content.non_defaults()}
-    # These inputs count by what they hold, as the others do, and not by their names.
+    # Validation and test files count by their content, as inputs do, and not by name.
     options.pop("val_file", None)
     options.pop("max_unknown", None)  # it changes no row
     if "exclude" in options:

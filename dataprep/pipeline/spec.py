@@ -109,7 +109,7 @@ def _source_specs(
         if specs[0].val_file is not None:
             val_file = [*as_list(specs[0].val_file), *as_list(val_file)]
         return (replace(specs[0], val_file=val_file),)
-    # It is cleaned and redacted in every way that some source is.
+    # A shared validation file gets every cleaner and redactor that any source has.
     for name in ("clean", "redact"):
         kinds = [kind for spec in specs for kind in getattr(spec.reading, name) or ()]
         reading = {**reading, name: kinds}

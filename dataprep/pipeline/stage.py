@@ -120,7 +120,7 @@ class Staged:
 
 @dataclass(frozen=True)
 class PlacedRows:
-    """What a pass starts from for one chunk, and where that chunk stands."""
+    """One chunk as the input of a pass, with the chunk's place among the inputs."""
 
     content: Unread | Staged
     index: int

@@ -101,7 +101,7 @@ class Runner:
 
 
 class Pass(Protocol):
-    """What is done to each chunk. Any executor that runs it, once or twice, writes the same."""
+    """The work for each chunk. A pass writes the same bytes on any executor, even run twice."""
 
     @property
     def folder(self) -> Path:

@@ -1,4 +1,6 @@
-"""Cut rows, sorted by padded length, into batches under the budget."""
+"""Cut rows into batches under the budget, and pack examples into rows. Both work on the histogram
+of lengths, so millions of rows take little longer than thousands.
+"""
 
 import heapq
 from bisect import bisect_right
@@ -77,7 +79,7 @@ def sort_and_cut(
     span = int(targets.max()) + 1
     shapes = lengths.astype(np.int64) * span + targets if span > 1 else lengths
     keys, counts, sort_keys = group_by_key(shapes)
-    # Rows of one shape are a group. These give each group's two lengths.
+    # Rows of one shape are a group. A group's key holds its source and target length.
     source_of, target_of = np.divmod(keys, span)
     # Seq2seq has two lengths to sort by. Rows go into bands by source length, and each band is
     # sorted by target, up and down in turn. Of several widths of band, the cheapest is kept.

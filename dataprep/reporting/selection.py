@@ -31,7 +31,7 @@ class Selection(NamedTuple):
     longest: bool
     outcome: str | None
     max_rows: int | None
-    # These two, and `split`, narrow any choice but `row`.
+    # `reason`, `note` and `split` narrow any choice but `row`.
     reason: str | None = None
     note: str | None = None
 

@@ -131,7 +131,7 @@ class Statistics:
         return lengths.to_numpy(), self._manifest.task.target_length(answers.to_numpy())
 
     def _baselines(self) -> list[Json]:
-        """What the usual ways of batching would cost, without truncation and with it."""
+        """The cost of the usual ways of batching, without truncation and with truncation."""
         lengths, targets = self._stored
         stored = lengths, np.zeros(len(lengths), np.int32) if targets is None else targets
         multiple, size, found = self._batching.pad_to_multiple_of, self._batch_size, []
@@ -180,7 +180,8 @@ class Statistics:
         return [{**step, "longest_row": row} for step, row in zip(found, described, strict=True)]
 
     def _candidates(self) -> list[Json]:
-        """What each likely --max-len would cut. For seq2seq, it limits source and target alike."""
+        """The rows and tokens that each likely --max-len would cut, from source and target
+        alike."""
         sides = self._limited.values()
         columns = self._manifest.task.sequences("length", "answer_length")
         either = Distribution.of(self._measured, pl.max_horizontal(*columns))
@@ -223,7 +224,7 @@ def _planned(name: str, plan: BatchPlan) -> Json:
 def _strategy(
     name: str, truncated: bool, worst: BatchShape, padding: float, steps: int, batches: int
 ) -> Json:
-    """`batches` are one rank's in an epoch. They are its `steps` too, but under rows_per_step."""
+    """`batches` is one rank's count in an epoch, and equals `steps` without rows_per_step."""
     return {
         "name": name,
         "truncated": truncated,

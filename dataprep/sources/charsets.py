@@ -15,7 +15,7 @@ def detect_encoding(stream: IO[bytes]) -> str:
     import chardet
 
     found = chardet.detect(sample, prefer_superset=True, compat_names=False)["encoding"]
-    # At one bad unit chardet takes UTF-16 for no text. Its mark or its zero bytes still tell.
+    # One bad unit makes chardet take UTF-16 for binary, so the standard library names that.
     return codecs.lookup(found or json.detect_encoding(sample)).name.removesuffix("-sig")
 
 

@@ -165,7 +165,7 @@ class _Records:
 
 
 def _with_merged_rows_rejected(parsed: ParsedPart) -> ParsedPart:
-    """Such a row is valid CSV, but it would teach one question with the answer of another."""
+    """A row that swallowed others is valid CSV, but pairs a question with another's answer."""
     records = list(parsed.records)
     for index in parsed.merged_rows():
         records[index] = Rejection(MERGED_ROWS, preview(" ".join(records[index].values())))

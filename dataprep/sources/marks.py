@@ -20,14 +20,14 @@ from dataprep.support.wording import quoted
 # The codes of the two reasons for which a mark leaves a row out.
 PRIVATE, OTHER_SPLIT = "private", "other-split"
 _SPLIT_COLUMN = re.compile(r"(data_?|dataset_?|train_test_)?(split|partition)(_?name)?")
-# These often hold a topic, such as "test-prep", so a cell counts only if it is one of the words.
+# Columns that often hold a topic, such as "test-prep". Only `_SPLIT_WORDS` count in them.
 _WEAK_SPLIT_COLUMNS = ("subset", "set", "fold")
 _SPLIT_WORDS = ("train", "test", "holdout", "validation", "valid", "val", "dev")
 _TEST_FLAG = re.compile(r"is_?test(_?set)?")
 
 
 class Marked(NamedTuple):
-    """What the marks say of a part's records."""
+    """The records of a part that its mark columns leave out, or hold out for validation."""
 
     # The reason for which each of these records is left out.
     left_out: dict[int, Reason]
@@ -72,8 +72,9 @@ class Marks(NamedTuple):
         those of the validation split."""
         left_out: dict[int, Reason] = {}
         in_validation = np.zeros(count, bool)
-        for name in self.splits if wanted else ():
-            assert wanted
+        for name in self.splits:
+            if not wanted:
+                break
             split_of = partial(_split_of, name, wanted)
             for value, rows in _rows_by_value(cells_of(name), split_of):
                 split = split_of(value)

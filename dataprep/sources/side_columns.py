@@ -125,7 +125,7 @@ class SideColumns:
         )
 
     def beside(self, names: Iterable[str]) -> list[str]:
-        """These columns and the side columns."""
+        """`names`, together with the side columns."""
         own = (path[0] for path in (*self.paths.values(), self.group) if path)
         # The CSV reader is quickest where the last column is filled, so `unread` goes first.
         return list(dict.fromkeys([*self.others, *self.unread, *names, *own, *self.marks.names]))

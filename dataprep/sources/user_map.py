@@ -38,7 +38,7 @@ class Mapped(NamedTuple):
 def mapped(
     parsed: ParsedPart, file: str, unit: str, side: SideColumns, options: ReadOptions
 ) -> Mapped:
-    """`side` is the input's own. Its marks, such as a column "private", hold for the results."""
+    """Apply --map to a part. The input's marks, such as a column "private", hold for results."""
     files = parsed.files or [(file, len(parsed.records))]
     file_of = np.repeat(np.arange(len(files)), [count for _, count in files])
     places = _Places(files, file_of, unit, parsed.lines)

@@ -37,7 +37,7 @@ _NOUNS = {
 
 
 class BadCondition(Exception):
-    """What is wrong with the expression, as a clause that follows "--where"."""
+    """A fault in the expression. The message is a clause that follows "--where"."""
 
 
 @contextmanager

@@ -34,7 +34,7 @@ _OF_NUMBERS = (
 )
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Is)
-# Each of these gives one of its arguments.
+# SQL functions that return one of their arguments.
 _CHOICES = (exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least, exp.Paren)
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d[^']*)?$")
 _STRING_OR_BACKTICKS = re.compile(r"""('[^']*'|"[^"]*")|`([^`"]*)`""")
@@ -55,7 +55,7 @@ _CLOSERS = {
     TokenType.L_BRACKET: TokenType.R_BRACKET,
     TokenType.CASE: TokenType.END,
 }
-# These end one expression and begin the next, within a pair of brackets or a CASE.
+# Tokens that end one expression and begin the next, within brackets or a CASE.
 _DIVIDERS = (TokenType.COMMA, TokenType.ALIAS, TokenType.WHEN, TokenType.THEN, TokenType.ELSE)
 
 

@@ -28,7 +28,7 @@ class PreparedFolder:
     def open(cls, path: PathLike) -> "PreparedFolder":
         path = Path(path).expanduser()
         folder = cls(path.absolute(), Manifest.read(path))
-        for fault in folder.faults(by_content=False):
+        if fault := next(folder.faults(by_content=False), None):
             raise DataprepError(f"{path}: {fault}. {_MEND}")
         return folder
 
@@ -56,7 +56,7 @@ class PreparedFolder:
         return {self.path / shard_name(split, i): c[split] for i, c in chunks if c.get(split)}
 
     def shard_reader(self, split: str) -> ShardReader:
-        """It reads the shards as they are. Check them first."""
+        """The reader doesn't check hashes, so call `check_shards` first."""
         sizes = self._shard_sizes(split)
         return ShardReader(list(sizes), list(sizes.values()))
 

@@ -74,7 +74,7 @@ class SourceSummary:
     asked_share: float | None
     rows: int
     trained_tokens: int
-    # Its stored trained tokens, over those that it has.
+    # The source's trained tokens with repeats, divided by its trained tokens without.
     repeats: float
 
 

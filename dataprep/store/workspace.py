@@ -28,7 +28,7 @@ _USUAL_NAME = re.compile(
     r"|tokenizer/(tokenizer(_config)?\.json|chat_template\.jinja)|dataset_dict\.json"
 )
 _TEMPLATE = f"{manifest.TOKENIZER_FOLDER}/chat_template.jinja"
-# What `datasets` and trl derive from the shards, and leave beside them.
+# The caches that `datasets` and trl leave beside the shards.
 _CACHE = re.compile(r"(train|validation)/cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow")
 
 _LOCK = "dataprep.lock"
@@ -130,7 +130,7 @@ class Destination:
         shutil.rmtree(self._replaced)
 
     def workspace(self, build: str) -> Workspace:
-        """This build's workspace, with any finished chunks. Those of other builds are deleted."""
+        """Open a build's workspace, with its finished chunks. Other workspaces are deleted."""
         self.clear(keep=build)
         return Workspace(self.partial / build)
 
@@ -153,9 +153,9 @@ def _acquire(lock_file: Path) -> BaseFileLock | None:
     """None if another build holds the lock, or is just clearing its folder away."""
     lock, partial = FileLock(lock_file, blocking=False), lock_file.parent
     with suppress(Timeout, FileNotFoundError):
-        # One listing, since the lock's holder may remove it between two looks.
-        entries = [*partial.iterdir()] if partial.is_dir() else [partial] * partial.is_file()
-        if entries and lock_file not in entries:
+        # List the folder only once, since the lock's holder may remove it at any time.
+        entries = [*partial.iterdir()] if partial.is_dir() else []
+        if partial.is_file() or (entries and lock_file not in entries):
             raise DataprepError(
                 f"{partial} is in the way, and dataprep didn't write it. Move it, or change --out."
             )

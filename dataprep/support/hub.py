@@ -1,4 +1,4 @@
-"""Reach the Hugging Face Hub, and say so when it is too busy to answer."""
+"""Reach the Hugging Face Hub, and read a model's config."""
 
 import json
 import os
@@ -141,7 +141,7 @@ def layer_kinds(config: Any) -> set[str]:
 
 
 def recurrent_layers(config: Any) -> list[str]:
-    """Those kinds that carry a state along the row, in the place of attention."""
+    """The kinds of layer that carry a state along the row, in the place of attention."""
     return sorted(filter(_RECURRENT.search, layer_kinds(config)))
 
 

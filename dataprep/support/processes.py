@@ -77,6 +77,7 @@ def _blocked() -> Iterator[None]:
 
 
 def release_freed_memory() -> None:
+    """glibc would keep what parsing a tokenizer frees: 200 MB a worker with Qwen's."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
@@ -168,7 +169,8 @@ def _import_hub() -> None:
 
 @contextmanager
 def tokenizer_process() -> Iterator[Any]:
-    """Yields the process's executor, or None if transformers is imported already.
+    """A process that loads the tokenizer, so that its imports overlap with the driver's, and the
+    memory of transformers is freed. Yields its executor, or None if transformers is imported.
 
     A nested use gets the same executor. A command therefore enters this before it imports NumPy
     and Arrow, which starts the process half a second sooner.

@@ -1,4 +1,4 @@
-"""Wording helpers that every layer shares."""
+"""Words, numbers and commands for messages, with the user's text made safe to print."""
 
 import codecs
 import os

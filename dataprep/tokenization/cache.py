@@ -64,7 +64,9 @@ def _entry_of(options: ContentOptions, offline: bool) -> Path:
     sources = [_hashes(hub.local_folder(name, offline)) for name in names if name != loading.BYTES]
     template = os.path.expanduser(options.chat_template or "")
     code = [*Path(__file__).parent.glob("*.py"), *Path(hub.__file__).parent.glob("*.py")]
-    files = sorted(code) + [Path(template)] * os.path.isfile(template)
+    files = sorted(code)
+    if os.path.isfile(template):
+        files.append(Path(template))
     parts = (
         [getattr(options, name) for name in _OPTIONS],
         [version(library) for library in ("transformers", "tokenizers")],

@@ -1,4 +1,13 @@
-"""Find the prompts in a rendered conversation, and all that the model must write."""
+"""Find the prompts in a rendered conversation, and all that the model must write.
+
+For example, ChatML renders the question "Hi" and the answer "Hello" as
+
+    <|im_start|>user\\nHi<|im_end|>\\n<|im_start|>assistant\\nHello<|im_end|>\\n
+
+`marks.py` finds "Hi" at characters 17 to 19, and "Hello" at 52 to 57. `turn_edges.py` extends the
+answer over its end token, to 67. So the spans are Span(17, 19, 19, 0) and Span(52, 57, 67, 1), and
+the tokens of "Hello<|im_end|>" get labels. The last line end gets none: the model has stopped.
+"""
 
 from itertools import groupby
 from typing import NamedTuple
@@ -51,7 +60,7 @@ class Masker:
         if messages[0]["role"] == TEXT_ROLE:
             return self._plain_text(messages[0]["content"])
         rendering = Rendering(self._template, conversation)
-        notes = Note.CONTENT_DISCARDED * self._loses_content(rendering)
+        notes = Note.CONTENT_DISCARDED if self._loses_content(rendering) else 0
         runs = [list(run) for _, run in groupby(rendering.pieces, lambda p: p.item.message)]
         rights = [*(run[0].start for run in runs[1:]), len(rendering.text)]
         spans: list[Span] = []
@@ -67,7 +76,7 @@ class Masker:
         return Rendered(rendering.text, spans, notes)
 
     def _plain_text(self, content: str) -> Rendered:
-        """Text ends in one EOS, which may be its own. Its own BOS is not trained."""
+        """Plain text ends in exactly one EOS. A BOS that the text itself spells is not trained."""
         body = without_end(content, self._eos)
         start = len(self._bos) if body.startswith(self._bos) else 0
         return Rendered(body + self._eos, [Span(start, len(body), len(body + self._eos))])
@@ -97,7 +106,11 @@ class Masker:
         if first.item.kind is not Kind.TEXT or not (is_only_text or follows_own_result):
             return self._edges.start_of_turn(rendering, first, previous)
         lead = content[: -len(content.lstrip())]
-        start = first.start - len(lead) * rendering.text.endswith(lead, 0, first.start)
+        start = (
+            first.start - len(lead)
+            if rendering.text.endswith(lead, 0, first.start)
+            else first.start
+        )
         return self._edges.start_of_text(rendering, start)
 
     def _stop_and_end(self, rendering: Rendering, last: Piece, right: int) -> tuple[int, int]:
@@ -107,7 +120,7 @@ class Masker:
             return end if last.item.kind is Kind.CALL else last.stop, end
         message = rendering.conversation.messages[last.item.message]
         trail = message["content"][len(message["content"].rstrip()) :]
-        stop = last.stop + len(trail) * text.startswith(trail, last.stop)
+        stop = last.stop + len(trail) if text.startswith(trail, last.stop) else last.stop
         following = rendering.conversation.messages[last.item.message + 1 : last.item.message + 2]
         # Some templates join consecutive answers into one turn.
         may_go_on = "tool_calls" in message or any(m["role"] == "assistant" for m in following)

@@ -84,8 +84,9 @@ class ReferenceEncoder:
         found = constants & tags
         for roles in (("system", "user", "assistant"), ("user", "assistant") * 2):
             slots = [f"\udc00{index}\udc00" for index in range(len(roles))]
-            plain = self._try_render(roles, slots)
-            for constant in constants - found if plain else ():
+            if not (plain := self._try_render(roles, slots)):
+                continue
+            for constant in constants - found:
                 for shape in ("{0}a", "a{0}", "a{0}b", "{0}"):
                     text = shape.format(constant).strip()
                     expected = plain
@@ -164,7 +165,9 @@ class ReferenceEncoder:
             ends = np.searchsorted(offsets[:, 0], chars[:, 1:3], "left")
             places = np.hstack([starts + len(prefix), ends + len(prefix), chars[:, 3:]])
             spans = list(starmap(Span, places.tolist()))
-            notes = rendered.notes | Note.SPECIAL_TEXT * self.guard.has_hidden(rendered.text)
+            notes = rendered.notes | (
+                Note.SPECIAL_TEXT if self.guard.has_hidden(rendered.text) else 0
+            )
             tokens = Tokens.of(np.concatenate([prefix, ids]), roles, spans, notes)
             tokens = tokens.weighted(conversation.messages)
             if all(answer.stop > answer.start for answer in tokens.answers):

@@ -132,7 +132,7 @@ class Seq2SeqEncoder(Encoder):
             sources, targets = self._by_reference(pairs)
             for index, row in enumerate(batch):
                 result = self._apply_overflow(rows, row, sources.row(index), targets.row(index))
-                spelled = Note.SPECIAL_TEXT * any(map(self._guard.finds, pairs[index]))
+                spelled = Note.SPECIAL_TEXT if any(map(self._guard.finds, pairs[index])) else 0
                 results[row] = result._replace(notes=result.notes | spelled)
         return bulk, results, dict.fromkeys(left, slow_lane.CHANGED_TEXT)
 

@@ -85,7 +85,8 @@ class SpecialTokenGuard:
                 at = gap.start()
                 sides = text[at - _AROUND_A_CUT : at], text[at : at + _AROUND_A_CUT]
                 left, right, both = (ids for ids, _ in self._encode([*sides, "".join(sides)]))
-                edges += [at] * np.array_equal(np.r_[left, right], both)
+                if np.array_equal(np.r_[left, right], both):
+                    edges.append(at)
         ids, offsets = [], []
         for start, end in pairwise([*edges, len(text)]):
             [(own_ids, own_offsets)] = self._encode([text[start:end]])

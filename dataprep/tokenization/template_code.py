@@ -38,12 +38,12 @@ class TemplateCode:
         return set(map(str.lower, (*self.constants(), *looked_up, *given)))
 
     def knows(self, text: str) -> bool:
-        """Whether it may compare a value with this text, in any case, or look it up in one."""
+        """Whether the template may compare a value with `text`, or look a value up in `text`."""
         return len(text) <= _LONGEST_WORD and text.lower() in self._words
 
     @cached_property
     def numbers(self) -> set[float]:
-        """Those that it compares with, or cuts a text at."""
+        """The numbers that the template compares with, or cuts a text at."""
         holders: Iterator[nodes.Expr] = self._all(
             (nodes.Compare, nodes.Slice, nodes.Filter, nodes.Test)
         )

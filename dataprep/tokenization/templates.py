@@ -97,7 +97,7 @@ class UnusableRow(Exception):
 
 
 class CallForm(NamedTuple):
-    """What a template needs of a tool call, and what it prints of it."""
+    """The form in which a template needs tool calls, and the parts that it prints."""
 
     needs_strings: bool = False
     needs_null_content: bool = False
@@ -192,7 +192,7 @@ class Template:
             ) from None
 
     def arguments_read(self, template_args: Json | None) -> str:
-        """Those of a row's arguments that the template reads, as a key for what depends on them."""
+        """A cache key made of the row's template arguments that the template reads."""
         if not template_args:
             return ""
         return json.dumps({k: v for k, v in template_args.items() if k in self.variables})

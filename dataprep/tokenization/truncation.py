@@ -1,4 +1,7 @@
-"""Make a row fit: leave out its oldest exchanges and then cut it, or split it into several rows."""
+"""Make a row fit: leave out its oldest exchanges and then cut it, or split it into several rows.
+
+Cuts are made in tokens, so the length is exact, and all that stays keeps its ids.
+"""
 
 import re
 from collections.abc import Callable, Generator

@@ -57,7 +57,7 @@ class Rendering:
         return self.marked.read(self._template.render(conversation, generation_prompt=prompts))
 
     def after(self, item: Item | None, messages: list[Message], prompts: bool = False) -> str:
-        """What follows an item where only these messages are rendered."""
+        """Render only `messages`, and return the text that follows `item`."""
         text, pieces = self.again(messages, prompts)
         stops = [piece.stop for piece in pieces if piece.item == item]
         if item and not stops:
@@ -92,15 +92,18 @@ class TurnEdges:
         return at - (self._trains_space and text[at - 1 : at] == " ")
 
     def _own_headers(self, template_args: Json | None) -> list[str]:
-        """What the model writes between the generation prompt and a plain answer, such as gpt-oss's
-        channel. An empty reasoning block is not among them: it would teach it never to think."""
+        """The texts that the model writes between the generation prompt and a plain answer, such as
+        gpt-oss's channel. An empty reasoning block is left out: training on that block would teach
+        the model never to think."""
+        if not self._has_generation_prompt:
+            return []
         key = self._template.arguments_read(template_args)
         if key not in self._headers:
             if len(self._headers) > _MAX_CACHED_HEADERS:
                 self._headers.clear()
             question = exchange("Question")._replace(template_args=template_args)
             prompt, found = self._template.render(question, generation_prompt=True), []
-            for more in ([], _FOLLOW_UP) if self._has_generation_prompt else ():
+            for more in ([], _FOLLOW_UP):
                 messages = [*question.messages, {"role": "assistant", "content": _ANSWER}, *more]
                 text = self._try_render(question._replace(messages=messages))
                 before, answer, _ = text.partition(_ANSWER)

@@ -1,4 +1,8 @@
-"""Load a saved tokenizer.json, and make tables of its tokens, such as their widths."""
+"""Load a saved tokenizer.json, and make tables of its tokens, such as their widths.
+
+The file is edited as text, since parsing Qwen's would take 100 MB. The edits expect the indentation
+that `tokenizers` writes. Any other file is left as it is, and only loads slower.
+"""
 
 import json
 import re
@@ -47,7 +51,7 @@ def _byte_spellings() -> list[int]:
 def any_of(words: Iterable[str], any_case: bool = False) -> re.Pattern[str]:
     """Matches the longest of the words, or nothing if there are none."""
     longest_first = sorted(words, key=len, reverse=True)
-    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)", re.I * any_case)
+    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)", re.I if any_case else 0)
 
 
 def _flattened(component: Json | None) -> list[Json]:

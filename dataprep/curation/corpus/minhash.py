@@ -15,7 +15,7 @@ from dataprep.curation.hashing import SHINGLE_BYTES, folded, hash_texts, mixed, 
 
 BINS = 128
 _ANSWER_BINS, _SYSTEM_BINS = 32, 16
-# A word of 64 bits holds 16 bins. These are the words of the whole row, its answers and its system.
+# A 64-bit word holds 16 bins. A row has bins for its whole text, answers and system message.
 WORDS = (BINS + _ANSWER_BINS + _SYSTEM_BINS) // 16
 _PARTS = slice(BINS // 16), slice(BINS // 16, -1), slice(-1, None)
 _LOWEST_BITS = np.uint64(0x1111_1111_1111_1111)

@@ -80,7 +80,7 @@ class NearDuplicateIndex(ExitStack):
         the kept row that it repeats, or `NO_ROW` if it is kept."""
         originals = np.arange(len(ranked), dtype=np.int32)
         places = originals.copy()
-        # A row that is only like a dropped one stays. Such rows may still repeat each other.
+        # A row stays if it resembles only dropped rows. Spared rows are then compared again.
         while len(places) > 1:
             earliest = self._earliest_alike(ranked[places], threshold)
             spared = self._break_chains(earliest, ranked[places], threshold)
@@ -104,7 +104,8 @@ class NearDuplicateIndex(ExitStack):
             if (kept := earliest[earliest[row]]) != guess:
                 is_alike = self._are_alike(rows[[row]], rows[[kept]], threshold)[0]
             earliest[row] = kept if is_alike else row
-            spared += [row] * (not is_alike)
+            if not is_alike:
+                spared.append(row)
         return spared
 
     def _are_alike(self, first: Ints, second: Ints, threshold: float) -> Mask:

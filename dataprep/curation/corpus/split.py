@@ -65,7 +65,8 @@ class HoldOut(CorpusStep):
 
 
 class Openings(NamedTuple):
-    """What the split needs to know of some rows. A row with no messages has one opening, 0."""
+    """An opening is a row's first user message, or the dialog up to one of its answers. Rows that
+    share an opening go to one split. A row with no messages has the one opening 0."""
 
     # Each row's openings in turn, and how many each row has.
     hashes: Hashes
@@ -171,7 +172,7 @@ def _keys(rows: Ragged, wholes: Hashes, is_live: Mask, share: float) -> tuple[Ha
 
 
 def _different_rows(rows: Ragged, wholes: Hashes, is_live: Mask) -> Mask:
-    """One row of each set of twins, and none that another row continues."""
+    """Mark one row of each set of equal rows, but no dialog that a longer dialog continues."""
     is_inner = np.repeat(is_live, rows.lengths)
     is_inner[rows.offsets[:-1]] = is_inner[rows.offsets[1:] - 1] = False
     ends = np.flatnonzero(is_live & ~_is_among(wholes, rows.values[is_inner]))

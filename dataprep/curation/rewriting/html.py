@@ -1,4 +1,8 @@
-"""The text of a message that is HTML, with its paragraphs, lists and code."""
+"""Turn a message that is HTML into text, with its paragraphs, lists and code.
+
+A parser would ruin `List<String>` and `a<b`. So the parser gets only text that has real tags, and
+with every other `<` escaped.
+"""
 
 import html
 import html.entities
@@ -38,20 +42,20 @@ _NAMED_AFTER = re.compile(r"\s*(?:tags?|elements?|тег\w*|태그|标签)\b", r
 _NAMED_BEFORE = re.compile(r"\b(?:use|using|an?|the|add|insert|тег\w*) $", re.I)
 # The parser's time grows with the square of the depth, so deeper elements stand side by side.
 _MOST_NESTED = 100
-# These hold no other element, or the next of their kind ends them. <dd> may nest in <li>.
+# Tags that hold no element, or that the next tag of their kind closes. <dd> may nest in <li>.
 _NEVER_NESTED = {
     *("br", "hr", "img", "wbr", "col", "meta", "link", "input", "style", "script", "title", "head"),
     *("p", "li", "tr", "td", "th", "tbody", "thead", "tfoot", "colgroup", "caption"),
 }
 _BLOCKS = {*PARAGRAPHS.split("|"), *LINES.split("|")}
 
-# What a text must hold for anything to change, in RE2's syntax.
+# An RE2 pattern that matches every text that this cleaner changes.
 SIGN = r"(?i:</[a-z]|<(?:br|hr|img|p|div)\b)|&#?\w+;"
 
 # Marks from the characters that Unicode sets aside for such use: where a line or a paragraph must
 # end, after a list's bullet, and around the number of a text that is put back in the end.
 _LINE, _PARAGRAPH, _BULLET, _SAVED = "\ufdd0\ufdd1\ufdd2\ufdd3"
-# What stands before and after an element. "103" and "$20 $10" would lose a power and a strike.
+# The text put around an element. Without it, 10<sup>3</sup> would read "103".
 _EDGES = {
     **dict.fromkeys(PARAGRAPHS.split("|"), (_PARAGRAPH, _PARAGRAPH)),
     **dict.fromkeys(LINES.split("|"), (_LINE, _LINE)),

@@ -35,7 +35,7 @@ _REGIONS = {
     re.compile(r"\(\d\d\)"): ("BR",),
 }
 
-# What a text must hold for anything to change, in RE2's syntax.
+# For each kind, an RE2 pattern that matches every text that holds such a detail.
 SIGNS = {
     "email": r"@|%40",
     # Seven digits that don't go on from a word, as those of "a1b0637-500013" do.
@@ -95,7 +95,7 @@ _SAYS_OTHER = re.compile(
 
 
 class Context(NamedTuple):
-    """What stands before a number, and whether it is a term of a sum or part of a word."""
+    """The text before a number, and whether the number is a term of a sum or part of a word."""
 
     before: str
     is_term: bool

@@ -13,7 +13,7 @@ _DIVIDER = (
     r"[-#]{2,} ?(?:Original Message|Ursprüngliche Nachricht|Исходное сообщение|원본 메시지|原始邮件"
     r"|(?:Please )?(?:type your |write your )?reply above this line) ?[-#]{2,}"
 )
-# What a text must hold for anything to change, in RE2's syntax.
+# An RE2 pattern that matches every text that this cleaner changes.
 SIGN = rf"(?im:^ *(?:>|{_FROM}|{_DIVIDER})|[0-9@].*[:：] *$)"
 
 _WROTE = re.compile(phrases("wrote_header"), re.I)

@@ -5,11 +5,11 @@ import re
 from dataprep.curation.rewriting.mail import lines_of, phrases
 
 _CLOSINGS, _DEVICES = phrases("signatures"), phrases("sent_from")
-# What a text must hold for anything to change, in RE2's syntax.
+# An RE2 pattern that matches every text that this cleaner changes.
 SIGN = rf"(?im:\n *(?:--|{_CLOSINGS}|{_DEVICES}))"
 
 _CLOSING = re.compile(rf"(?:{_CLOSINGS})(?:(?P<mark>[,.!，]*)$|[,，] *(?P<name>.{{1,40}})$)", re.I)
-# These also stand in the middle of a message, and mean what they say.
+# Closings that also occur in the middle of a message, as real thanks.
 _THANKS = re.compile(
     r"(?:(?:many )?thanks|thank you|best|cheers|спасибо|감사합니다|고맙습니다)\W*$", re.I
 )

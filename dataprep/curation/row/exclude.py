@@ -1,4 +1,8 @@
-"""Drop the rows whose prompt holds a prompt of a test set."""
+"""--exclude: drop the rows whose prompt holds a prompt of a test set.
+
+A prompt such as "What is 2+2?" would be found inside many rows by chance. So a short prompt drops
+only the rows that ask that prompt and nothing else.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -109,10 +109,11 @@ class WholeModel:
 
     def update(self, trained: list[Weight], is_first: bool) -> None:
         log, optimizer = self.log, self.loop.optimizer
-        for weight in trained if is_first else ():
-            is_wide = weight.is_embedding and self.loop.widens_embedding_state
-            for size in state_sizes(weight.shape, weight.itemsize, optimizer, is_wide):
-                log.allocate(size, "optimizer")
+        if is_first:
+            for weight in trained:
+                is_wide = weight.is_embedding and self.loop.widens_embedding_state
+                for size in state_sizes(weight.shape, weight.itemsize, optimizer, is_wide):
+                    log.allocate(size, "optimizer")
         previous: list[int] = []
         for group in step_temporaries([(w.elements, w.itemsize) for w in trained], optimizer):
             blocks = [log.allocate(size, "optimizer") for size in group]

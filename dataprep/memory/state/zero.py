@@ -62,7 +62,8 @@ class Zero2Rank(_ZeroRank):
 
 
 class Zero3Rank(_ZeroRank):
-    """The weights are gathered while they run. Those that the backward pass needs soon stay."""
+    """ZeRO-3 gathers a layer's weights while the layer runs, and keeps the gathered weights that
+    the backward pass will soon need."""
 
     def __init__(
         self, log: AllocationLog, trace: Trace, spec: TraceSpec, loop: TrainingLoop

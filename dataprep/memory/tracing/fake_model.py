@@ -37,7 +37,9 @@ class Repeat(NamedTuple):
 def text_parts(model: Any) -> list[Any]:
     """The modules that text passes through, up to the head."""
     inner = unwrapped(model)
-    return [inner.get_encoder()] * inner.config.is_encoder_decoder + [inner.get_decoder()]
+    if inner.config.is_encoder_decoder:
+        return [inner.get_encoder(), inner.get_decoder()]
+    return [inner.get_decoder()]
 
 
 def stacks(model: Any) -> list[Any]:
@@ -227,7 +229,7 @@ def warnings_about(model: Any, spec: TraceSpec) -> Iterator[str]:
         )
     has_experts = any(p.ndim == 3 and "experts" in n for n, p in model.named_parameters())
     if spec.method == "qlora" and has_experts:
-        widened = ", and k-bit preparation widens them to fp32" * spec.kbit_preparation
+        widened = ", and k-bit preparation widens them to fp32" if spec.kbit_preparation else ""
         yield (
             f"bitsandbytes can't quantize the experts of a {text_config(model).model_type} model, "
             f"which transformers keeps in one tensor a layer. They stay as loaded{widened}."

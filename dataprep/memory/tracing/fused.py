@@ -104,7 +104,7 @@ class _LigerNorm(torch.autograd.Function):
 
 
 class _LigerGate(torch.autograd.Function):
-    """Keeps its two inputs, and writes their gradients over them."""
+    """Liger's SwiGLU saves its two inputs, and overwrites each with its gradient."""
 
     @staticmethod
     def forward(context: Any, gate: Any, up: Any) -> Any:
@@ -126,7 +126,7 @@ def _normed(norm: Any, input: Any) -> Any:
 
 @contextmanager
 def as_under_liger(model: Any, tile: int, layers: tuple[str, ...]) -> Iterator[None]:
-    """Its loss, and those of its norms, gates and rotations that `layers` names."""
+    """Give the model Liger's fused loss, and the Liger kernels that `layers` names."""
 
     def forward(labels: Any = None, **inputs: Any) -> Any:
         hidden = model.base_model(**inputs).last_hidden_state.flatten(0, 1)

@@ -138,7 +138,7 @@ def with_fake_experts() -> Iterator[None]:
         return _GroupedProduct.apply(input.to(weight.dtype), weight)
 
     changes: dict[str, Any] = {"_grouped_mm": grouped}
-    # It cuts a large batch into parts of a fixed size, whose growth no trace could show.
+    # `_weighted_sum` cuts a large batch into parts of a fixed size, which a trace can't scale.
     if summing := vars(moe).get("_weighted_sum"):
         changes["_weighted_sum"] = partial(summing, chunk_bytes=2**62)
     with patch.dict(vars(moe), changes):

@@ -25,7 +25,7 @@ from dataprep.support.hub import recurrent_layers
 from dataprep.support.loaded_model import head_name, text_config, unwrapped
 from dataprep.support.wording import first_line
 
-# They are far enough apart that a length that the model shifts is still recognized.
+# Trace sizes. The primes lie far apart, so that a length shifted by the model is recognized.
 PRIMES = (251, 233, 223, 211, 199, 181, 173, 167, 157, 149, 139)
 _MEASURE = "Measure it with dataprep.preflight."
 
@@ -67,7 +67,7 @@ def _check_traceable(model: Any, spec: TraceSpec) -> None:
         for module in part.modules()
     )
     # A short convolution grows with the length as a matrix product does. A scan doesn't.
-    kinds = recurrent_layers(config) or ["state-space"] * has_conv
+    kinds = recurrent_layers(config) or (["state-space"] if has_conv else [])
     if kinds := [kind for kind in kinds if kind != "conv"]:
         raise DataprepError(
             f"A {config.model_type} model has {kinds[0]} layers, whose memory depends on the "

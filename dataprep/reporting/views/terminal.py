@@ -139,10 +139,7 @@ def _histogram(figures: Json, width: int, details: bool) -> Iterator[RenderableT
     counts = [[_rows_in(part, *bounds) for part in parts.values()] for bounds in pairwise(edges)]
     most = max(map(max, counts))
     edges[-1] = max(part["max"] for part in parts.values())
-    labels = [
-        f"≤ {high:,}" if low < 1 else f"{low + 1:,}" + f"–{high:,}" * (high > low + 1)
-        for low, high in pairwise(edges)
-    ]
+    labels = [_bin_label(low + 1, high) for low, high in pairwise(edges)]
     label_width, count_width = max(*map(len, labels), 12), max(len(f"{most:,}"), 6)
     bar_width = max((width - label_width) // len(parts) - count_width - 3, 1)
     titles = (
@@ -165,9 +162,17 @@ def _histogram(figures: Json, width: int, details: bool) -> Iterator[RenderableT
             line.append(f"{_bar(count, most, bar_width):{bar_width}}", colour)
         yield line
     yield from limit_lines(float("inf"))
-    for name, part in () if details else parts.items():
+    if details:  # a table of percentiles follows
+        return
+    for name, part in parts.items():
         summary = "  ".join(f"{key} {part[key]:,}" for key in content.SUMMARY_KEYS)
         yield plain(f"{name if len(parts) > 1 else '':>{label_width}}  {summary}")
+
+
+def _bin_label(first: int, last: int) -> str:
+    if first <= 1:
+        return f"≤ {last:,}"
+    return f"{first:,}–{last:,}" if last > first else f"{first:,}"
 
 
 def _rows_in(distribution: Json, low: int, high: int) -> int:
@@ -231,7 +236,9 @@ def print_rows(console: Console, rows: list[Json]) -> None:
             title = (
                 f"{example['split']} row {example['row']}: {place}; {example['tokens']:,} tokens"
                 f"{cut}, {example['trained_tokens']:,} trained"
-            ) + f"; stored {len(copies) + 1} times" * bool(copies)
+            )
+            if copies:
+                title += f"; stored {len(copies) + 1} times"
             text = Text()
             for piece in example["pieces"]:
                 shown = printable(piece["text"], keep="\n\t")

@@ -44,7 +44,7 @@ _RUSSIAN_MONTHS = (
 _SERIAL_DAYS = (36_526, 54_789)
 _SERIAL_DATE_NAME = re.compile(r"(date|date.?time|timestamp|created|sent|posted)(.?(at|on))?", re.I)
 _DATE_NAME = re.compile(r"date|time|created|sent|posted|^ts$", re.I)
-# These tell when a message was last touched, and not when it was written.
+# Columns that say when a message was last touched, and not when it was written.
 _LATER_DATE_NAME = re.compile(
     r"updat|modif|edited|changed|^read|seen|viewed|closed|solved|deleted", re.I
 )
@@ -59,7 +59,7 @@ _DAY_SECONDS = 86_400
 _EXACT_IN_A_FLOAT = 2**53
 # Seconds since 1970 passed this in 2001. A smaller number is a score or a duration.
 _LEAST_TIMESTAMP = 10**9
-# What a date leaves out is taken from this, so that the order never depends on today.
+# Supplies the parts that a date leaves out, so that the order never depends on today.
 _DEFAULT = datetime(2000, 1, 1)
 
 
@@ -71,7 +71,7 @@ class Kind(IntEnum):
 
 
 class OrderKey(NamedTuple):
-    """What a cell sorts by. 03/01/2026 has two readings; one that can't be is None."""
+    """A cell's sort key. 03/01/2026 has two readings, and an impossible reading is None."""
 
     kind: Kind
     day_first: float | None

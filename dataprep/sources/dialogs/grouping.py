@@ -93,7 +93,7 @@ class _KnownIds:
 
 
 class _Export(ExitStack):
-    """Files whose dialogs share their ids. They are read when the first part is asked for."""
+    """Files that share dialog ids. The files are read when the first part is asked for."""
 
     def __init__(
         self,

@@ -53,7 +53,7 @@ class _Trend:
 
 @dataclass
 class _Evidence:
-    """What all the buckets show."""
+    """The signs of the messages' order, gathered over all buckets."""
 
     trends: dict[str, _Trend] = field(default_factory=lambda: {r: _Trend() for r in _READINGS})
     kinds: Counter[int] = field(default_factory=Counter)

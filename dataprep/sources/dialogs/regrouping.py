@@ -16,7 +16,7 @@ from dataprep.sources.scratch import explaining_a_full_disk
 
 # So much is held in memory at once: a block of the input, or a bucket of whole dialogs.
 _BLOCK_BYTES = 24 * 2**20
-# What a message's numbers take beside its text.
+# The bytes of a message's numeric columns.
 _MESSAGE_BYTES = 100
 
 
@@ -117,8 +117,8 @@ class Regrouped:
         return block
 
     def buckets(self, file: int | None = None) -> Iterator[pa.Table]:
-        """Those of one file, or all. Each is sorted by its column `start`, which tells its dialogs
-        apart, and then by `row`."""
+        """The buckets of one file, or of all files. A bucket is sorted by the column `start`, which
+        tells dialogs apart, and then by `row`."""
         for bucket in sorted(self._pieces):
             if file in (None, self._file_of_bucket[bucket]):
                 table = pa.concat_tables(map(self._read, self._pieces[bucket]))

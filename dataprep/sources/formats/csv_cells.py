@@ -111,7 +111,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Table:
-    """What the driver found out about a table, for the workers that parse its parts."""
+    """A table's dialect and header, as the driver found them, for the workers to parse with."""
 
     dialect: Dialect
     header: list[str]

@@ -28,7 +28,9 @@ class Header:
 
 def known_header(rows: Sequence[list[str]], options: ReadOptions) -> int | None:
     """The first row that names known columns."""
-    for index, cells in enumerate(() if options.no_header else rows[:MAX_TITLE_ROWS]):
+    if options.no_header:
+        return None
+    for index, cells in enumerate(rows[:MAX_TITLE_ROWS]):
         if index == 0 and [normalized(cell) for cell in cells] == ["text"]:
             return index
         try:

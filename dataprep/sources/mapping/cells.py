@@ -157,8 +157,8 @@ def without_nulls(value: Any) -> Any:
 
 
 def exact_copy(value: Any) -> Any:
-    """What `as_json` gives, many times as fast, or else None. That also holds for a value from
-    orjson's parser, which makes a float of a very long integer."""
+    """A fast `as_json`, or None where the result might differ. The result is right even for a value
+    from orjson's parser, which turns a very long integer into a float."""
     try:
         written = orjson.dumps(value, _as_float, orjson.OPT_PASSTHROUGH_DATETIME)
     except TypeError:

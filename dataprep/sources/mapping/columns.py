@@ -256,7 +256,7 @@ def with_optional(layout: Columns, header: ColumnLookup, options: ReadOptions) -
             optional["context"] = next(filter(None, contexts), None)
         optional["reasoning"] = header.optional(options, "reasoning_column", *REASONING)
         optional["history"] = header.get("history")
-    # A column has one purpose. Those that a flag names come first.
+    # A column has one purpose. A purpose that a flag names gets its column first.
     taken, found = set(layout.names), {}
     for purpose in sorted(optional, key=lambda p: not getattr(options, f"{p}_column", None)):
         if optional[purpose] not in taken:

@@ -1,4 +1,8 @@
-"""Tool definitions, from each provider's form into that of transformers."""
+"""Tool definitions, from each provider's form into that of transformers.
+
+A vendor's built-in tool, such as its web search, has no schema in the data. Such a tool is left out
+of the row's tools if it is only offered. A row that uses one is rejected.
+"""
 
 import re
 from typing import Any

@@ -71,9 +71,9 @@ def _pair(item: Any, is_turn: bool) -> list[Json]:
 
 
 def _exchange(item: Json) -> list[Json] | None:
-    """{"input": "Hi", "output": "Hello"}. Its other keys, such as `weight`, go with the answer."""
-    for keys in (keys for keys in EXCHANGE_KEYS if item.keys() >= set(keys)):
-        if keys[0] != "instruction" and item.get("instruction"):
+    """Read {"input": "Hi", "output": "Hello"}. Keys such as `weight` go with the answer."""
+    for keys in EXCHANGE_KEYS:
+        if not item.keys() >= set(keys) or (keys[0] != "instruction" and item.get("instruction")):
             continue
         if item.get("context"):
             raise BadRow("unread-key", 'an exchange has a "context", whose place in it is unknown')

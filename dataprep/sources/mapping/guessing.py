@@ -36,7 +36,7 @@ _NAME_PARTICLE = re.compile(
 )
 _PERSON_COLUMN = re.compile(r"(.*_)?(customer|client|user|reviewer|author|person|contact|name|by)")
 _DIALOG_COLUMN = re.compile(r"ticket|dialog|conv|thread|chat|session|case|issue")
-# These are only advised, in a command that the user sees before running it.
+# Speakers whose role is only advised, in a command that the user sees before running it.
 _LIKELY_ROLES = {
     **dict.fromkeys(("agent", "support", "operator", "admin", "staff"), "assistant"),
     **dict.fromkeys(("visitor", "guest", "caller", "end-user", "requester"), "user"),

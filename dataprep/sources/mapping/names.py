@@ -18,13 +18,13 @@ PAIRS = _pairs(
 )
 PROMPTS = _words("instruction question questions prompt query вопрос вопросы запрос 질문 문의")
 ANSWERS = _words("output answer answers completion response reply ответ ответы 답변 대답 응답")
-# These count only in pairs: alone, "source" is often an origin, and "user" a name.
+# Names that count only in pairs: alone, "source" is often an origin, and "user" a person.
 WEAK_PAIRS = _pairs(
     "source/target src/tgt source_text/target_text input/output input/target inputs/targets "
     "input_text/target_text input/response input/answer user/assistant human/assistant "
     "problem/solution"
 )
-# These count only where no other names do, since a file may hold translations beside its pairs.
+# Names that count only where no English names do, since they may hold translations.
 TRANSLATED_PAIRS = _pairs(
     "问题/答案 问题/回答 问题/回复 问/答 提问/回答 指令/输出 指令/回答 問題/答案 問題/回答 問/答 "
     "質問/回答 質問/答え 指示/出力 指示/応答 pregunta/respuesta preguntas/respuestas "
@@ -67,10 +67,10 @@ SPEAKERS = ["role", "speaker", "author", "sender", "from"]
 UTTERANCES = ["text", "content", "message", "body", "value"]
 # Nothing says where these go, and the model would learn to make up an answer without them.
 PROMPT_PARTS = [*_words("input instruction instructions history document documents"), *CONTEXTS]
-# These say how a row is trained, or hold a part of its answer, in a form that isn't read.
+# Keys that say how a row is trained, or hold part of an answer, in a form that isn't read.
 TRAINING_HINTS = _words("mask tool_calls function_call")
 IDENTIFIER = re.compile(r"(.*_)?(id|index|idx|no|№|date|time|url)|unnamed:?_\d+|")
-# What says something about a row, and is never guessed to be its answer.
+# Columns of metadata, which are never guessed to be the answer.
 METADATA = re.compile(
     r".*name|(.*_)?(uu?id|guid|key|slug|author|e?_?mail|file|path|link|split|lang|language|category"
     r"|type|topic|tags?|status|timestamp|source|dataset)|.*_at"

@@ -21,7 +21,7 @@ _NOTE_WORDS = ("private", "private note", "internal", "internal note")
 # The type of a message. Beside a pair, a type of "note" is more often the kind of task.
 _TYPE = re.compile(r"(?i)(message|comment|part|entry)?[\W_]?(type|kind)")
 _NOTE_TYPE = re.compile(r"((private|internal)[\W_]?)?note|internal")
-# These keys hold an object, which may have a mark among its own keys.
+# Keys whose value is an object that may hold a privacy mark.
 HOLDERS = ("metadata", "meta")
 # A cross or a tick in a spreadsheet, and Access's spelling of true.
 _TICKS = ("x", "✓", "✔", "-1")

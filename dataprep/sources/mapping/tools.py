@@ -42,7 +42,7 @@ _TEXT_PART_KEYS = {
 _DATA_URL = re.compile(
     r"\s*data:(?!text/)([\w.+-]+/[\w.+-]+)(?:;[\w=-]+)*;base64,(?![\w+/]{0,200}(?:\.\.\.|…))"
 )
-# JSON in a string is parsed only if it has one of these.
+# JSON inside a string is parsed only if the string matches this.
 _SIGN_OF_BYTES = re.compile(r'base64|imeType"|ime_type"|"bytes"')
 
 

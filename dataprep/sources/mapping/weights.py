@@ -62,7 +62,7 @@ def _switch(item: Json, key: str) -> bool | None:
 def is_marked_untrained(answer: Json) -> bool:
     if _KEYS.isdisjoint(answer):
         return False
-    for key in (key for key in _PARTIAL if answer.get(key)):
+    if key := next((key for key in _PARTIAL if answer.get(key)), None):
         raise BadRow(
             "partial-weight",
             f"{key} names parts, but a message is trained in full or not at all",
@@ -74,7 +74,7 @@ def is_marked_untrained(answer: Json) -> bool:
 
 def check_untrained(message: Json, role: str) -> None:
     """Reject a message that is no answer, and asks to be trained."""
-    for key in (key for key in _SWITCHES if key in message and _switch(message, key)):
+    if key := next((key for key in _SWITCHES if key in message and _switch(message, key)), None):
         raise BadRow(
             "trains-a-prompt",
             f"{key} asks to train a {role} message, and only answers are trained",

@@ -13,7 +13,7 @@ WRITTEN = r"""^\s*\[?\s*\{\s*["'](role|content|from|value|name|messages|parts|ty
 
 
 def parsed(value: Any) -> Any:
-    """What a cell spells, if that is messages or content parts. Else the cell itself."""
+    """The messages or content parts that a cell spells as text. Any other cell is unchanged."""
     if not isinstance(value, str) or not re.match(WRITTEN, value):
         return value
     with suppress(BadRow):

@@ -12,7 +12,7 @@ from dataprep.tokenization.fast.word_cache import WordCache
 from dataprep.tokenization.vocabulary import Vocabulary, without_nfc
 
 REFERENCE_ENGINE = "tokenizers"
-_PROBES = [
+_TEST_TEXTS = [
     "It's 2024: we've shipped 1,234.50 units  (see\n\n\t#7)…  OK?!",
     "Где мой заказ № 15? Ёлка, «ёж» — 3шт.",
     "배송은 얼마나 걸리나요? ㅠㅠ 注文は？ สวัสดี مرحبا",
@@ -77,15 +77,15 @@ def choose_engine(vocabulary: Vocabulary) -> Engine | None:
     if vocabulary.model == "BPE":
         make = _Fastokens if vocabulary.is_byte_level else _Gigatoken
     added = [token.content for token in list(vocabulary.added.values())[:8]]
-    probes = _PROBES
+    texts = _TEST_TEXTS
     if make is not WordCache:
-        probes = _PROBES + [f"{token}a{token} b {token}\nc" for token in added]
+        texts = _TEST_TEXTS + [f"{token}a{token} b {token}\nc" for token in added]
     try:
         engine = make(vocabulary)
         release_freed_memory()
-        ids, trusted = engine.encode(Strings.of(probes))
+        ids, trusted = engine.encode(Strings.of(texts))
     except Exception:  # each engine raises its own errors for a tokenizer that it can't run
         return None
-    expected = vocabulary.tokenizer.encode_batch(probes, add_special_tokens=False)
+    expected = vocabulary.tokenizer.encode_batch(texts, add_special_tokens=False)
     agrees = all(ids.row(i).tolist() == expected[i].ids for i in np.flatnonzero(trusted).tolist())
     return engine if agrees else None

@@ -1,5 +1,6 @@
-"""Values for a skeleton's slots. If a template only fills in three such sets, which differ in all
-that they can, it is taken to do no more with any row's."""
+"""Probes: made-up values for a skeleton's slots. Three sets of probes differ in all that they can.
+A template that only fills in all three sets is taken to do no more with a real row's values.
+"""
 
 from collections.abc import Callable
 from os.path import commonprefix
@@ -42,7 +43,8 @@ _LEAST_CHARS, _MOST_CHARS = 5000, 200_000
 
 
 class ToolText:
-    """For one template, under one set of a row's template arguments."""
+    """The part of a rendering that depends on the row's tools. A template may print tools in any
+    way, so that part is cut out of a rendering of one question with those tools."""
 
     def __init__(self, template: Template, template_args: Json | None) -> None:
         self._template = template
@@ -68,7 +70,7 @@ class ToolText:
 
 
 def harsh_text(reference: ReferenceEncoder) -> str:
-    """It holds the template's own strings, and is longer than any number in the template."""
+    """A text with the template's own strings, and longer than any number in the template."""
     code = reference.template.code
     known = any_of([*reference.literals, *reference.guard.spellings], any_case=True)
     words = sorted(word for word in code.constants() if len(word) < 40 and not known.search(word))

@@ -2,6 +2,16 @@
 
 Rows of one skeleton are rendered alike, so the template need run only once for all of them. A
 skeleton is made of plain tuples, since one is built and hashed for every row.
+
+For example, under a template that looks for "</think>", this row
+
+    user: "2 + 2?"    assistant: "Add them.</think>4"
+
+has the slots ["2 + 2?", "Add them.", "4"], and in its skeleton these messages:
+
+    ("user", 0, ())    ("assistant", (PIECES, "", 1, "", "</think>", "", 2, ""), ())
+
+The empty strings are the white space around each slot, which a template may trim.
 """
 
 import json
@@ -16,12 +26,13 @@ from dataprep.support.aliases import Json
 from dataprep.tokenization.templates import Template, spelled_arguments
 from dataprep.tokenization.vocabulary import any_of
 
-# Its messages, each as (role, content, other fields), its tools, and its template arguments.
+# (messages, tools, template arguments), where a message is (role, content, other fields).
 Skeleton = tuple[tuple[Any, ...], Any, Any]
-# In a skeleton, a string stands for itself and a number for a slot of text. A tuple begins with
-# one of these. The first five are slots, which their number follows. A `Filler` is asked for a slot
-# of text as `TEXT`.
-IDENTIFIER, INTEGER, FLOAT, ARGUMENTS, TOOLS, TEXT, PIECES, CONSTANT, LIST, DICT, CALLS = range(11)
+# In a skeleton, a string stands for itself, and a bare number n for slot n of the kind TEXT. A slot
+# of another kind is (kind, n): (INTEGER, 3) is a number whose digits are the row's slot 3.
+IDENTIFIER, INTEGER, FLOAT, ARGUMENTS, TOOLS, TEXT = range(6)
+# Any other tuple is a container, (kind, *items), or (CONSTANT, its JSON).
+PIECES, CONSTANT, LIST, DICT, CALLS = range(6, 11)
 # From a slot's kind and number, and the length that it must have or else 0, to its value.
 Filler = Callable[[int, int, int], Any]
 IDENTIFIER_FORM = re.compile(r"[A-Za-z0-9_-]{2,200}")
@@ -113,7 +124,7 @@ class SkeletonMaker:
                 not is_known and IDENTIFIER_FORM.fullmatch(text) and not self._literal.search(text)
             )
             if is_free and (not is_id or len(text) >= _SHORTEST_ID):
-                self._identifiers[text] = IDENTIFIER, self._slot(text), len(text) * is_id
+                self._identifiers[text] = IDENTIFIER, self._slot(text), len(text) if is_id else 0
             else:
                 self._identifiers[text] = text
         return self._identifiers[text]
@@ -124,7 +135,8 @@ class SkeletonMaker:
         return id_, name, self._arguments(call["function"]["arguments"])
 
     def _arguments(self, arguments: Any) -> Any:
-        """One slot where the template prints them as JSON, so that all tools share a skeleton."""
+        """Arguments that the template prints as JSON are one slot, so all tools share a
+        skeleton."""
         form = self._form
         if isinstance(arguments, dict) and arguments:
             texts = (value for value in arguments.values() if isinstance(value, str))

@@ -31,7 +31,7 @@ SPELLINGS: tuple[Callable[[str], str], ...] = (
 class TemplateLayout:
     """A template's rendering of one skeleton, with the slots left open."""
 
-    # Its numbers count the places where a slot is printed.
+    # The rendering in pieces. A number n stands for the nth place where a slot is printed.
     text_format: TextFormat
     # For each of those places, the slot and its index in `SPELLINGS`.
     slots: Ints

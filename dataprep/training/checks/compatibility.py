@@ -51,9 +51,10 @@ def _local_tokenizer(model: Any) -> Any:
     """The tokenizer that lies beside a model's weights, if it is on this machine."""
     from huggingface_hub import try_to_load_from_cache
 
-    name = unwrapped(model).name_or_path
+    if not (name := unwrapped(model).name_or_path):
+        return None
     try:
-        for file in ("tokenizer.json", "tokenizer_config.json") if name else ():
+        for file in ("tokenizer.json", "tokenizer_config.json"):
             path = Path(name, file) if Path(name).is_dir() else try_to_load_from_cache(name, file)
             if isinstance(path, str | Path) and Path(path).is_file():
                 return auto_tokenizer(name, offline=True)

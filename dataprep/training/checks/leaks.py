@@ -13,7 +13,7 @@ from dataprep.training.checks import trial
 from dataprep.training.checks.compatibility import embedding_rows, uses_flash_attention
 from dataprep.training.parallelism import shared_batches
 
-_PROBE_TOKENS = 8
+_TRIAL_TOKENS = 8
 _ATTENTION = ("attention", "full_attention", "sliding_attention", "chunked_attention")
 
 
@@ -34,7 +34,7 @@ def check_packing(model: Any, args: Any = None) -> bool:
     can_run = trial.can_run(model)
     _check_layers(model, is_strict=not can_run)
     if can_run:
-        _probe(unwrapped(model), trial.input_device(model))
+        _try_packed_rows(unwrapped(model), trial.input_device(model))
     return can_run
 
 
@@ -50,7 +50,9 @@ def _check_adapters(model: Any) -> None:
 def _check_layers(model: Any, is_strict: bool) -> None:
     """With `is_strict`, whatever isn't known as plain attention is refused too."""
     config = text_config(model)
-    suspect = recurrent_layers(config) + [*layer_kinds(config) - set(_ATTENTION)] * is_strict
+    suspect = recurrent_layers(config)
+    if is_strict:
+        suspect += layer_kinds(config) - set(_ATTENTION)
     decoder = unwrapped(model).get_decoder()  # an audio tower's convolutions don't count
     if any(isinstance(layer, torch.nn.Conv1d) for layer in decoder.modules()):
         suspect.append("convolution")
@@ -61,16 +63,16 @@ def _check_layers(model: Any, is_strict: bool) -> None:
         )
 
 
-def _probe(inner: Any, device: Any) -> None:
+def _try_packed_rows(inner: Any, device: Any) -> None:
     """Run one example alone, and after each of two others."""
-    ids = torch.arange(3 * _PROBE_TOKENS, device=device) % embedding_rows(inner)
-    first, other, second = ids.split(_PROBE_TOKENS)
-    positions = torch.arange(_PROBE_TOKENS, device=device)
+    ids = torch.arange(3 * _TRIAL_TOKENS, device=device) % embedding_rows(inner)
+    first, other, second = ids.split(_TRIAL_TOKENS)
+    positions = torch.arange(_TRIAL_TOKENS, device=device)
 
     def logits(*examples: Any) -> Any:
         row, places = torch.cat(examples)[None], positions.repeat(len(examples))[None]
         output = inner(input_ids=row, position_ids=places, use_cache=False)
-        return output.logits[0, -_PROBE_TOKENS:].float()
+        return output.logits[0, -_TRIAL_TOKENS:].float()
 
     with trial.evaluating(inner):
         packed, after_other = logits(first, second), logits(other, second)

@@ -131,7 +131,7 @@ def _held_throughout(model: Any, args: Any, optimizer: str) -> list[Any]:
         for p in model.parameters()
         if p.requires_grad
         for size in state_sizes(p.shape, p.element_size(), optimizer, p in embeddings)
-        + [p.nbytes] * has_buckets
+        + ([p.nbytes] if has_buckets else [])
     ]
 
 

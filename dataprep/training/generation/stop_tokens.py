@@ -24,8 +24,8 @@ from dataprep.training.trainer.saying import say
 _LEAST_PROBABILITY = 0.05
 # Random weights give a loss of log(vocabulary). A model under this share of that has been trained.
 _TRAINED_LOSS = 0.75
-# The ids that dataprep has added to each model's stop tokens. These ids are no sign that the model
-# writes the tokens. They are kept apart from the model, so that they are not saved with it.
+# The ids that dataprep has added to each model's stop tokens. An added id is no sign that the model
+# writes that token. The ids are kept here, so that the model doesn't save them.
 _ADDED: "WeakKeyDictionary[Any, set[int]]" = WeakKeyDictionary()
 
 

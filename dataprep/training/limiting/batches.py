@@ -16,7 +16,7 @@ from dataprep.errors import DataprepError
 from dataprep.training.limiting.trainers import TrainerFacts, trl_version
 
 LABEL_KEYS = ("labels", "shift_labels")
-# These say where the sequences of a padding-free batch start, and are made anew for each piece.
+# Keys that say where the sequences of a padding-free batch start. Each piece gets its own.
 BOUNDARY_KEYS = ("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k", "seq_idx")
 _MEDIA = ("pixel", "image", "video", "audio", "input_features", "input_values")
 
@@ -38,7 +38,7 @@ class Row:
     sequences: tuple[Sequence, ...]
     # In seq2seq, the labels and the decoder's inputs.
     targets: dict[str, Any]
-    # The other inputs, such as a class or a margin. Each has one item, or one for each sequence.
+    # Inputs such as a class or a margin. An input has one item, or an item for each sequence.
     values: dict[str, Any]
     # The batch's place in its step, and the row's place in the batch.
     batch: int = 0

@@ -99,7 +99,7 @@ class Group:
 class Cutter:
     cap: Cap
     pass_cost: float
-    # What the dataset's lengths promised. Without it, each group is bounded by its own rows.
+    # The bound from the dataset's lengths. If None, each group is bounded by its own rows.
     bound: Bound | None = None
 
     def cut(self, group: Group, rows: list[Row], at_least: int = 1) -> list[Piece]:

@@ -33,7 +33,7 @@ class Evaluation:
         self._prediction_step, self._get_batch_samples = prediction_step, get_batch_samples
         # By the names of a batch's inputs, since rows to predict may have no labels.
         self._weightings: dict[frozenset[str], Weighting] = {}
-        # These three hold for one evaluation loop.
+        # The next three are set anew in each evaluation loop.
         self._preprocess: Callable[[Any, Any], Any] | None = None
         self._trial_outputs: list[Any] = []
         self._cutter: Cutter | None = None

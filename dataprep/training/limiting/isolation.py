@@ -65,7 +65,7 @@ def _copied(value: Any) -> Any:
 
 @contextmanager
 def unrecorded(trainer: Any) -> Iterator[None]:
-    """What the trainer runs in here reaches no log, no metric and no random generator."""
+    """Inside this block, the trainer changes no log, no metric and no random generator."""
     with keeping_random_state(trainer.args.device), keeping_attributes(trainer):
         trainer.log = lambda *args, **keywords: None
         yield

@@ -128,7 +128,7 @@ def _row_lengths(batch: Batch) -> list[int]:
 
 
 def from_the_collator(examples: Examples) -> Lengths:
-    """The plain way, which defines what is right. It costs as much as loading one epoch."""
+    """Measure rows through the collator, which defines the right lengths, at an epoch's cost."""
     tally, count, size = _Tally(), len(examples.dataset), examples.batch_size
     starts = range(0, count, size)
     label = "dataprep: measuring the rows"
@@ -171,8 +171,8 @@ def _from_columns(examples: Examples) -> Lengths | None:
 
 
 def _guess(dataset: Any, facts: TrainerFacts) -> tuple[Ints, Ints, Ints, Ints] | None:
-    """What the columns' names suggest: the rows' lengths, target lengths and indexes, and each
-    example's length as it is stored, with any padding."""
+    """From the columns alone: the rows' lengths, target lengths and indexes, and each example's
+    stored length with any padding."""
     schema = dataset.data.schema
     lists = {column.name for column in schema if _is_list_of_integers(column.type)}
 

@@ -84,7 +84,7 @@ def _tokens_or_one(row: Row) -> int:
 class Weighting:
     """How the losses of pieces add up to those of their batches."""
 
-    # What a piece's share goes by. None for a plain sum, whose pieces need no weight.
+    # The unit that weighs a piece's loss. None for a plain sum, whose pieces need no weight.
     unit: Unit | None
     # Whether the loss is a sum over rows, divided by the step's token count or by nothing.
     is_additive: bool = False

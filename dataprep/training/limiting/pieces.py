@@ -72,7 +72,7 @@ class Piece:
         for _, sequence, line, column in placements:
             tensor[line, column : column + len(sequence)] = sequence.tokens[key]
             if key == "labels" and column and not sequence.column and self.layout.shifts_labels:
-                # Nothing came before this token in its batch, so nothing predicted it.
+                # No token came before this token in the original batch, so the label was unused.
                 tensor[line, column] = IGNORED_LABEL
         return tensor
 

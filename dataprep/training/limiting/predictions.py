@@ -9,7 +9,7 @@ from dataprep.core.codes import IGNORED_LABEL
 from dataprep.training.limiting.batches import Batch
 from dataprep.training.limiting.pieces import Piece
 
-# What a dimension of a model's output runs along. None is for one of a fixed size, as the classes.
+# The length that a dimension of a model's output follows. None for a fixed size, as of classes.
 Axis = Literal["source", "target"] | None
 # For finding the axes, a second trial is this much wider in its source and in its target.
 WIDER = {"source": 1, "target": 2}
@@ -71,15 +71,15 @@ def restore_rows(outputs: list[tuple[Piece, Any]]) -> Any:
 
 
 def axes_of(narrow: Any, wider: Any) -> tuple[Axis, ...]:
-    """What each dimension after the first runs along, from one output at two widths. Its size alone
-    can't say: a piece may be as wide as the model has classes."""
+    """The axis of each dimension after the first, from one output at two widths. One size alone
+    can't tell, since a piece may be as wide as the model has classes."""
     by_growth: dict[int, Axis] = {WIDER["source"]: "source", WIDER["target"]: "target"}
     sizes = zip(narrow.shape[1:], wider.shape[1:], strict=True)
     return tuple(by_growth.get(after - before) for before, after in sizes)
 
 
 def whole_output(batch: Batch, pieces: list[Piece], axes: tuple[Axis, ...], *tensors: Any) -> Any:
-    """One output of the model, such as the logits. Where the batch had padding, it is 0."""
+    """Join the pieces of one output, such as the logits. The batch's padding is filled with 0."""
     if tensors[0].ndim == 0:  # an auxiliary loss
         return torch.stack(tensors).mean()
     outputs = list(zip(pieces, tensors, strict=True))

@@ -37,11 +37,11 @@ _Value = tuple[int, str, float, float]
 
 @dataclass
 class Record:
-    """What one piece left behind."""
+    """The metrics and model outputs of one piece."""
 
     piece: Piece
     share: float
-    # What the trainer appended, by name.
+    # The values that the trainer appended to its metrics, by name.
     metrics: dict[str, list[float]] = field(default_factory=dict)
     # The outputs of each pass through the model or its reference. None for those with logits.
     outputs: list[dict[str, Any] | None] = field(default_factory=list)
@@ -120,7 +120,7 @@ class SideMetrics:
             trainer.compute_loss(stand_in, send_to_device(dict(batch.inputs), trainer.args.device))
 
     def _outputs_of(self, batch: Batch, records: list[Record]) -> Iterator[SimpleNamespace]:
-        """What each pass would have given for the whole batch."""
+        """For each pass through the model, the outputs that the whole batch would have given."""
         pieces = [record.piece for record in records]
         for passes in zip(*(record.outputs for record in records), strict=True):
             whole = {}
@@ -142,7 +142,7 @@ class SideMetrics:
                 for value in appended:
                     values.append((record.piece.rows[0].batch, name, float(value), weight))
         if self._facts.kind in ("sft", "dpo") and trl_version() < (1, 3):
-            # These releases log the mean of each rank's entropy, however many tokens a rank has.
+            # Older trl logs the mean of the ranks' entropies, however many tokens a rank has.
             values = _with_equal_ranks(values, "entropy")
         tokens = sum(_tokens_seen(batch) for batch in batches)
         by_batch: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))

@@ -30,7 +30,7 @@ TrainingStep = Callable[..., Any]
 
 @dataclass(frozen=True)
 class _Method:
-    """What the check before the first step has settled."""
+    """How steps are cut and weighed, as the check before the first step has settled."""
 
     weighting: Weighting
     joins: bool

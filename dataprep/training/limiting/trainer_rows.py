@@ -104,7 +104,7 @@ class SplitRows:
 
     @property
     def longest_row(self) -> int:
-        """Its index in the dataset."""
+        """The dataset index of the costliest row."""
         return int(self.measured.indexes[self.costs.argmax()])
 
     def worst_pieces(self, bound: Bound) -> list[Piece]:

@@ -20,7 +20,7 @@ from dataprep.training.loader.padding import Batch
 
 @dataclass(frozen=True)
 class Run:
-    """What a trainer needs to know of the call of `trainer_kwargs`, beside the batches."""
+    """The settings of a `trainer_kwargs` call that the trainer needs beside the batches."""
 
     # Whether the user gave dataprep no seed, so that `args.seed` decides the order.
     follows_args_seed: bool
@@ -41,7 +41,7 @@ class BatchDataset(datasets.Dataset):
         batches = feed.batches_in(0)
         super().__init__(pa.table({"rows": pa.nulls(batches)}), fingerprint=feed.fingerprint)
         self.feed, self.run, self._epoch = feed, run, 0
-        # accelerate drops predictions past this count. They come from batches repeated as filler.
+        # accelerate drops predictions past this count, which come from repeated filler batches.
         self.total_dataset_length = batches - feed.schedule.repeated
 
     def set_epoch(self, epoch: int) -> None:

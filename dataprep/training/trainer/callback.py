@@ -1,4 +1,4 @@
-"""Meet each Trainer when it is made, and check it when it starts to train."""
+"""The keywords for a Trainer, and the callback that adapts and checks the trainer that gets them."""
 
 import inspect
 import warnings

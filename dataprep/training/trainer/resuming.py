@@ -16,7 +16,7 @@ _PASS_FILL = 'Pass rows_per_step="fill" to trainer_kwargs'
 
 
 def record_in(checkpoint: str | Path) -> Json:
-    """What dataprep recorded in a checkpoint. Empty if nothing."""
+    """dataprep's record in a checkpoint, or an empty dict."""
     if not (path := Path(checkpoint, "trainer_state.json")).is_file():
         return {}
     records: Json = json.loads(path.read_bytes()).get("stateful_callbacks") or {}
