@@ -4,6 +4,11 @@ OLDEST ?= .venv-oldest
 # Two processes share the test files. With more threads than one each, they only slow each other.
 ONE_THREAD := OMP_NUM_THREADS=1
 IN_PARALLEL := --numprocesses 2 --dist loadfile
+# Reading, curation, labels and plans, without the slow property tests or any that need torch.
+QUICK := tests/core tests/sql tests/sources tests/curation tests/planning \
+	tests/store/test_manifest.py tests/tokenization/test_labels.py \
+	$(addprefix --ignore tests/,sources/formats/test_properties.py sources/mapping/test_by_column.py \
+		curation/row/test_user_functions.py curation/corpus/test_splits.py)
 
 .PHONY: demo test test-quick test-oldest lint options
 
@@ -12,6 +17,9 @@ demo: .venv/.installed
 
 test: .venv/.installed-test
 	$(ONE_THREAD) $(BIN)/pytest $(IN_PARALLEL)
+
+test-quick: .venv/.installed-quick
+	$(ONE_THREAD) $(BIN)/pytest $(IN_PARALLEL) $(QUICK)
 
 # PYTHONPATH has it test this checkout, even if another one made $(OLDEST).
 test-oldest: $(OLDEST)/.installed
@@ -34,9 +42,13 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+.venv/.installed-quick: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[test-quick]"
+	touch $@ .venv/.installed
+
 .venv/.installed-test: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[test]"
-	touch $@ .venv/.installed
+	touch $@ .venv/.installed .venv/.installed-quick
 
 $(OLDEST)/bin/python:
 	$(PYTHON) -m venv $(OLDEST)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from dataprep.training.loader.sampler import TokenBudgetSampler
     from dataprep.training.trainer.watch import MemoryWatch
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Collator",
     "DataprepError",

@@ -3,7 +3,6 @@
 import json
 from copy import deepcopy
 
-import torch
 import transformers
 from tokenizers import (
     Regex,
@@ -17,8 +16,6 @@ from tokenizers import (
 )
 
 from tests.helpers import SAMPLES, WORDS
-
-torch.set_num_threads(1)  # on tensors this small, more threads only wait for each other
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -199,6 +196,9 @@ def config(kind, vocab_size=1000, **changes):
 
 
 def model(kind, seed=0, **changes):
+    import torch  # here, so that the quick tests run without it
+
+    torch.set_num_threads(1)  # on tensors this small, more threads only wait for each other
     torch.manual_seed(seed)
     auto = transformers.AutoModelForCausalLM
     if kind in SEQ2SEQ:

@@ -60,6 +60,10 @@ class Clean:
                 results[row] = self._without_empty_messages(old, messages)
         return replace(rows.rewritten(results), changes=changes).noted(list(changes), Note.CLEANED)
 
+    def rewrite(self, text: str) -> str:
+        """For --exclude, which looks for its prompts as the rows now spell them."""
+        return self._cleaned(text)[0]
+
     def _cleaned(self, text: str) -> tuple[str, list[tuple[str, str]]]:
         """Also returns what each cleaner did, and the text that it took out."""
         done = []

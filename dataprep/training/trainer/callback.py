@@ -1,4 +1,4 @@
-"""The keywords for a Trainer, and the callback that adapts and checks the trainer that gets them."""
+"""The keywords for a Trainer, and the callback that adapts and checks that trainer."""
 
 import inspect
 import warnings
