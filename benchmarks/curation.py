@@ -4,6 +4,7 @@ accuracy   near-duplicates that are planted among the real rows of PAIRS
 speed      --near-duplicates beside a plain build, and beside datasketch (pip install datasketch)
 clean      how many rows of PAIRS all cleaning and redaction change, and in what time
 usual      what most users turn on, for PAIRS as two sources, beside a plain build
+functions  --map and --filter beside a plain build, for a tenth of PAIRS and for all
 scale      every step on, for a random tenth of PAIRS and for all, with the shares achieved
 """
 
@@ -25,6 +26,10 @@ from benchmarks.corpus import Pair
 
 REWRITING = "--clean", "html,quotes,signatures,mojibake", "--redact", "email,phone,card"
 LEAST_WORDS = 80
+FUNCTIONS = """
+def pair(record): return {"prompt": record["question"], "response": record["answer"]}
+def keep(row): return len(row["messages"][-1]["content"]) > 3
+"""
 USUAL_STEPS = """
 clean = ["html", "quotes", "signatures", "mojibake"]
 redact = ["email", "phone", "card"]
@@ -127,6 +132,15 @@ def usual(folder: Path, path: Path) -> None:
     print(f"{curated:.1f} s and {megabytes:.0f} MB, against {plain:.1f} s: {curated / plain:.2f}×")
 
 
+def functions(folder: Path, path: Path) -> None:
+    steps = folder / "steps.py"
+    steps.write_text(FUNCTIONS)
+    total = sum(1 for _ in corpus.read_pairs(path))
+    tenth = corpus.write_pairs(islice(corpus.read_pairs(path), total // 10), folder / "tenth.csv")
+    for rows in (tenth, path):
+        beside_a_plain_build(folder, rows, "--map", f"{steps}:pair", "--filter", f"{steps}:keep")
+
+
 def scale(folder: Path, path: Path) -> None:
     total, runs = sum(1 for _ in corpus.read_pairs(path)), []
     for rows in (total // 10, total):
@@ -155,7 +169,7 @@ def scale(folder: Path, path: Path) -> None:
 
 def main() -> None:
     works: dict[str, Callable[[Path, Path], None]] = {
-        work.__name__: work for work in (accuracy, speed, clean, usual, scale)
+        work.__name__: work for work in (accuracy, speed, clean, usual, functions, scale)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=works)
