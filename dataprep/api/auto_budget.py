@@ -87,8 +87,8 @@ def _announced(budget: int, recipe: Recipe) -> int:
 
 
 def _room(trainer: Any) -> int:
-    """The memory that training can have on the model's fullest GPU. That includes what its weights
-    and torch's cache hold already, and not what other tensors or processes do."""
+    """The memory that training can have on the model's fullest GPU: the free memory, plus the
+    model's weights and torch's cache. Other tensors and processes keep their memory."""
     weights = list(trainer.model.parameters())
     if (reference := getattr(trainer, "ref_model", None)) is not None:
         weights += reference.parameters()

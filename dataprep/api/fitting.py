@@ -26,7 +26,7 @@ from dataprep.support.wording import shell_word
 
 
 class Model(NamedTuple):
-    """A model's name. A loaded one has its config too, and notes on what was read from it."""
+    """A model's name. A loaded model also has its config, and notes on its recipe."""
 
     name: str
     config: Json | None = None

@@ -26,7 +26,7 @@ class Reason(NamedTuple):
     step: str = READING
     # Whether a flag asks for such rows to go. No number of them is then alarming.
     asked_for: bool = False
-    # The place of a row that explains this one, such as the original of a near-duplicate.
+    # The place of a related row, such as the original of a near-duplicate.
     see: str = ""
 
     @classmethod

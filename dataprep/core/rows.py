@@ -29,7 +29,7 @@ NO_ROW = -1
 
 
 class Messages(NamedTuple):
-    """Messages by column, not yet grouped by row. One whose row is `NO_ROW` is left out."""
+    """Messages by column, not yet grouped by row. A message of `NO_ROW` is left out."""
 
     rows: Ints
     roles: Ints
@@ -212,7 +212,7 @@ class Rows:
     groups: Strings | None = None
     # In a mix, how often each row is stored.
     copies: Ints | None = None
-    # For each row in which messages of one speaker were joined: each such text, and its pieces.
+    # For each row where a speaker's messages were joined: the joined texts and their pieces.
     joined: dict[int, dict[str, list[str]]] = field(default_factory=dict)
     # Set while the row steps run.
     records: Records | None = None
@@ -236,8 +236,8 @@ class Rows:
 
     @cached_property
     def other_fields(self) -> tuple[list[int], list[Json]]:
-        """The messages that have more than a role and a text, by their index in `turns`, and
-        those other fields."""
+        """The index in `turns` of each message that has more than a role and a text, and the
+        message's other fields."""
         messages, found = [], []
         firsts = self.turns.roles.offsets.tolist() if self.extras else []
         for row, extras in self.extras.items():
@@ -256,8 +256,8 @@ class Rows:
         return replace(self, dropped=new | self.dropped)
 
     def leave_out(self, reasons: Mapping[int, Reason]) -> "Rows":
-        """As `drop_each`, for rows that the user doesn't want whatever they hold. Such a row is
-        not rejected for a fault, unless its record can't even be parsed."""
+        """As `drop_each`, for rows that the user doesn't want at all. A faulty row then counts as
+        dropped and not as rejected, unless its record can't even be parsed."""
         assert self.records is not None
         rejected = dict(self.rejected)
         for row in reasons.keys() & rejected.keys():

@@ -104,8 +104,8 @@ def _hash_json(value: Any) -> int:
 
 
 def _hash_extras(rows: Rows) -> tuple[Hashes, Hashes]:
-    """A hash of each message's other fields, and of each row's tools and template arguments.
-    It is 0 where there are none."""
+    """A hash of each message's other fields, and of each row's tools and template arguments. The
+    hash of nothing is 0."""
     of_fields, of_tools = np.zeros(len(rows.turns.texts), np.uint64), np.zeros(len(rows), np.uint64)
     messages, fields = rows.other_fields
     of_fields[messages] = np.fromiter(map(_hash_json, fields), np.uint64, len(fields))

@@ -47,7 +47,7 @@ class SourceFacts(NamedTuple):
     name: str
     share: float | None
     has_validation_files: bool
-    # In such files, or by a column such as "split".
+    # In validation files, or marked by a column such as "split".
     has_validation_rows: bool
 
 

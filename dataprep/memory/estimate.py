@@ -293,7 +293,7 @@ def _command(subject: Subject, flags: Json, change: Json, cap: int) -> str | Non
 
 
 def _split(checker: FitChecker, workload: Workload) -> Json | None:
-    """How the same GPUs would do with one model split over them, in one process."""
+    """The prediction for the same GPUs with the model split over them, in one process."""
     if checker.recipe.world_size == 1:
         return None
     split = checker.changed({"sharding": "split"})

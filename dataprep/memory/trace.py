@@ -107,7 +107,7 @@ class TraceSpec:
     adapter_config: str | None = None
     frozen: tuple[str, ...] = ()
     masking: Masking = "padded"
-    # A batch of one row needs a trace of its own, since some of its reshapes make no copy.
+    # A batch of one row needs a separate trace, since some reshapes of one row make no copy.
     one_row: bool = False
     # If not 0, a pass without gradients, which gathers the logits of so many ranks.
     evaluating_ranks: int = 0

@@ -478,7 +478,7 @@ ROW_STEPS = [
 
 
 def laid_over(general: Mapping[str, Any], specific: Mapping[str, Any]) -> dict[str, Any]:
-    """Both sets of options as one. A specific option wins, unless it is one that adds up."""
+    """Merge two sets of options. The specific value wins, unless the option's values add up."""
     both = {**general, **specific}
     for name in general.keys() & specific.keys() & DECLARED.keys():
         if as_list := DECLARED[name].adds_up:

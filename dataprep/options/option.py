@@ -26,8 +26,8 @@ class Option:
     parse: Callable[[Any], Any] | None = None
     minimum: float | None = None
     maximum: float | None = None
-    # Set if the values hold together wherever they are given: in flags, at the top of a config, and
-    # in a source. It turns what was given in one place into a list.
+    # Set if values from flags, a config's top and a source all apply together. The function turns
+    # the value from one of those places into a list.
     adds_up: Callable[[Any], list[Any]] | None = None
     is_repeatable: bool = False
     # Whether the flag also has a --no- form, since it may be on by default or in a folder.
@@ -110,8 +110,8 @@ class Options:
 
     @classmethod
     def from_stored(cls, values: Mapping[str, Any]) -> Self:
-        """Options from a manifest. They aren't checked again: a folder must open even where a
-        value would now be refused, such as an encoding that only Windows has."""
+        """Options from a manifest, unchecked: a folder must open even where a value would now be
+        refused, such as an encoding that only Windows has."""
         options = cls()
         vars(options).update(values)
         return options

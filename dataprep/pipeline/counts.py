@@ -24,7 +24,7 @@ class RowTally(TypedDict):
     # By the name of each step.
     set_aside: dict[str, int]
     changed: dict[str, int]
-    # The commonest: each as JSON, whether it rejects its rows, their count, and the first's place.
+    # The commonest reasons: (reason as JSON, is a rejection, rows, the first row's place).
     reasons: list[tuple[str, bool, int, str]]
 
 

@@ -32,8 +32,8 @@ def pack(lengths: Ints, counts: Ints, capacity: int) -> Ragged:
 
 
 def _fill(available: list[int], left: dict[int, int], room: int) -> list[int]:
-    """Fill one row with the longest examples that fit. Where one would leave a gap too small for
-    any other, two shorter ones are taken if they fill more of the room."""
+    """Fill one row with the longest examples that fit. Where an example would leave a gap too small
+    for any example, two shorter examples are taken if they fill more of the room."""
     row: list[int] = []
     used: Counter[int] = Counter()
 

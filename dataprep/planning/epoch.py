@@ -14,7 +14,7 @@ class PlannedBatch(NamedTuple):
     rows: list[Any]
     # The least length and target length to pad to.
     pad_to: tuple[int, int] = (0, 0)
-    # A filler only keeps the ranks, or Trainer's count, in step. It must add nothing to the loss.
+    # A filler batch only keeps the ranks, or Trainer's count, in step, and adds no loss.
     is_filler: bool = False
 
     @property

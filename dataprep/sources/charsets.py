@@ -20,7 +20,7 @@ def detect_encoding(stream: IO[bytes]) -> str:
 
 
 def _lines_beyond_ascii(stream: IO[bytes]) -> bytes:
-    """The first such lines, however late they come. A zero byte counts, since UTF-16 has those."""
+    """The first lines with a byte beyond ASCII, or with the zero bytes of UTF-16."""
     sample = b""
     while len(sample) < _BLOCK_BYTES and (block := stream.read(_BLOCK_BYTES)):
         if b"\0" in block:

@@ -25,7 +25,7 @@ from dataprep.support.wording import preview
 
 
 class _NamesItsFile(DataprepError):
-    """Reading one file may read others too, and the error names the one that is at fault."""
+    """An error that already names its file, as when reading one file has read another."""
 
 
 class _UsageNamesItsFile(_NamesItsFile, UsageError):

@@ -29,7 +29,7 @@ _MOST_LINES, _FEWER_LINES = 100_000, 30_000
 
 
 def chunk_bytes(options: ReadOptions) -> int:
-    """The input bytes in a chunk. They are fewer with --system, which lengthens every row."""
+    """The input bytes in a chunk: fewer with --system, which lengthens every row."""
     added = len((options.system or "").encode(errors="replace"))
     return max(CHUNK_BYTES * _SHORT_ROW_BYTES // (_SHORT_ROW_BYTES + added), 1)
 
@@ -70,7 +70,7 @@ class ParsedPart:
     filtered: dict[int, Reason] = field(default_factory=dict)
     thinned: list[int] = field(default_factory=list)
     held_out: list[int] = field(default_factory=list)
-    # After --map: each record laid over the one that it was made from. Filters read these.
+    # After --map: each returned record laid over its input record, for the filters to read.
     beside: "ParsedPart | None" = None
     # See `Rows.joined`.
     joined: dict[int, dict[str, list[str]]] = field(default_factory=dict)
@@ -84,8 +84,8 @@ class ParsedPart:
         return cls(lines, last_lines, values)
 
     def merged_rows(self) -> list[int]:
-        """Those of the suspects whose cell was closed by what looks like an inch mark, as in 27",
-        and has no quote that a program would have doubled."""
+        """The suspected records with a cell that was closed by an inch mark, as in 27", and that
+        holds no quote that a program would have doubled."""
         found = []
         for index in self.suspected_merged_rows:
             cells = self.records[index].values()

@@ -50,7 +50,7 @@ class SideColumns:
     marks: Marks = field(default_factory=Marks)
     # In JSON, the keys that have a value in the first records, which were checked on opening.
     checked_keys: frozenset[str] = frozenset()
-    # In a table, the columns that bear on training and have no place. They may be filled late.
+    # A table's columns that bear on training and aren't read. Any row may be the first to fill one.
     unread: tuple[str, ...] = ()
     # All the input's columns, if a function of the user's is to see them.
     others: tuple[str, ...] = ()

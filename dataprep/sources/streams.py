@@ -42,7 +42,7 @@ class InputFile:
     is_validation: bool = False
     # How far reading has come in the file as stored, for the progress bar.
     bytes_read: int = 0
-    # By its first lines, once it has been opened as text.
+    # Estimated from the first lines, once the file has been opened as text.
     guessed_lines: int = 0
 
     @property
@@ -129,7 +129,7 @@ def _is_line_end(data: bytes) -> np.ndarray:
 
 
 def guess_lines(data: bytes) -> int:
-    """From every 61st byte. That number is prime, so lines of one length don't all slip past."""
+    """Estimate from every 61st byte. 61 is prime, so lines of one length don't all slip past."""
     return 61 * max(data[::61].count(b"\n"), data[::61].count(b"\r"))
 
 

@@ -140,8 +140,8 @@ def _as_json(value: Any) -> Any:
 def _kept_results(
     parsed: ParsedPart, places: _Places, columns_of: Any, options: ReadOptions
 ) -> list[list[Any]]:
-    """An export's messages are mapped before there are chunks, so a rerun needs their results kept
-    apart. They aren't redacted yet, so they are enciphered with the input's records as the key."""
+    """An export's messages are mapped before there are chunks, so the results are saved apart for a
+    rerun. The results aren't redacted yet, so the input's records encipher them."""
     folder = options.map.results_folder if options.map else None
     if folder is None or not parsed.records:
         return _results(parsed, places, columns_of, options)

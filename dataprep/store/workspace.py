@@ -113,7 +113,7 @@ def check_replaceable(out: Path) -> None:
 
 
 class Destination:
-    """A prepared folder's path and its NAME.partial. `claim` gives one, and holds its lock."""
+    """A prepared folder's path and its NAME.partial, as `claim` yields them under the lock."""
 
     def __init__(self, out: Path) -> None:
         self.out, self.partial = out, manifest.partial_folder(out)

@@ -45,7 +45,7 @@ class Piece(NamedTuple):
 
 
 class Style(NamedTuple):
-    """Where marks go. They can change what a template does, so several styles are tried."""
+    """Where marks go. A mark can change what a template does, so several styles are tried."""
 
     # Around a text, or else in its middle, for templates that look at how a text starts or ends.
     at_edges: bool = True

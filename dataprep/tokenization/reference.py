@@ -159,7 +159,7 @@ class ReferenceEncoder:
             ids, offsets = next(encoded)
             roles = [message["role"] for message in conversation.messages]
             prefix = self.prefix(roles, rendered.text)
-            # A token belongs to a span if it overlaps it.
+            # A span gets every token that overlaps its characters.
             chars = np.array(rendered.spans).reshape(-1, 4)
             starts = np.searchsorted(offsets[:, 1], chars[:, :1], "right")
             ends = np.searchsorted(offsets[:, 0], chars[:, 1:3], "left")

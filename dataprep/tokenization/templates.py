@@ -102,7 +102,7 @@ class CallForm(NamedTuple):
     needs_strings: bool = False
     needs_null_content: bool = False
     prints_argument_names: bool = True
-    # Whether it prints the arguments as one piece of JSON.
+    # Whether the template prints the arguments as one piece of JSON.
     prints_json: bool = False
 
 

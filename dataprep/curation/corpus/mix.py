@@ -73,8 +73,8 @@ class Mix(CorpusStep):
 
 
 def targets(shares: list[float | None], available: list[int]) -> list[float]:
-    """Each source's trained tokens. The total stays what the sources have together. Those with no
-    share divide the rest by their sizes."""
+    """The trained tokens that each source should give. The total stays the same, and sources with
+    no share divide the rest by their sizes."""
     total = sum(available)
     rest = 1 - sum(share or 0 for share in shares)
     unshared = sum(size for share, size in zip(shares, available, strict=True) if share is None)

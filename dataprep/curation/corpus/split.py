@@ -25,9 +25,9 @@ from dataprep.options.declarations import ContentOptions
 
 # The `groups` of a row that has no cell for --split-by.
 _NO_GROUP = 0
-# An opening is common, as "Hi" is, once so many different rows have it that sending them all to one
-# side would miss the share. That is a quarter of all rows. Dialogs that go on after their first
-# answer reach it sooner, at a tenth of the rows to hold out. Each bound has a least count.
+# A common opening, such as "Hi", can't decide the side, since its rows would miss the share. An
+# opening is common if a quarter of all rows have it, or dialogs with several answers that number a
+# tenth of the rows to hold out. Each bound also has a least count.
 _COMMON_SHARE, _COMMON_ROWS = 0.25, 4
 _COMMON_SHARE_OF_HELD_OUT, _COMMON_DIALOGS = 0.1, 20
 # For a validation set that is given, and has no share.
@@ -129,8 +129,8 @@ def split_rows(
     rows = Ragged.from_lengths(openings.hashes, openings.counts)
     wholes = rows.values[rows.offsets[1:] - 1].view(np.uint64)
     keys, is_common = _keys(rows, wholes, is_live, share or _USUAL_SHARE)
-    # Rows with one first opening all take the ticket of the earliest, however they spell it. So a
-    # row stays on its side when rows are appended.
+    # Rows with the same first prompt, however spelled, take the earliest row's ticket. So a row
+    # stays on its side when rows are appended.
     by_prompt = np.flatnonzero(is_live & (keys == rows.values[rows.offsets[:-1]]))
     keys[by_prompt] = openings.tickets[by_prompt[_earliest_equal(keys[by_prompt])]]
     has_group = openings.groups != _NO_GROUP

@@ -23,7 +23,7 @@ _OTHERS = (
     "|br|img|td|th|tbody|thead|tfoot|col|colgroup|caption|mark|del|ins|strike|abbr|wbr|figure"
     "|figcaption|o:p|kbd"
 )
-# Other kinds of XML have these too.
+# Tags that other kinds of XML have too.
 _ONLY_IN_A_PAGE = ("title", "time", "label", "button", "form", "input", "cite", "q")
 _NAMES = "|".join([PARAGRAPHS, LINES, _OTHERS, *_ONLY_IN_A_PAGE])
 # Only a few attributes may lack a value, or "a<b and c>d" would hold a tag.
@@ -77,8 +77,8 @@ def is_page(text: str) -> bool:
 
 
 def real_tags(text: str) -> set[str]:
-    """The names of the tags, if the text is HTML: it closes one that it opened around some text,
-    or has one that is never closed, such as <br>."""
+    """The names of a text's tags, or none unless the text is HTML. HTML has a pair of tags around
+    some text, or a tag that needs no closing, such as <br>."""
     opened: dict[str, int] = {}
     closed, is_html, is_whole = set(), False, is_page(text)
     for tag in _TAG.finditer(text):

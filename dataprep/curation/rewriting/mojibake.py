@@ -16,8 +16,8 @@ def _misread_character(encoding: str) -> str:
     return f"{spelled(0xC2, 0xDF)}{tail}|{spelled(0xE0, 0xF4)}{tail}{{2}}"
 
 
-# What a text must hold for anything to change, in RE2's syntax. The last are a misread character
-# whose second byte has since become a space or been lost, and an accent apart from its letter.
+# An RE2 pattern that matches every text that this cleaner changes. The last alternatives match a
+# misread character that has lost its second byte, and an accent apart from its letter.
 SIGN = "|".join([*map(_misread_character, CHARMAP_ENCODINGS), r"[ÃÂ] |â€|[\x{300}-\x{36F}]"])
 
 _QUOTATION = re.compile("|".join(rf"(?<!\w){a}[^{a}{b}]+{b}" for a, b in ("“”", "‘’", "«»", "„“")))

@@ -36,7 +36,7 @@ def packed_bytes(weight: Weight, itemsize: int) -> float:
 
 
 class WholeModel:
-    """The timeline calls these methods as a run goes on. Other ways of sharing override them."""
+    """The timeline calls these methods during a run. Each kind of sharding overrides some."""
 
     def __init__(
         self, log: AllocationLog, trace: Trace, spec: TraceSpec, loop: TrainingLoop

@@ -90,7 +90,7 @@ def tile_of(loss: str, model: Any) -> Tile:
 
 
 class _LigerNorm(torch.autograd.Function):
-    """Keeps its input as it is, and turns the incoming gradient into the outgoing one in place."""
+    """Liger's norm saves its input uncopied, and overwrites the incoming gradient in place."""
 
     @staticmethod
     def forward(context: Any, input: Any, weight: Any) -> Any:

@@ -39,8 +39,8 @@ _RUSSIAN_MONTHS = (
     "ноя",
     "дек",
 )
-# A spreadsheet counts days since 1900, and saves that number once a cell has lost its format.
-# These are the years 2000 to 2050.
+# A spreadsheet saves a date that has lost its format as days since 1900. This range is the years
+# 2000 to 2050.
 _SERIAL_DAYS = (36_526, 54_789)
 _SERIAL_DATE_NAME = re.compile(r"(date|date.?time|timestamp|created|sent|posted)(.?(at|on))?", re.I)
 _DATE_NAME = re.compile(r"date|time|created|sent|posted|^ts$", re.I)

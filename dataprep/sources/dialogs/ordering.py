@@ -15,7 +15,7 @@ from dataprep.errors import DataprepError
 from dataprep.sources.dialogs.dates import Kind, is_time_of_day
 from dataprep.support.wording import counted, quoted
 
-# 03/01/2026 can be read in two ways. These are the columns that hold each reading.
+# The columns for the two readings of a date such as 03/01/2026.
 _READINGS = ("day_first", "month_first")
 # Clocks differ a little, so in a file that is in order a few dates may fall. Beyond this share of
 # all changes of date, the file is out of order.

@@ -113,7 +113,7 @@ def _rejection(rows: list[_Row]) -> Rejection | None:
 
 
 def _messages(rows: list[_Row]) -> tuple[list[Message], dict[str, list[str]]]:
-    """Consecutive messages of one speaker become one. Also returns the pieces of each such text."""
+    """Join consecutive messages of one speaker. Also returns each joined text's pieces."""
     turns: list[tuple[str, bool, list[str]]] = []
     for row in rows:
         goes_on = bool(turns) and turns[-1][0] == row.role
@@ -121,7 +121,7 @@ def _messages(rows: list[_Row]) -> tuple[list[Message], dict[str, list[str]]]:
             turns.append((row.role, row.is_trained, []))
         if row.text:
             turns[-1][2].append(row.text)
-    # Empty turns are left out at both ends. One in the middle gets the dialog rejected later.
+    # Empty turns at both ends are left out. An empty turn in the middle is rejected later.
     filled = [index for index, (_, _, texts) in enumerate(turns) if texts] or [0]
     messages, joined = [], {}
     for role, is_trained, texts in turns[filled[0] : filled[-1] + 1]:

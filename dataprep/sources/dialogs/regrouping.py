@@ -34,7 +34,7 @@ class _Layout(NamedTuple):
     starts: Ints
     buckets: Ints
     is_too_large: Mask
-    # Whether it is its dialog's first or last message.
+    # Whether each message is its dialog's first or last.
     is_an_end: Mask
 
 

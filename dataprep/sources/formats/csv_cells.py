@@ -233,8 +233,8 @@ class TablePart:
             LazyRecords(len(ends), lambda row: table.record(cells(row))),
             lambda: pa.table(dict(zip(table.wanted, (c.array for c in columns), strict=True))),
         )
-        # Only a cell with a later line, and in it a delimiter with no space after, can hold rows.
-        # One inside a number, as in 1,000, doesn't count.
+        # A cell can hold swallowed rows only if a later line of the cell has a delimiter with no
+        # space after. A delimiter inside a number, as in 1,000, doesn't count.
         before, after = array[delimiters - 1], array[delimiters + 1]
         is_unspaced = is_text & (after != ord(" ")) & ~(_IS_DIGIT[before] & _IS_DIGIT[after])
         unspaced = np.searchsorted(newlines, delimiters[is_unspaced])

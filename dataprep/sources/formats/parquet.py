@@ -22,7 +22,7 @@ from dataprep.sources.streams import InputFile
 from dataprep.support.wording import first_line
 
 _MAX_ROWS_IN_PART = 25_000
-# A worker decodes a row group from its start. If it has more parts than this, the driver reads it.
+# A worker decodes a row group from its start, so the driver reads a group of more parts.
 _MAX_PARTS_IN_GROUP = 8
 _SAMPLE_ROWS = 50
 

@@ -34,7 +34,7 @@ def open_prose(file: InputFile, encoding: str, options: ReadOptions) -> OpenedIn
 
 
 def _lines(file: InputFile, encoding: str, options: ReadOptions) -> Iterator[bytes]:
-    """Each line with its end. Of one that is too large, only enough to reject it."""
+    """Each line with its line end. A line over the limit is cut just past the limit."""
     size = max(_BLOCK_BYTES, options.max_row_bytes + 2)
     with open_text(file, encoding) as text:
         while block := text.peek(size):

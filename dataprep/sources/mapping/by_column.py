@@ -45,7 +45,7 @@ class BulkRows(NamedTuple):
 
 
 def as_table(records: Iterable[Any], columns: Columns) -> pa.Table | None:
-    """Records as a table. One that holds more than text becomes a row of nulls."""
+    """Records as a table. A record that holds more than text becomes a row of nulls."""
     names = [
         name
         for name in columns.names

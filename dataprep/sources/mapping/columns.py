@@ -72,8 +72,8 @@ class Columns:
     reasoning: str | None = None
     instances: str | None = None
     template_args: str | None = None
-    # These are read only to keep a row from training: a weight of 0, a label of false, a KTO label
-    # of false or 0, pictures, and the better answer of a preference pair.
+    # Columns that only keep a row from training: a weight of 0, a label of false, a KTO label of
+    # false or 0, pictures, and the better answer of a preference pair.
     weight: str | None = None
     label: str | None = None
     kto_label: str | None = None

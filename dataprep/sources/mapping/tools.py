@@ -30,7 +30,7 @@ _OTHER_KEYS = ("name", "namespace", "type", "index", "status", "caller", "cache_
 _MEDIA_TYPE = re.compile(
     r"(?:input_|output_)?(?:image|audio|video|file|document)(?:_url|_file)?|computer_screenshot"
 )
-# Where a part of such a type has its bytes, or says where they are.
+# The keys under which a media part has its bytes or their address.
 _PAYLOAD_KEYS = {"source", "data", "base64", "image_url", "audio_url", "file_data", "file_url"}
 _BEDROCK_MEDIA = ("image", "audio", "video", "document")
 _GEMINI_MEDIA = ("inlineData", "inline_data", "fileData", "file_data")

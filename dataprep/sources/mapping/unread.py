@@ -155,7 +155,7 @@ def _refusal(cause: str, name: str, remedy: str = "", flags: Sequence[str] = ())
 
 def _check_weights(sample: Sample, columns: Columns, options: ReadOptions) -> None:
     partial = [value for value in _values(columns.weight, sample) if is_partial_weight(value)]
-    # Rows that a filter leaves out may have any weight. Those that are left are rejected.
+    # Under --where, a partial weight rejects only its row, since the filter may drop that row.
     if partial and columns.weight and not options.where:
         raise _refusal(
             f"{quoted([columns.weight])} holds weights such as {preview(str(partial[0]), 20)}, and "

@@ -8,7 +8,7 @@ from dataprep.core.reasons import BadRow
 from dataprep.sources.mapping.cells import as_list, first_of, parse_nested
 from dataprep.sources.mapping.dialects import CONTENT_KEYS, ROLE_NAMES, SPEAKER_KEYS
 
-# How such a cell starts. RE2 reads this pattern too.
+# The start of a cell that spells messages. RE2 reads this pattern too.
 WRITTEN = r"""^\s*\[?\s*\{\s*["'](role|content|from|value|name|messages|parts|type|text)["']\s*:"""
 
 

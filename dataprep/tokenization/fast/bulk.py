@@ -43,7 +43,7 @@ def supports(vocabulary: Vocabulary) -> bool:
 
 class Encoded(NamedTuple):
     tokens: BulkTokens
-    # Why a row took the slow lane. Those that aren't trusted or unusable are for the reference.
+    # Why each row took the slow lane. The reference gets rows neither trusted nor unusable.
     slow: dict[int, str]
     unusable: dict[int, UnusableRow]
     # A row of each layout that is used for the first time.
@@ -113,7 +113,8 @@ class BulkEncoder:
     def _render(
         self, draft: _Draft, turns: Turns, extras: Mapping[int, Extras], rows: list[int]
     ) -> dict[int, UnusableRow]:
-        """Add these rows to the draft as Jinja renders each. Returns those that it refuses."""
+        """Add `rows` to the draft, each as Jinja renders it. Returns the rows that Jinja
+        refuses."""
         reference, vocabulary = self._reference, self._vocabulary
         unusable, texts, spans, span_rows = {}, dict[int, str](), list[tuple[int, ...]](), []
         by_prefix: dict[bytes, list[int]] = {}

@@ -19,8 +19,8 @@ from dataprep.tokenization.fast.skeletons import Skeleton, SkeletonMaker
 from dataprep.tokenization.reference import ReferenceEncoder
 from dataprep.tokenization.vocabulary import Vocabulary
 
-# A list of tools that this share of a chunk's rows have is made part of their skeleton. If it opens
-# the row, its tokens then need no engine.
+# Tools that this share of a chunk's rows have become part of the skeleton. Where the tools open the
+# row, their tokens then need no engine.
 _COMMON_TOOLS = 0.1
 
 

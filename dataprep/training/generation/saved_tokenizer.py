@@ -71,8 +71,8 @@ def _template_of_format(manifest: Manifest, tokenizer: Any) -> str:
 
 
 def _gap(tokenizer: Any, opening: list[int], text: str) -> str:
-    """What must stand between the BOS and a text, for the text to get the ids that it has alone.
-    SentencePiece puts a space before a text, but some of its kinds put none after a BOS."""
+    """The text to put between the BOS and `text`, so that `text` keeps the ids that it has alone.
+    SentencePiece puts a space before a text, but some variants put none after a BOS."""
 
     def encode(text: str) -> list[int]:
         return list(tokenizer.encode(text, add_special_tokens=False))

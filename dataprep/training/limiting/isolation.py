@@ -33,8 +33,8 @@ def keeping_random_state(device: Any) -> Iterator[None]:
 
 @contextmanager
 def keeping_attributes(owner: Any) -> Iterator[None]:
-    """The object's attributes end as they began, and so do the lists, dicts and random generators
-    among them. A subclass may count its calls or collect its losses there."""
+    """Restore an object's attributes after the block, with the contents of its lists, dicts and
+    random generators. A trainer's subclass may count calls or collect losses in those."""
     attributes = getattr(owner, "__dict__", None)
     if not isinstance(attributes, dict):
         yield

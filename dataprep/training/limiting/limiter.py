@@ -50,7 +50,7 @@ class _Limiter:
         trainer = self._trainer = limits.trainer
         self._own_methods = trainer.prediction_step, trainer.get_batch_samples
         self.start_anew(limits)
-        # Each wrapper looks its object up when it is called, since `start_anew` replaces them.
+        # Each wrapper looks its object up at call time, since `start_anew` replaces the objects.
         wrappers: dict[str, Callable[..., Any]] = {
             "train": self._train,
             "get_batch_samples": lambda *a, **k: self._steps.get_batch_samples(*a, **k),

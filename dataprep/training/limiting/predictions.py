@@ -98,8 +98,8 @@ def whole_generation(pieces: list[Piece], pad_id: int, *tensors: Any) -> Any:
 
 
 def whole_labels(batch: Batch, pieces: list[Piece], *tensors: Any) -> Any:
-    """A trainer returns one of its inputs as the labels, so they are taken from the batch itself.
-    Seq2SeqTrainer also pads them to the length that it generates."""
+    """The batch's labels. A trainer returns one of its inputs as the labels, so that input is taken
+    from the batch. Seq2SeqTrainer also pads the labels to the generated length."""
     inputs = [piece.inputs() for piece in pieces]
     for key in sorted(batch.inputs, key=lambda key: "label" not in key):
         if all(map(_begins_with, tensors, (of_piece[key] for of_piece in inputs))):

@@ -131,7 +131,7 @@ class Loader(DataLoader):
         next(batches, None)  # lets the workers end, and moves on to the next epoch
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the loader is. It is the same on every rank, and counts no prefetched batch."""
+        """The loader's place, which is the same on every rank and counts no prefetched batch."""
         feed = self._feed
         done = self._row_sampler.done
         state = {"plan": feed.fingerprint, "epoch": self.epoch, "batches": done}

@@ -21,7 +21,7 @@ from dataprep.training.loader.padding import Batch, Padder
 
 @dataclass(frozen=True)
 class BatchMaker:
-    """Makes a planned batch's tensors. It knows no epoch, so a worker's copy is never stale."""
+    """Makes a planned batch's tensors. The maker knows no epoch, so a worker's copy stays valid."""
 
     reader: ShardReader
     padder: Padder

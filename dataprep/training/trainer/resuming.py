@@ -57,8 +57,8 @@ def _spelled(name: str, value: Any) -> str:
 
 
 def check_unrecorded(state: Any, batches: int, accumulation: int, has_random_steps: bool) -> None:
-    """For a checkpoint with no record of its plan. Its place in the epoch still shows how many
-    batches an epoch had on a rank."""
+    """Check a checkpoint that has no record of its plan. The checkpoint's place in the epoch still
+    shows how many batches an epoch had on a rank."""
     if has_random_steps:
         _refuse("it has no record of its steps", f"{_PASS_FILL} if dataprep made its batches")
     epochs, steps = divmod(state.global_step, math.ceil(batches / accumulation))
