@@ -4,9 +4,9 @@ OLDEST ?= .venv-oldest
 # Two processes share the test files. With more threads than one each, they only slow each other.
 ONE_THREAD := OMP_NUM_THREADS=1
 IN_PARALLEL := --numprocesses 2 --dist loadfile
-# Reading, curation, cutting and plans, without the slow property tests or any that need torch.
+# Reading, curation and plans, without the slow property tests or any that need torch.
 QUICK := tests/core tests/sql tests/sources tests/curation tests/planning \
-	tests/store/test_manifest.py tests/tokenization/test_cutting.py \
+	tests/store/test_manifest.py \
 	$(addprefix --ignore tests/,sources/formats/test_properties.py sources/mapping/test_by_column.py \
 		curation/row/test_user_functions.py curation/corpus/test_splits.py)
 

@@ -1,3 +1,4 @@
+import gc
 import io
 import itertools
 import os
@@ -29,6 +30,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 # trl would report each trainer that is made to the Hub.
 huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+
+
+def pytest_collection_finish():
+    """The imports have made a million objects that stay, which each full collection would scan."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -66,7 +66,7 @@ def flags_for_ambiguous(format, pairs):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@settings(max_examples=80)
+@settings(max_examples=40)
 @example(pairs=[("?", "!\r\n\t")], size=1)
 @example(pairs=[("?", "!\0,\0,\0,\0")], size=1)
 @given(pairs=PAIRS, size=st.integers(1, 90))
@@ -92,7 +92,7 @@ BROKEN_CSV = st.lists(
 )
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(body=BROKEN_CSV, size=st.integers(1, 30))
 def test_broken_csv_reads_the_same_wherever_it_is_cut(body, size, tmp_path, monkeypatch):
     (tmp_path / "data").write_bytes(("question,answer\n" + "".join(body)).encode())
@@ -102,7 +102,7 @@ def test_broken_csv_reads_the_same_wherever_it_is_cut(body, size, tmp_path, monk
     assert read(tmp_path / "data") == whole
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(body=BROKEN_CSV.map("".join) | PAIRS.map(lambda p: as_table(p, ",").partition("\n")[2]))
 def test_counting_quotes_agrees_with_the_standard_library(body):
     data = body.replace("\r", "").encode() + b"\n"

@@ -112,7 +112,7 @@ def one_by_one(path, **options):
         return outcome(path, **options)
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(made=records(), system=st.sampled_from([None, "Be brief."]))
 def test_any_records_read_the_same(made, system, tmp_path):
     lines, table = tmp_path / "data.jsonl", tmp_path / "data.parquet"

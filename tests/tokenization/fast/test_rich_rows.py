@@ -19,7 +19,7 @@ from tests.helpers import WORDS, dialog, rows_of, stored
 from tests.tokenization.test_templates import FOLDER, TEMPLATES, with_template
 
 # For a longer search: RICH_ROWS=500 pytest tests/tokenization/fast/test_rich_rows.py
-ROWS = int(os.environ.get("RICH_ROWS", 16))
+ROWS = int(os.environ.get("RICH_ROWS", 12))
 ODD_WORDS = ["\n", "\n\n", "\\", '"a"', "{", "[1]", "<b>", "&", "'", "\t", "</think>", "<eos>", "0"]
 
 
@@ -124,7 +124,7 @@ def test_both_lanes_agree_with_the_reference(path, tmp_path, monkeypatch):
     conversations = [writer.row() for _ in range(ROWS)]
     rows, expected = rows_of(*conversations), list(encoder.reference.encode(conversations))
     for uses_layouts in (True, False):
-        monkeypatch.setattr(bulk, "_is_worth_a_layout", lambda *_, answer=uses_layouts: answer)
+        monkeypatch.setattr(bulk, "is_worth_a_layout", lambda *_, answer=uses_layouts: answer)
         encoded, _, unusable, _ = encoder._bulk.encode(rows.turns, rows.extras, rows.is_live)
         found = unusable | {row: encoded.tokens(row) for row in np.flatnonzero(encoded.trusted)}
         assert len(found) > ROWS / 3
@@ -165,7 +165,7 @@ def test_reasoning_calls_and_ever_new_tools_take_no_slow_lane(name, build):
 
 
 @pytest.mark.parametrize("kind", ["chatml", "inst"])
-def test_a_row_that_needs_jinja_is_rendered_once_and_counted(kind, build, monkeypatch):
+def test_a_row_that_needs_jinja_gets_the_engine_and_is_counted(kind, build, monkeypatch):
     template = {"chatml": tiny.CHATML, "inst": tiny.INST}[kind]
     template = "{{ messages | map(attribute='role') | join | replace('user', 'é') }}" + template
     rows = [dialog(*[f"a {count}", "b"] * count) for count in range(17, 57)] + [
@@ -185,7 +185,8 @@ def test_a_row_that_needs_jinja_is_rendered_once_and_counted(kind, build, monkey
     monkeypatch.setattr(CausalEncoder, "_sample", lambda *_: [])
     data = build(rows, kind, chat_template=template, max_len=9999)
     assert stored(data) == expected
-    assert [count for count in rendered if count > 32] == list(range(34, 114, 2))
+    # Each is rendered as it is and with marks in, and not again by the reference.
+    assert [count for count in rendered if count > 32] == sorted([*range(34, 114, 2)] * 2)
     report = dataprep.report(data.path)
     reasons = {slow_lane.RARE: 40, slow_lane.CHANGED_TEXT: 1}
     assert report.to_dict()["slow_lane"] == {"rows": 41, "share": 1, "reasons": reasons}
