@@ -19,7 +19,7 @@ from tests.helpers import WORDS, dialog, rows_of, stored
 from tests.tokenization.test_templates import FOLDER, TEMPLATES, with_template
 
 # For a longer search: RICH_ROWS=500 pytest tests/tokenization/fast/test_rich_rows.py
-ROWS = int(os.environ.get("RICH_ROWS", 12))
+ROWS = int(os.environ.get("RICH_ROWS", 16))
 ODD_WORDS = ["\n", "\n\n", "\\", '"a"', "{", "[1]", "<b>", "&", "'", "\t", "</think>", "<eos>", "0"]
 
 
