@@ -65,9 +65,9 @@ def file(content, name="data"):
             ("hi", "ho"),
         ),
         (
-            "q,a\nOù est ma commande ?,Déjà expédiée – à bientôt\n".encode("cp1252"),
+            "q,a\nVoilà où ça mène,Déjà vu – à bientôt\n".encode("cp1252"),
             {},
-            ("Où est ma commande ?", "Déjà expédiée – à bientôt"),
+            ("Voilà où ça mène", "Déjà vu – à bientôt"),
         ),
         ("q,a\nGröße?,Schön süß\n".encode("cp1252"), {}, ("Größe?", "Schön süß")),
         ("q,a\nДа?,Нет\n".encode("cp1251"), {}, ("Да?", "Нет")),
@@ -113,6 +113,7 @@ def test_one_row(content, options, expected):
         ('[{"q": "hi", "a": "ho"}] and more', "text follows the end"),
         ('{"train": [{"q": "a", "a": "b"}], "test": [{"q": "c", "a": "d"}]}', "--records-key"),
         ("q,a\nhi,\nho,\n", "no usable row among 2 rows. data, line 2: empty answer"),
+        (("q,a\n" + "Привет как дела,У нас всё хорошо\n" * 9).encode("cp949"), "--encoding"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
 )
@@ -168,6 +169,11 @@ def test_the_sample_may_end_inside_a_character(encoding, shift):
     content = "q,a\n" + "x" * shift + f"{text * 50},{text * 50}\n" * 100
     texts, rejected = read_texts(file(content.encode(encoding)))
     assert (texts[1:], rejected) == ([(text * 50, text * 50)] * 99, [])
+
+
+def test_a_few_accents_are_read_as_cp1252():
+    texts, _ = read_texts(file("q,a\nIs it naïve?,Ask Zoë.\n".encode("cp1252")))
+    assert texts == [("Is it naïve?", "Ask Zoë.")]
 
 
 def test_strict_stops_at_the_first_bad_row():
